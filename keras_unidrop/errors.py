@@ -1,0 +1,15 @@
+"""The exceptions that name a fault in what the user gave us."""
+
+
+class InputError(ValueError):
+    """A file, folder or setting cannot be used. The message names the cause and the remedy."""
+
+
+class MissingExtraError(ImportError):
+    """An optional part of the package is not installed."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} needs the '{extra}' extra. In a clone of keras_unidrop, "
+            f'run: pip install ".[{extra}]"'
+        )
