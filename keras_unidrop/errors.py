@@ -13,3 +13,17 @@ class MissingExtraError(ImportError):
             f"{feature} needs the '{extra}' extra. In a clone of keras_unidrop, "
             f'run: pip install ".[{extra}]"'
         )
+
+
+class DivergedError(FloatingPointError):
+    """The training loss is no longer a finite number."""
+
+
+class TrainingInterrupted(SystemExit):
+    """A signal stopped `fit`, and a checkpoint was saved.
+
+    Left uncaught, it ends the process without a traceback, with status 128 + the signal's number.
+    """
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(128 + signal_number)

@@ -1,0 +1,73 @@
+"""Argument checks whose errors name the argument and quote the value received."""
+
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+from keras_unidrop.errors import InputError
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def check_rate(name: str, value: Any) -> float:
+    """Returns a drop rate, which lies in [0, 1)."""
+    if not (_is_number(value) and 0 <= value < 1):
+        raise InputError(f"`{name}` must be a number in [0, 1). Received: {name}={value!r}")
+    return float(value)
+
+
+def check_probability(name: str, value: Any) -> float:
+    """Returns a probability, which lies in [0, 1]."""
+    if not (_is_number(value) and 0 <= value <= 1):
+        raise InputError(f"`{name}` must be a number in [0, 1]. Received: {name}={value!r}")
+    return float(value)
+
+
+def check_number(name: str, value: Any, *, allow_zero: bool = False) -> float:
+    """Returns a finite number above zero, or from zero up."""
+    if not (_is_number(value) and 0 <= value < float("inf") and (allow_zero or value > 0)):
+        bound = "of at least 0" if allow_zero else "above 0"
+        raise InputError(f"`{name}` must be a finite number {bound}. Received: {name}={value!r}")
+    return float(value)
+
+
+def check_integer(name: str, value: Any, minimum: int = 1) -> int:
+    """Returns an integer of at least `minimum`."""
+    if not (isinstance(value, numbers.Integral) and _is_number(value) and int(value) >= minimum):
+        raise InputError(
+            f"`{name}` must be an integer of at least {minimum}. Received: {name}={value!r}"
+        )
+    return int(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Returns a boolean."""
+    if not isinstance(value, bool):
+        raise InputError(f"`{name}` must be true or false. Received: {name}={value!r}")
+    return value
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    """Returns one of `choices`."""
+    if not (isinstance(value, str) and value in choices):
+        raise InputError(f"`{name}` must be one of {list(choices)}. Received: {name}={value!r}")
+    return value
+
+
+def check_schedule(name: str, value: Any) -> tuple[int, int] | None:
+    """Returns `(warmup_steps, total_steps)`, or `None` for no schedule."""
+    if value is None:
+        return None
+    if not (
+        isinstance(value, list | tuple)
+        and len(value) == 2
+        and all(isinstance(steps, numbers.Integral) for steps in value)
+        and 0 < value[0] < value[1]
+    ):
+        raise InputError(
+            f"`{name}` must be (warmup_steps, total_steps) with 0 < warmup_steps < total_steps. "
+            f"Received: {name}={value!r}"
+        )
+    return int(value[0]), int(value[1])

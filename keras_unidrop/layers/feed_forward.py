@@ -1,0 +1,72 @@
+"""The position-wise feed-forward network, with FD-2."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from keras_unidrop import checks
+from keras_unidrop.layers.feature_dropout import FeatureDropout
+from keras_unidrop.layers.linear import Linear
+from keras_unidrop.layers.noise import part_of
+from keras_unidrop.layers.replica import Tensor
+
+
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+class FeedForward(keras.layers.Layer):
+    """Two linear maps with an activation and FD-2 between them. A Keras mask passes through.
+
+    Args:
+        intermediate_dim: The width between the two maps. The output has the input's width.
+        activation: A Keras activation or its name.
+        activation_dropout: FD-2, after the activation.
+        seed: Makes the initial weights and the noise repeatable.
+
+    Example:
+
+    ```python
+    ud.layers.FeedForward(64, activation_dropout=0.1)(keras.ops.ones((2, 5, 16)), training=True)
+    ```
+
+    Reference: Vaswani et al., 2017, https://arxiv.org/abs/1706.03762
+    """
+
+    def __init__(
+        self,
+        intermediate_dim: int,
+        *,
+        activation: str | Callable = "relu",
+        activation_dropout: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+        self.intermediate_dim = checks.check_integer("intermediate_dim", intermediate_dim)
+        self.activation = keras.activations.get(activation)
+        self.activation_dropout = checks.check_rate("activation_dropout", activation_dropout)
+        self.seed = seed
+        self.drop_activations = FeatureDropout(
+            activation_dropout, **part_of(self, "drop_activations")
+        )
+
+    def build(self, input_shape: tuple) -> None:
+        width = input_shape[-1]
+        self.inner_dense = Linear(width, self.intermediate_dim, **part_of(self, "inner"))
+        self.output_dense = Linear(self.intermediate_dim, width, **part_of(self, "output"))
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        hidden = self.activation(self.inner_dense(inputs))
+        return self.output_dense(self.drop_activations(hidden, training=training))
+
+    def compute_output_shape(self, input_shape: tuple) -> tuple:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "intermediate_dim": self.intermediate_dim,
+            "activation": keras.activations.serialize(self.activation),
+            "activation_dropout": self.activation_dropout,
+            "seed": self.seed,
+        }

@@ -1,0 +1,138 @@
+"""Structure dropout of whole layers."""
+
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from keras_unidrop import checks
+from keras_unidrop.layers.noise import NoiseLayer, random_bits, survives
+from keras_unidrop.layers.replica import Tensor
+
+
+def _gate(value: Tensor, keep: Tensor) -> Tensor:
+    return ops.where(keep, value, ops.zeros((), value.dtype))
+
+
+class _MaskKeepingGate(keras.layers.Layer):
+    """`_gate` as a layer, which is how a tensor's Keras mask gets through."""
+
+    def __init__(self) -> None:
+        super().__init__(autocast=False, name="gate")
+        self.supports_masking = True
+        self.built = True
+
+    def call(self, value: Tensor, keep: Tensor) -> Tensor:
+        return _gate(value, keep)
+
+
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+class LayerDrop(NoiseLayer):
+    """Replaces a layer by the identity with probability `rate` in each training call.
+
+    One draw serves the whole batch and all replicas, and nothing is rescaled. A dropped layer
+    returns its input exactly and gets gradients of zero, even where it would have computed an
+    infinity. Further call arguments, and Keras masks, reach the wrapped layer.
+
+    Args:
+        layer: A layer whose output has the shape of its first argument.
+        rate: The probability of dropping it, in [0, 1).
+        seed: Makes the draws repeatable.
+
+    Example:
+
+    ```python
+    block = ud.layers.LayerDrop(ud.layers.TransformerEncoder(32, num_heads=2), rate=0.1)
+    block(keras.ops.ones((2, 5, 16)), training=True)
+    ```
+
+    Reference: Fan et al., 2020, https://arxiv.org/abs/1909.11556
+    """
+
+    def __init__(
+        self, layer: keras.layers.Layer, rate: float, seed: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(seed=seed, **{**kwargs, "autocast": False})
+        if not isinstance(layer, keras.layers.Layer):
+            raise ValueError(f"`layer` must be a Keras layer. Received: layer={layer!r}")
+        self.layer = layer
+        self.rate = checks.check_rate("rate", rate)
+        self._gate = _MaskKeepingGate()
+
+    def build(self, inputs_shape: tuple) -> None:
+        """Does nothing: the wrapped layer is built from the arguments of the first call."""
+
+    def compute_output_spec(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        kwargs.pop("training", None)
+        outputs = self.layer(*_symbolic((inputs, *args)), **_symbolic(kwargs))
+        self._check_shape(inputs, outputs)
+        return keras.KerasTensor(inputs.shape, outputs.dtype)
+
+    def call(self, inputs: Tensor, *args: Any, training: bool = False, **kwargs: Any) -> Tensor:
+        if not training or self.rate == 0:
+            outputs = self.layer(inputs, *args, training=training, **kwargs)
+            self._check_shape(inputs, outputs)
+            return outputs
+        if not self.layer.built:
+            self.compute_output_spec(inputs, *args, **kwargs)
+        keep = survives(random_bits(self.next_key(per_replica=False), 0), self.rate)
+        outputs = self._call_gated(keep, (inputs, *args), kwargs)
+        self._check_shape(inputs, outputs)
+        return ops.where(keep, outputs, ops.cast(inputs, outputs.dtype))
+
+    def _call_gated(self, keep: Tensor, args: tuple, kwargs: dict[str, Any]) -> Tensor:
+        """Calls the layer so that, unless `keep`, nothing flows back out of it.
+
+        Selecting the output is not enough, as 0 × inf is NaN in the backward pass. So every
+        float that enters, weights included, goes through a selection too. A real branch would
+        skip the work, but takes XLA far longer to compile.
+        """
+
+        def gate_argument(value: Any) -> Any:
+            is_float = ops.is_tensor(value) and keras.backend.is_float_dtype(value.dtype)
+            return self._gate(value, keep) if is_float else value
+
+        args, kwargs = keras.tree.map_structure(gate_argument, (args, kwargs))
+        state = self.layer.non_trainable_variables
+        mapping = [(w, _gate(ops.convert_to_tensor(w), keep)) for w in self.layer.trainable_weights]
+        mapping += [(variable, ops.convert_to_tensor(variable)) for variable in state]
+        with keras.StatelessScope(mapping, collect_losses=True) as scope:
+            outputs = self.layer(*args, training=True, **kwargs)
+        for loss in scope.losses:
+            self.add_loss(_gate(loss, keep))
+        statistics = {id(weight) for weight in self.layer.non_trainable_weights}
+        for variable in state:
+            value = scope.get_current_value(variable)
+            # Noise counters always advance; moving averages only when the layer took part.
+            variable.assign(
+                ops.where(keep, value, variable) if id(variable) in statistics else value
+            )
+        return outputs
+
+    def _check_shape(self, inputs: Tensor, outputs: Tensor) -> None:
+        before, after = tuple(inputs.shape), tuple(outputs.shape)
+        if len(before) != len(after) or any(
+            None not in (a, b) and a != b for a, b in zip(before, after, strict=True)
+        ):
+            raise ValueError(
+                f"LayerDrop needs a `layer` that keeps its input's shape, but "
+                f"'{self.layer.name}' turns {before} into {after}."
+            )
+
+    def get_config(self) -> dict[str, Any]:
+        layer = keras.saving.serialize_keras_object(self.layer)
+        return {**super().get_config(), "layer": layer, "rate": self.rate}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**{**config, "layer": keras.saving.deserialize_keras_object(config["layer"])})
+
+
+def _symbolic(arguments: Any) -> Any:
+    """Replaces real tensors by symbolic ones, so that a call builds a layer without running it."""
+    return keras.tree.map_structure(
+        lambda value: (
+            keras.KerasTensor(tuple(value.shape), value.dtype) if ops.is_tensor(value) else value
+        ),
+        arguments,
+    )

@@ -1,0 +1,99 @@
+"""Noise as a function of (seed, site, call counter, replica).
+
+An element's random bits are an integer hash of its index under a key. XLA fuses the hash into
+whatever uses the mask, which is several times cheaper than the backends' own generators, and
+every backend gives the same bits.
+"""
+
+import hashlib
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_unidrop import checks
+from keras_unidrop.layers.replica import Tensor, replica_id
+
+Key = tuple[Tensor, Tensor]
+
+
+def site_seed(seed: int | None, site: str) -> int | None:
+    """Derives the seed of one named part from the seed of the whole."""
+    if seed is None:
+        return None
+    return int.from_bytes(hashlib.sha256(f"{seed}/{site}".encode()).digest()[:4]) >> 1
+
+
+def part_of(layer: keras.layers.Layer, name: str) -> dict[str, Any]:
+    """Returns the arguments that make a sub-layer a named site of `layer`."""
+    return {"name": name, "seed": site_seed(layer.seed, name), "dtype": layer.dtype_policy}
+
+
+def _uint32(value: int) -> Tensor:
+    return ops.convert_to_tensor(np.uint32(value))
+
+
+def _fold(bits: Tensor, shift: int) -> Tensor:
+    return ops.bitwise_xor(bits, ops.right_shift(bits, _uint32(shift)))
+
+
+def random_bits(key: Key, index: Tensor) -> Tensor:
+    """Returns a uniform uint32 for each index. The high bits are the best mixed."""
+    # Odd multipliers with good avalanche: the golden ratio's and the two of MurmurHash3.
+    bits = ops.cast(index, "uint32") * _uint32(0x9E3779B1) + key[0]
+    bits = _fold(bits, 16) * _uint32(0x85EBCA6B) + key[1]
+    return _fold(bits, 13) * _uint32(0xC2B2AE35)
+
+
+def _absorb(state: Tensor, word: Tensor) -> Tensor:
+    return _fold(random_bits((state, _uint32(0)), ops.bitwise_xor(word, _fold(state, 16))), 16)
+
+
+def element_index(shape: tuple[Any, ...]) -> Tensor:
+    """Numbers the elements of a tensor of this shape in row-major order."""
+    size = 1
+    for length in shape:
+        size = size * length
+    return ops.reshape(ops.arange(size, dtype="int32"), shape)
+
+
+def survives(bits: Tensor, rate: float | Tensor) -> Tensor:
+    """Returns booleans that are false with probability `rate`."""
+    if isinstance(rate, float):
+        return bits >= _uint32(min(round(rate * 2**32), 2**32 - 1))
+    return ops.cast(ops.right_shift(bits, _uint32(8)), "float32") >= rate * 2.0**24
+
+
+class NoiseLayer(keras.layers.Layer):
+    """The base of the layers that draw noise: it owns a seed and a call counter.
+
+    The two are saved with the layer but are not weights, so `count_params` ignores them and
+    averaging or restoring weights never rewinds the noise.
+    """
+
+    def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+        self.seed = None if seed is None else checks.check_integer("seed", seed, minimum=0)
+        self.seed_generator = keras.random.SeedGenerator(site_seed(self.seed, "noise"))
+
+    def next_key(self, *, per_replica: bool = True) -> Key:
+        """Advances the counter and returns this call's key."""
+        state = ops.cast(self.seed_generator.next(), "uint32")
+        seed, counter = state[0], state[1]
+        replica = ops.cast(replica_id() if per_replica else 0, "uint32")
+        # Two chains, so that a collision needs 64 equal bits rather than 32.
+        return _absorb(_absorb(seed, replica), counter), _absorb(_absorb(counter, seed), replica)
+
+    def compute_output_shape(self, input_shape: tuple) -> tuple:
+        return input_shape
+
+    def save_own_variables(self, store: Any) -> None:
+        store["noise"] = self.seed_generator.state
+
+    def load_own_variables(self, store: Any) -> None:
+        self.seed_generator.state.assign(store["noise"])
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "seed": self.seed}

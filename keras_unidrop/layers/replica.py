@@ -1,0 +1,20 @@
+"""The one thing that the layers ask of a backend directly: which replica is running."""
+
+import keras
+
+Tensor = keras.KerasTensor
+
+
+def replica_id() -> Tensor | int:
+    """Returns the running replica's index under `tf.distribute`, and 0 anywhere else.
+
+    JAX shards one global array, whose elements already draw different noise.
+    """
+    if keras.config.backend() != "tensorflow":
+        return 0
+    import tensorflow as tf
+
+    context = tf.distribute.get_replica_context()
+    if context is None or context.num_replicas_in_sync == 1:
+        return 0
+    return context.replica_id_in_sync_group
