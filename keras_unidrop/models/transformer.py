@@ -1,0 +1,228 @@
+"""The encoder-decoder Transformer with UniDrop."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from keras_unidrop import checks
+from keras_unidrop.config import UniDropConfig, as_config
+from keras_unidrop.errors import InputError
+from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.marks import has_word_dropout
+from keras_unidrop.models.translation_graph import TranslationGraph
+from keras_unidrop.presets import PRESETS, get_preset
+from keras_unidrop.tokens import PAD_ID
+from keras_unidrop.training import TokenCrossEntropy, TrainerMixin, adam
+from keras_unidrop.training.loss import weigh
+
+_SIZES = (
+    "vocabulary_size",
+    "num_encoder_layers",
+    "num_decoder_layers",
+    "hidden_dim",
+    "intermediate_dim",
+    "num_heads",
+    "max_positions",
+)
+
+
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+class Transformer(TrainerMixin, keras.Model):
+    """A functional Transformer that maps source and target ids to next-token logits.
+
+    One table embeds both languages and gives the logits. Id 0 is padding.
+
+    Args:
+        vocabulary_size: The number of ids.
+        num_encoder_layers: The encoder's depth.
+        num_decoder_layers: The decoder's depth.
+        hidden_dim: The model's width.
+        intermediate_dim: The feed-forward networks' inner width.
+        num_heads: The heads in each attention. It must divide `hidden_dim`.
+        unidrop: The dropout rates, by default `UniDropConfig()`. Give the pipeline the same.
+        normalize_first: Pre-norm rather than post-norm.
+        activation: The name of the feed-forward networks' activation.
+        learned_positions: Learned rather than sinusoidal positions.
+        max_positions: The length of the learned tables.
+        word_start_ids: `tokenizer.word_start_ids`, needed to blank whole words.
+        preset: The preset whose residual dropout and learning rate are the defaults.
+        seed: Makes the initial weights and all noise repeatable.
+        dtype: A dtype policy, such as `"mixed_bfloat16"`. By default Keras's global one.
+
+    Call arguments:
+        inputs: A dict of `(batch, length)` ids. `"source"`; `"target"`, which starts with the
+            start id; and for packed rows `"source_segments"` and `"target_segments"`.
+
+    Example:
+
+    ```python
+    model = ud.models.Transformer.from_preset("mini", vocabulary_size=100)
+    logits = model({"source": keras.ops.array([[7, 8, 3]]), "target": keras.ops.array([[2, 9]])})
+    ```
+
+    Reference: Wu et al., 2021, https://arxiv.org/abs/2104.04946
+    """
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        *,
+        num_encoder_layers: int = 6,
+        num_decoder_layers: int = 6,
+        hidden_dim: int = 512,
+        intermediate_dim: int = 2048,
+        num_heads: int = 8,
+        unidrop: UniDropConfig | None = None,
+        normalize_first: bool = False,
+        activation: str = "relu",
+        learned_positions: bool = False,
+        max_positions: int = 1024,
+        word_start_ids: Sequence[int] | None = None,
+        preset: str = "base",
+        seed: int | None = None,
+        dtype: Any = None,
+        name: str = "transformer",
+        trainable: bool = True,
+    ) -> None:
+        arguments: dict[str, Any] = {
+            "vocabulary_size": vocabulary_size,
+            "num_encoder_layers": num_encoder_layers,
+            "num_decoder_layers": num_decoder_layers,
+            "hidden_dim": hidden_dim,
+            "intermediate_dim": intermediate_dim,
+            "num_heads": num_heads,
+            "normalize_first": normalize_first,
+            "activation": activation,
+            "learned_positions": learned_positions,
+            "max_positions": max_positions,
+            "word_start_ids": None if word_start_ids is None else tuple(map(int, word_start_ids)),
+            "preset": preset,
+            "seed": seed,
+        }
+        arguments |= {size: checks.check_integer(size, arguments[size]) for size in _SIZES}
+        if hidden_dim % num_heads:
+            raise InputError(
+                "`num_heads` must divide `hidden_dim`. "
+                f"Received: num_heads={num_heads}, hidden_dim={hidden_dim}"
+            )
+        rates = as_config(unidrop).with_defaults(
+            residual=get_preset(preset).residual, encoder_layer=0.0, decoder_layer=0.1
+        )
+        if rates.blanks_tokens and rates.whole_words and word_start_ids is None:
+            raise InputError("To blank whole words, pass word_start_ids=tokenizer.word_start_ids.")
+        policy = keras.dtype_policies.get(dtype)
+        graph = TranslationGraph(arguments, rates, policy)
+        super().__init__(inputs=graph.inputs, outputs=graph.logits, name=name)
+        if policy.name != self.dtype_policy.name:
+            self.dtype_policy = policy
+        self.trainable = trainable
+        self.unidrop = rates
+        self.vocabulary_size = arguments["vocabulary_size"]
+        self._arguments = tuple(arguments.items())
+        self._has_warned = False
+
+    @classmethod
+    def from_preset(cls, preset: str, vocabulary_size: int, **kwargs: Any) -> Self:
+        """Returns a new model of a standard size.
+
+        Args:
+            preset: `"mini"`, `"tiny"`, `"iwslt"`, `"base"` or `"big"`.
+            vocabulary_size: The number of ids.
+            **kwargs: Any other argument of the class. They override the preset.
+        """
+        architecture = get_preset(preset).architecture()
+        return cls(vocabulary_size, preset=preset, **{**architecture, **kwargs})
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
+        if not isinstance(inputs, Mapping) or not {"source", "target"} <= inputs.keys():
+            raise ValueError(
+                'A Transformer takes a dict of ids with the keys "source" and "target". '
+                f"Received: {list(inputs) if isinstance(inputs, Mapping) else type(inputs)}"
+            )
+        inputs = {"source_segments": None, "target_segments": None, **inputs}
+        if (inputs["source_segments"] is None) != (inputs["target_segments"] is None):
+            raise ValueError('Packed rows need both "source_segments" and "target_segments".')
+        return super().__call__(inputs, *args, **kwargs)
+
+    def compile(
+        self,
+        optimizer: Any = "auto",
+        loss: Any = "auto",
+        *,
+        metrics: Sequence | None = None,
+        weighted_metrics: Sequence | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Sets the model up for training. With no arguments, by the Transformer's recipe.
+
+        Args:
+            optimizer: Any Keras optimizer. By default Adam on the preset's warm-up schedule.
+            loss: Any Keras loss on logits. By default `TokenCrossEntropy`, smoothed by 0.1.
+            metrics: Any Keras metrics. Like the loss, they leave padding out.
+            weighted_metrics: The same as `metrics`.
+            **kwargs: As in `TrainerMixin.compile`.
+        """
+        if optimizer == "auto":
+            preset = PRESETS[dict(self._arguments)["preset"]]
+            optimizer = adam(preset.peak_rate, preset.warmup_steps)
+        super().compile(
+            optimizer,
+            TokenCrossEntropy() if loss == "auto" else loss,
+            weighted_metrics=[*(metrics or []), *(weighted_metrics or [])] or None,
+            **kwargs,
+        )
+
+    def label_mask(self, y: Tensor, y_pred: Tensor) -> Tensor:
+        """Padding does not count."""
+        return ops.not_equal(y, PAD_ID)
+
+    def compute_metrics(self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Any = None) -> Any:
+        weights = weigh(ops.cast(self.label_mask(y, y_pred), "float32"), sample_weight)
+        return super().compute_metrics(x, y, y_pred, weights)
+
+    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """Works as `keras.Model.fit`, and warns if data dropout would be missing or doubled."""
+        self._check_data_dropout(x)
+        return super().fit(x, *args, **kwargs)
+
+    def _check_data_dropout(self, data: Any) -> None:
+        marked = has_word_dropout(data)
+        if self._has_warned or marked is None:
+            return
+        if self.unidrop.deletes_tokens and not marked:
+            problem = (
+                'The model\'s config says data_mode="delete", but the training data did not go '
+                "through keras_unidrop's word dropout, so there is no data dropout. Either build "
+                "the data with keras_unidrop.data.translation_dataset or word_dropout, or let the "
+                'model do it, with UniDropConfig(data_mode="blank").'
+            )
+        elif self.unidrop.blanks_tokens and marked:
+            problem = (
+                "Data dropout is applied twice: the pipeline deletes tokens and the model blanks "
+                "them. Give both the same UniDropConfig."
+            )
+        else:
+            return
+        self._has_warned = True
+        warnings.warn(problem, stacklevel=3)
+
+    def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
+        """Keras's own export, from `"source"` and `"target"` ids to logits."""
+        ids = {n: keras.InputSpec(shape=(None, None), dtype="int32") for n in ("source", "target")}
+        super().export(filepath, *args, **{"input_signature": [ids], **kwargs})
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **dict(self._arguments),
+            "unidrop": self.unidrop.get_config(),
+            "dtype": self.dtype_policy.name,
+            "name": self.name,
+            "trainable": self.trainable,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        return cls(**config)

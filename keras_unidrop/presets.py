@@ -1,0 +1,48 @@
+"""The Transformer's five sizes, each with the training recipe that suits it."""
+
+import dataclasses
+from typing import Any
+
+from keras_unidrop import checks
+
+
+@dataclasses.dataclass(frozen=True)
+class Preset:
+    """A model's size, its residual dropout, and the settings that it trains well with."""
+
+    layers: int
+    hidden_dim: int
+    intermediate_dim: int
+    num_heads: int
+    residual: float
+    peak_rate: float
+    warmup_steps: int
+    batch_tokens: int
+    vocabulary_size: int
+    normalize_first: bool = False
+
+    def architecture(self) -> dict[str, Any]:
+        """Returns the size as arguments of `Transformer`."""
+        return {
+            "num_encoder_layers": self.layers,
+            "num_decoder_layers": self.layers,
+            "hidden_dim": self.hidden_dim,
+            "intermediate_dim": self.intermediate_dim,
+            "num_heads": self.num_heads,
+            "normalize_first": self.normalize_first,
+        }
+
+
+PRESETS = {
+    # layers, width, feed-forward, heads, residual, peak rate, warm-up, batch tokens, vocabulary
+    "mini": Preset(2, 128, 256, 4, 0.1, 3e-3, 400, 1024, 4000, normalize_first=True),
+    "tiny": Preset(4, 128, 256, 4, 0.3, 2e-3, 2000, 4096, 8000),
+    "iwslt": Preset(6, 512, 1024, 4, 0.3, 5e-4, 4000, 4096, 10000),
+    "base": Preset(6, 512, 2048, 8, 0.1, 7e-4, 4000, 8192, 32000),
+    "big": Preset(6, 1024, 4096, 16, 0.3, 5e-4, 4000, 8192, 32000),
+}
+
+
+def get_preset(name: str) -> Preset:
+    """Returns the preset of that name."""
+    return PRESETS[checks.check_choice("preset", name, PRESETS)]

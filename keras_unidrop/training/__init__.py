@@ -1,0 +1,9 @@
+"""The compiled step for any model, and the Transformer's loss, schedule and optimizer."""
+
+from keras_unidrop.training.loss import TokenCrossEntropy
+from keras_unidrop.training.progress import Progress
+from keras_unidrop.training.recipe import adam
+from keras_unidrop.training.schedule import WarmupSchedule
+from keras_unidrop.training.trainer import TrainerMixin
+
+__all__ = ["Progress", "TokenCrossEntropy", "TrainerMixin", "WarmupSchedule", "adam"]

@@ -1,0 +1,84 @@
+"""The per-token cross-entropy with label smoothing."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_unidrop import checks
+from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.tokens import PAD_ID
+
+
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+class TokenCrossEntropy(keras.losses.Loss):
+    """Cross-entropy of logits, averaged over the labels that are not padding (id 0).
+
+    A model with `TrainerMixin`, such as `Transformer`, validates with it unsmoothed, so that
+    `exp(val_loss)` is the perplexity.
+
+    Args:
+        label_smoothing: The share of the target that is spread over the whole vocabulary.
+
+    Example:
+
+    ```python
+    loss = ud.training.TokenCrossEntropy(label_smoothing=0.1)
+    loss(keras.ops.array([[4, 3, 0]]), keras.ops.zeros((1, 3, 10)))
+    ```
+    """
+
+    def __init__(
+        self,
+        label_smoothing: float = 0.1,
+        reduction: str | None = "mean_with_sample_weight",
+        name: str = "token_cross_entropy",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(reduction=reduction, name=name, **kwargs)
+        self.label_smoothing = checks.check_rate("label_smoothing", label_smoothing)
+
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Any = None) -> Tensor:
+        weights = ops.cast(ops.not_equal(y_true, PAD_ID), self.dtype)
+        return super().__call__(y_true, y_pred, weigh(weights, sample_weight))
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return token_losses(y_true, y_pred, self.label_smoothing)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "label_smoothing": self.label_smoothing}
+
+
+def weigh(values: Tensor, weights: Any) -> Tensor:
+    """Multiplies `values` by weights that cover their leading axes, if there are any."""
+    if weights is None:
+        return values
+    weights = ops.cast(weights, values.dtype)
+    if len(weights.shape) == len(values.shape) + 1:
+        weights = ops.squeeze(weights, -1)
+    return values * weights[(..., *[None] * (len(values.shape) - len(weights.shape)))]
+
+
+def token_losses(labels: Tensor, logits: Tensor, smoothing: float) -> Tensor:
+    """Returns each label's loss. No one-hot or log-softmax tensor is made on the way."""
+    labels = ops.cast(labels, "int32")
+    size = logits.shape[-1]
+
+    @ops.custom_gradient
+    def losses(logits: Tensor) -> tuple:
+        top = ops.max(logits, axis=-1, keepdims=True)
+        exponentials = ops.exp(logits - top)
+        total = ops.sum(exponentials, axis=-1, keepdims=True)
+        expected = (1 - smoothing) * ops.take_along_axis(logits, labels[..., None], axis=-1)
+        if smoothing:
+            expected = expected + smoothing * ops.mean(logits, axis=-1, keepdims=True)
+
+        def gradient(*args: Tensor, upstream: Tensor | None = None) -> Tensor:
+            upstream = args[0] if upstream is None else upstream
+            is_label = ops.arange(size, dtype="int32") == labels[..., None]
+            target = ops.cast(is_label, logits.dtype) * (1 - smoothing) + smoothing / size
+            return (exponentials * (1 / total) - target) * upstream[..., None]
+
+        return (ops.log(total) + top - expected)[..., 0], gradient
+
+    return losses(logits)

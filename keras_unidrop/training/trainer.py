@@ -1,0 +1,225 @@
+"""The mixin that gives a Keras model our step and our `fit`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import keras
+from keras import ops
+
+from keras_unidrop import checks
+from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.tokens import PAD_ID
+from keras_unidrop.training.keras_internals import mask_of
+from keras_unidrop.training.loss import TokenCrossEntropy, token_losses, weigh
+from keras_unidrop.training.progress import Progress
+
+# Keras rewrites the bases of a class that builds itself functionally. A base class derived from
+# keras.Model would be rewritten with it, for all of its subclasses; a plain mixin is left alone.
+if TYPE_CHECKING:
+    _Model = keras.Model
+else:
+    _Model = object
+
+
+class TrainerMixin(_Model):
+    """Training under XLA that gives one device's result on any `tf.distribute` strategy.
+
+    List it before `keras.Model` in the bases of a functional or subclassed model with one
+    output and one loss. Each replica's forward and backward pass is one compiled function that
+    returns sums. The all-reduce, the division by the number of labels, clipping and the update
+    follow. To change the loss, override `compute_loss_sums`.
+
+    On other backends than TensorFlow, Keras's own training loop runs.
+
+    Example:
+
+    ```python
+    class Tagger(ud.training.TrainerMixin, keras.Model):
+        pass
+
+
+    inputs = keras.Input((4,))
+    model = Tagger(inputs, keras.layers.Dense(1)(inputs))
+    model.compile("adam", "mse", accumulation_steps=2)
+    ```
+    """
+
+    accumulation_steps = 1
+    progress: Progress | None = None
+    _use_xla = False
+    _steps: Any = None
+
+    def compile(
+        self,
+        optimizer: Any = "adam",
+        loss: Any = None,
+        *args: Any,
+        accumulation_steps: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Works as `keras.Model.compile`, except that `jit_compile="auto"` means XLA.
+
+        Args:
+            optimizer: Any Keras optimizer.
+            loss: One Keras loss. Whatever its reduction, it is averaged over all labels.
+            *args: As in Keras.
+            accumulation_steps: How many batches make one update, weighted by their labels.
+                On TensorFlow, it takes over an optimizer's `gradient_accumulation_steps`.
+            **kwargs: As in Keras.
+        """
+        if isinstance(loss, list | tuple) or (isinstance(loss, dict) and "config" not in loss):
+            raise ValueError(
+                "`loss` must be one loss. To combine several, override `compute_loss_sums`. "
+                f"Received: loss={loss!r}"
+            )
+        optimizer = keras.optimizers.get(optimizer)
+        inner = getattr(optimizer, "inner_optimizer", optimizer)
+        steps = accumulation_steps
+        if _on_tensorflow() and getattr(inner, "gradient_accumulation_steps", None):
+            # Keras would weigh the batches equally and advance the schedule with each.
+            steps = steps or inner.gradient_accumulation_steps
+            inner.gradient_accumulation_steps = None
+        steps = checks.check_integer("accumulation_steps", 1 if steps is None else steps)
+        if steps > 1 and not _on_tensorflow():
+            raise ValueError("`accumulation_steps` needs Keras's TensorFlow backend.")
+        if kwargs.get("jit_compile", "auto") == "auto":
+            can_compile = all(layer.supports_jit for layer in self.layers)
+            kwargs["jit_compile"] = can_compile and not kwargs.get("run_eagerly")
+        super().compile(optimizer, loss, *args, **kwargs)
+        self.accumulation_steps = steps
+        self._steps = None
+
+    @property
+    def jit_compile(self) -> bool:
+        """Whether XLA compiles the step. Keras's own setter would refuse under a strategy."""
+        return self._use_xla
+
+    @jit_compile.setter
+    def jit_compile(self, value: bool) -> None:
+        self._use_xla = bool(value)
+        self._steps = None
+
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config()
+        return config and {**config, "accumulation_steps": self.accumulation_steps}
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.built and self.optimizer is not None:
+            self.optimizer.build(self.trainable_variables)
+
+    def label_mask(self, y: Tensor, y_pred: Tensor) -> Tensor | None:
+        """Returns which labels count, or `None` for all. By default, the output's Keras mask."""
+        if isinstance(self.loss, TokenCrossEntropy):
+            return ops.not_equal(y, PAD_ID)
+        return mask_of(y_pred)
+
+    def compute_loss_sums(
+        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Any = None, training: bool = True
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the batch's summed loss and its number of labels.
+
+        The step adds up both over replicas and accumulated batches, and then divides. Penalties
+        in `self.losses` are added by the step.
+        """
+        if self.loss is None:
+            raise ValueError("There is no loss: pass one to `compile`.")
+        losses = _unreduced(keras.losses.get(self.loss), y, y_pred, training)
+        masks = [m for m in (self.label_mask(y, y_pred), mask_of(losses)) if m is not None]
+        if len(losses.shape) == 0:  # A function that took the mean itself.
+            losses = losses * ops.ones(ops.shape(masks[0]) if masks else ops.shape(y_pred)[:1])
+        counted = ops.ones_like(losses)
+        for mask in masks:
+            counted = weigh(counted, mask)
+        losses = ops.where(counted > 0, weigh(losses, sample_weight), ops.zeros_like(losses))
+        return ops.sum(losses), ops.sum(counted)
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Tensor:
+        """Returns one batch's mean loss with its penalties."""
+        return mean_loss(self, x, y, y_pred, sample_weight, training)[0]
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        """Works as `keras.Model.fit`. A step is one update, however many batches it takes."""
+        return self._run("fit", super().fit, args, kwargs)
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+        """Works as `keras.Model.evaluate`. The loss is the mean over all labels."""
+        return self._run("evaluate", super().evaluate, args, kwargs)
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """Works as `keras.Model.predict`. Every worker gets all the predictions."""
+        return self._run("predict", super().predict, args, kwargs)
+
+    def _run(self, name: str, stock: Callable, args: tuple, kwargs: dict[str, Any]) -> Any:
+        if not _on_tensorflow():
+            return stock(*args, **kwargs)
+        from keras_unidrop.training import loops
+
+        return getattr(loops, name)(self, *args, **kwargs)
+
+    def train_step(self, *args: Any) -> Any:
+        if not _on_tensorflow():
+            return super().train_step(*args)
+        from keras_unidrop.training.steps import steps_of
+
+        return steps_of(self).train_replica(*args)
+
+    def test_step(self, *args: Any) -> Any:
+        if not _on_tensorflow():
+            return super().test_step(*args)
+        from keras_unidrop.training.steps import steps_of
+
+        return steps_of(self).test_replica(*args)
+
+    def make_train_function(self, force: bool = False) -> None:
+        """Serves `train_on_batch`."""
+        if not _on_tensorflow():
+            return super().make_train_function(force)
+        from keras_unidrop.training.steps import steps_of
+
+        steps = steps_of(self, renew=force)
+        self.train_function = lambda iterator: steps.train([next(iterator)])[0]
+
+    def make_test_function(self, force: bool = False) -> None:
+        """Serves `test_on_batch`."""
+        if not _on_tensorflow():
+            return super().make_test_function(force)
+        from keras_unidrop.training.steps import steps_of
+
+        steps = steps_of(self, renew=force)
+        self.test_function = lambda iterator: steps.test(next(iterator))
+
+
+def mean_loss(
+    model: TrainerMixin, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool
+) -> tuple[Tensor, Tensor]:
+    """Returns a batch's mean loss with its penalties, 0 for no labels, and the label count."""
+    total, count = model.compute_loss_sums(x, y, y_pred, sample_weight, training)
+    count = ops.cast(count, total.dtype)
+    loss = ops.divide_no_nan(total, count)
+    for penalty in model.losses:
+        loss = loss + ops.sum(ops.cast(penalty, loss.dtype))
+    return ops.where(count > 0, loss, ops.zeros_like(loss)), count
+
+
+def _on_tensorflow() -> bool:
+    return keras.config.backend() == "tensorflow"
+
+
+def _unreduced(loss: Any, y: Tensor, y_pred: Tensor, training: bool) -> Tensor:
+    dtype = keras.backend.result_type(y_pred.dtype, "float32")
+    if keras.backend.standardize_dtype(y_pred.dtype) != dtype:
+        y_pred = ops.cast(y_pred, dtype)
+    if isinstance(loss, TokenCrossEntropy):
+        return token_losses(y, y_pred, loss.label_smoothing if training else 0.0)
+    y = ops.cast(y, dtype)
+    if len(y.shape) == len(y_pred.shape) - 1 and y_pred.shape[-1] == 1:
+        y = y[..., None]
+    return loss.call(y, y_pred) if isinstance(loss, keras.losses.Loss) else loss(y, y_pred)
