@@ -46,6 +46,11 @@ class TsvPairs:
         self._count = sum(1 for _ in self)
         if not self._count:
             raise InputError(f"{self._name} has no rows of data. Add one pair a line.")
+        if not any(source and target for source, target in self):
+            raise InputError(
+                f"{self._name} has no row with text in both of the columns {columns!r}. "
+                "Choose other columns (they count from 0)."
+            )
         if self._header:
             self._log_header(default_columns=tuple(columns) == (0, 1))
 

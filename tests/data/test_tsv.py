@@ -74,7 +74,7 @@ def test_columns_by_index_or_name(read, columns):
 
 
 def test_blank_sides_are_passed_on(read):
-    assert read("a\t\n\tb\n") == [("a", ""), ("", "b")]
+    assert read("a\t\n\tb\n" + BODY) == [("a", ""), ("", "b"), *PAIRS]
 
 
 @pytest.mark.parametrize(
@@ -121,6 +121,7 @@ def test_a_spreadsheets_quoting_is_undone(read, text, pairs):
         (BODY, {"columns": (0, -1)}, "indices from 0"),
         (BODY, {"columns": (1, 1)}, "two different"),
         ("de\ten\n", {}, "no rows of data"),
+        ("a\t\tx\nb\t\ty\n", {}, "no row with text in both"),
         ("\n", {}, "is empty"),
     ],
 )
