@@ -33,12 +33,12 @@ def check_number(name: str, value: Any, *, allow_zero: bool = False) -> float:
     return float(value)
 
 
-def check_integer(name: str, value: Any, minimum: int = 1) -> int:
-    """Returns an integer of at least `minimum`."""
-    if not (isinstance(value, numbers.Integral) and _is_number(value) and int(value) >= minimum):
-        raise InputError(
-            f"`{name}` must be an integer of at least {minimum}. Received: {name}={value!r}"
-        )
+def check_integer(name: str, value: Any, minimum: int = 1, maximum: int = 2**63 - 1) -> int:
+    """Returns an integer from `minimum` to `maximum`."""
+    is_integer = isinstance(value, numbers.Integral) and _is_number(value)
+    if not is_integer or not minimum <= value <= maximum:
+        bound = f"most {maximum}" if is_integer and value > maximum else f"least {minimum}"
+        raise InputError(f"`{name}` must be an integer of at {bound}. Received: {name}={value!r}")
     return int(value)
 
 

@@ -1,10 +1,14 @@
-"""Writing files and folders so that they appear whole or not at all."""
+"""Writing files and folders whole or not at all, and reading their versioned headers."""
 
 import contextlib
+import json
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+from keras_unidrop.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
@@ -33,6 +37,21 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     """Writes a whole file through `atomically`."""
     with atomically(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def read_header(path: Path, newest_version: int) -> dict[str, Any]:
+    """Reads the JSON file that says which format a folder is in."""
+    try:
+        header = json.loads(path.read_bytes())
+        is_known = header["format_version"] <= newest_version
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: it is not JSON with a format_version.") from error
+    if not is_known:
+        raise InputError(
+            f"{path} has format version {header['format_version']}, and this keras_unidrop reads "
+            f"up to {newest_version}. Upgrade the package."
+        )
+    return header
 
 
 def remove_partial(folder: Path) -> None:

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from keras_unidrop import checks
+from keras_unidrop.config import UniDropConfig
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Preset:
     batch_tokens: int
     vocabulary_size: int
     normalize_first: bool = False
+
+    def complete(self, rates: UniDropConfig) -> UniDropConfig:
+        """Fills in the rates that were left to the preset and to the task of translation."""
+        return rates.with_defaults(residual=self.residual, encoder_layer=0.0, decoder_layer=0.1)
 
     def architecture(self) -> dict[str, Any]:
         """Returns the size as arguments of `Transformer`."""

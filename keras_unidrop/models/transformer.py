@@ -108,9 +108,7 @@ class Transformer(TrainerMixin, keras.Model):
                 "`num_heads` must divide `hidden_dim`. "
                 f"Received: num_heads={num_heads}, hidden_dim={hidden_dim}"
             )
-        rates = as_config(unidrop).with_defaults(
-            residual=get_preset(preset).residual, encoder_layer=0.0, decoder_layer=0.1
-        )
+        rates = get_preset(preset).complete(as_config(unidrop))
         if rates.blanks_tokens and rates.whole_words and word_start_ids is None:
             raise InputError("To blank whole words, pass word_start_ids=tokenizer.word_start_ids.")
         policy = keras.dtype_policies.get(dtype)
@@ -226,3 +224,10 @@ class Transformer(TrainerMixin, keras.Model):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         return cls(**config)
+
+
+def plain_copy(model: Transformer) -> Transformer:
+    """Returns an uncompiled float32 copy. Made outside a strategy's scope, it has one replica."""
+    copy = Transformer.from_config({**model.get_config(), "dtype": "float32"})
+    copy.set_weights(model.get_weights())
+    return copy

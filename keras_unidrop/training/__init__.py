@@ -1,9 +1,17 @@
 """The compiled step for any model, and the Transformer's loss, schedule and optimizer."""
 
+from keras_unidrop.training.devices import find_strategy
 from keras_unidrop.training.loss import TokenCrossEntropy
 from keras_unidrop.training.progress import Progress
 from keras_unidrop.training.recipe import adam
 from keras_unidrop.training.schedule import WarmupSchedule
 from keras_unidrop.training.trainer import TrainerMixin
 
-__all__ = ["Progress", "TokenCrossEntropy", "TrainerMixin", "WarmupSchedule", "adam"]
+__all__ = [
+    "Progress",
+    "TokenCrossEntropy",
+    "TrainerMixin",
+    "WarmupSchedule",
+    "adam",
+    "find_strategy",
+]

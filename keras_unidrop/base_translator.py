@@ -1,0 +1,132 @@
+"""What a live translator and an exported one have in common."""
+
+import abc
+import itertools
+import math
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from keras_unidrop import checks
+from keras_unidrop.decoding import metrics
+
+MAX_BEAM_SIZE = 256
+_REQUEST_LINES = 2048
+
+
+class Hypothesis(NamedTuple):
+    """A translation, and its log-probability / length ** length_penalty."""
+
+    text: str
+    score: float
+
+
+class BaseTranslator(abc.ABC):
+    """Translating and evaluating, on top of a search graph.
+
+    Attributes:
+        beam_size: The beam of calls that name none.
+        length_penalty: Their length penalty.
+        max_source_length: A source is cut to this many subwords, with a warning.
+    """
+
+    beam_size: int
+    length_penalty: float
+    max_source_length: int
+
+    @abc.abstractmethod
+    def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
+        """Runs `search_text`."""
+
+    def translate(
+        self,
+        texts: str | Iterable[str],
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
+    ) -> Any:
+        """Returns a list with each sentence's best translation, or for one string a string.
+
+        A blank sentence gives an empty translation, and no translation holds a line break.
+        """
+        if isinstance(texts, str):
+            return self.translate([texts], beam_size, length_penalty)[0]
+        return [found[0].text for found in self.n_best(texts, 1, beam_size, length_penalty)]
+
+    def n_best(
+        self,
+        texts: Iterable[str],
+        n: int,
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
+    ) -> list[list[Hypothesis]]:
+        """Returns up to `n` distinct translations of each sentence, best first."""
+        beam_size, length_penalty = self._search_settings(beam_size, length_penalty)
+        checks.check_integer("n", n, maximum=beam_size)
+        results: list[list[Hypothesis]] = []
+        for chunk in text_chunks(texts, _REQUEST_LINES):
+            found = self._search(chunk, beam_size, length_penalty)
+            self._warn_of_cuts(found["truncated"])
+            for row in zip(found["translations"].numpy(), found["scores"].numpy(), strict=True):
+                ranked = [Hypothesis(t.decode(), float(s)) for t, s in zip(*row, strict=True)]
+                results.append(ranked[:1] + [h for h in ranked[1:n] if math.isfinite(h.score)])
+        return results
+
+    def evaluate(
+        self,
+        sources: Iterable[str],
+        references: Iterable[str],
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
+        tokenize: str = "13a",
+    ) -> dict[str, Any]:
+        """Translates `sources`. Returns `bleu`, `chrf`, `signature` and `chrf_signature`.
+
+        `tokenize` is the tokenizer of sacreBLEU's BLEU: "13a", "intl", "zh", "char" or "none".
+        """
+        sources, references = as_lines(sources), as_lines(references)
+        metrics.check_aligned(sources, references, ("sources", "references"))
+        checks.check_choice("tokenize", tokenize, metrics.BLEU_TOKENIZERS)
+        translations = self.translate(sources, beam_size, length_penalty)
+        return metrics.corpus_scores(translations, references, tokenize)
+
+    def _search_settings(
+        self, beam_size: int | None, length_penalty: float | None
+    ) -> tuple[int, float]:
+        beam_size = self.beam_size if beam_size is None else beam_size
+        length_penalty = self.length_penalty if length_penalty is None else length_penalty
+        return (
+            checks.check_integer("beam_size", beam_size, maximum=MAX_BEAM_SIZE),
+            checks.check_number("length_penalty", length_penalty, allow_zero=True),
+        )
+
+    def _warn_of_cuts(self, truncated: tf.Tensor) -> None:
+        if count := int(tf.math.count_nonzero(truncated)):
+            warnings.warn(
+                f"{count} overlong line(s) were cut to their first {self.max_source_length} "
+                "subwords. Put one sentence on each line.",
+                stacklevel=4,
+            )
+
+
+def _each_line(texts: Iterable[Any]) -> Iterator[str]:
+    if isinstance(texts, str | bytes):
+        raise TypeError("Expected a list of sentences, but got a single string.")
+    for text in texts:
+        text = text.numpy() if tf.is_tensor(text) else text
+        if not isinstance(text, str | bytes):
+            raise TypeError(f"Expected sentences as strings. Received: {text!r}")
+        yield text.decode(errors="replace") if isinstance(text, bytes) else text
+
+
+def as_lines(texts: Iterable[Any]) -> list[str]:
+    """Returns strings, bytes or string tensors as a list of strings."""
+    return list(_each_line(texts))
+
+
+def text_chunks(texts: Iterable[Any], size: int) -> Iterator[tf.Tensor]:
+    """Yields the sentences as string tensors of at most `size` entries."""
+    lines = _each_line(texts)
+    while chunk := list(itertools.islice(lines, size)):
+        yield tf.constant([line.encode(errors="replace") for line in chunk])

@@ -1,0 +1,1 @@
+"""Beam search over a step function, and the scores of translations. It knows no Transformer."""

@@ -1,0 +1,175 @@
+"""Batched beam search in one graph loop.
+
+Each step takes a sentence's best continuations, as many as it has hypotheses still to finish.
+Those that end are set aside, so the beam narrows, and a sentence whose beam is empty leaves the
+batch. A beam of 1 is therefore greedy search, and a wide enough one is exhaustive.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
+
+# (newest ids (sentences, beams), position, beam state, sentence state)
+#   -> (logits (sentences, beams, vocabulary), beam state)
+Step = Callable[[tf.Tensor, tf.Tensor, Any, Any], tuple[tf.Tensor, Any]]
+
+_NEVER = float("-inf")
+# A forced end costs at most this, so that a model that cannot end still gets ranked hypotheses.
+_LOWEST_END = -100.0
+
+
+class Beams(NamedTuple):
+    """Each sentence's hypotheses, best first. One that does not exist has a score of -inf."""
+
+    ids: tf.Tensor  # (batch, beams, length), closed by the end id and padded
+    scores: tf.Tensor  # (batch, beams)
+
+
+class _Open(NamedTuple):
+    """The sentences that are still being searched."""
+
+    rows: tf.Tensor  # (sentences,), their places in the batch
+    finished: tf.Tensor  # (sentences,), how many hypotheses have ended
+    ids: tf.Tensor  # (sentences, beams, position + 1), after the start id
+    log_probabilities: tf.Tensor  # (sentences, beams), -inf for an empty slot
+    has_text: tf.Tensor  # (sentences, beams)
+    beam_state: Any
+    sentence_state: Any
+
+
+def beam_search(
+    step: Step,
+    beam_state: Any,
+    sentence_state: Any,
+    max_lengths: tf.Tensor,
+    beam_size: int | tf.Tensor,
+    length_penalty: float | tf.Tensor = 1.0,
+    blank_ids: Sequence[int] = (),
+) -> Beams:
+    """Finds the sequences with the highest log-probability / length ** `length_penalty`.
+
+    The length counts the end id. A hypothesis never holds a padding, unknown or start id.
+
+    Args:
+        step: The model.
+        beam_state: Tensors with one row a sentence. `step` gets them with one row a hypothesis,
+            and may change any axis but the first and the last.
+        sentence_state: Tensors with one row a sentence, which its hypotheses share.
+        max_lengths: For each sentence, the most ids before the end id.
+        beam_size: The hypotheses for each sentence.
+        length_penalty: 0 ranks by log-probability, 1 by its mean over the tokens.
+        blank_ids: Ids that show no text. A hypothesis does not end while it has only these.
+    """
+    batch = tf.size(max_lengths)
+    width = tf.reduce_max(tf.concat([max_lengths, [0]], 0)) + 1
+    blank = tf.constant(list(blank_ids), tf.int32)
+
+    def advance(position: tf.Tensor, now: _Open, results: Beams) -> tuple:
+        logits, beam_state = step(now.ids[:, :, -1], position, now.beam_state, now.sentence_state)
+        at_limit = position >= tf.gather(max_lengths, now.rows)
+        totals, parents, tokens = _best_continuations(logits, now, at_limit, beam_size)
+        ids = tf.concat([tf.gather(now.ids, parents, batch_dims=1), tokens[..., None]], 2)
+        shows_text = tf.reduce_all(tokens[..., None] != blank, -1)
+
+        ends = (tokens == END_ID) & (totals > _NEVER)
+        slots = now.finished[:, None] + tf.cumsum(tf.cast(ends, tf.int32), 1, exclusive=True)
+        places = tf.stack([tf.broadcast_to(now.rows[:, None], tf.shape(slots)), slots], -1)[ends]
+        ended = tf.pad(ids[ends][:, 1:], [[0, 0], [0, width - position - 1]])
+        scores = totals[ends] / tf.cast(position + 1, tf.float32) ** length_penalty
+        results = Beams(
+            tf.tensor_scatter_nd_update(results.ids, places, ended),
+            tf.tensor_scatter_nd_update(results.scores, places, scores),
+        )
+        following = _Open(
+            now.rows,
+            now.finished + tf.reduce_sum(tf.cast(ends, tf.int32), 1),
+            ids,
+            tf.where(ends, _NEVER, totals),
+            tf.gather(now.has_text, parents, batch_dims=1) | shows_text,
+            beam_state,
+            now.sentence_state,
+        )
+        return position + 1, _follow(following, parents), results
+
+    start = _Open(
+        tf.range(batch),
+        tf.zeros([batch], tf.int32),
+        tf.fill([batch, beam_size, 1], START_ID),
+        tf.one_hot(tf.zeros([batch], tf.int32), beam_size, 0.0, _NEVER),
+        tf.zeros([batch, beam_size], tf.bool),
+        tf.nest.map_structure(lambda rows: tf.repeat(rows, beam_size, 0), beam_state),
+        sentence_state,
+    )
+    empty = Beams(
+        tf.zeros([batch, beam_size, width], tf.int32), tf.fill([batch, beam_size], _NEVER)
+    )
+    initial = (tf.constant(0), start, empty)
+    _, _, results = tf.while_loop(
+        lambda position, now, results: tf.size(now.rows) > 0,
+        advance,
+        initial,
+        shape_invariants=_invariants(initial),
+    )
+    order = tf.argsort(results.scores, direction="DESCENDING", stable=True)
+    return Beams(*(tf.gather(part, order, batch_dims=1) for part in results))
+
+
+def _best_continuations(
+    logits: tf.Tensor, now: _Open, at_limit: tf.Tensor, beam_size: int | tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Returns total log-probabilities, parent beams and tokens, each `(sentences, beams)`."""
+    every = tf.nn.log_softmax(tf.cast(logits, tf.float32))
+    # The rules are applied to each beam's few best tokens rather than to the whole vocabulary.
+    # The four special ids may be among them, and the end id is put back as the first.
+    count = tf.minimum(beam_size + 4, tf.shape(every)[-1])
+    best, tokens = tf.math.top_k(every, count)
+    is_special = tf.reduce_any(tokens[..., None] == [PAD_ID, UNKNOWN_ID, START_ID, END_ID], -1)
+    best = tf.where(is_special | at_limit[:, None, None], _NEVER, best)
+    end = every[..., END_ID]
+    end = tf.where(
+        at_limit[:, None], tf.maximum(end, _LOWEST_END), tf.where(now.has_text, end, _NEVER)
+    )
+    best = tf.concat([end[..., None], best], -1) + now.log_probabilities[..., None]
+    tokens = tf.pad(tokens, [[0, 0], [0, 0], [1, 0]], constant_values=END_ID)
+
+    flat = [tf.size(now.rows), beam_size * (count + 1)]
+    totals, chosen = tf.math.top_k(tf.reshape(best, flat), beam_size)
+    totals = tf.where(tf.range(beam_size) < beam_size - now.finished[:, None], totals, _NEVER)
+    return totals, chosen // (count + 1), tf.gather(tf.reshape(tokens, flat), chosen, batch_dims=1)
+
+
+def _follow(now: _Open, parents: tf.Tensor) -> _Open:
+    """Gives each hypothesis its parent's state, and retires the sentences that are done."""
+    is_open = tf.reduce_any(now.log_probabilities > _NEVER, 1)
+    staying = tf.cast(tf.where(is_open)[:, 0], tf.int32)
+    sources = tf.reshape(
+        tf.gather(parents, staying) + staying[:, None] * tf.shape(parents)[1], [-1]
+    )
+
+    def take(rows: tf.Tensor, state: Any) -> Any:
+        return tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), state)
+
+    shared = tf.cond(
+        tf.reduce_all(is_open),
+        lambda: now.sentence_state,
+        lambda: take(staying, now.sentence_state),
+    )
+    small = take(staying, now._replace(beam_state=(), sentence_state=()))
+    return small._replace(beam_state=take(sources, now.beam_state), sentence_state=shared)
+
+
+def _invariants(initial: tuple[tf.Tensor, _Open, Beams]) -> Any:
+    """Lets every axis change but the last of the model's own state."""
+
+    def loose(tensor: tf.Tensor) -> tf.TensorShape:
+        return tf.TensorShape([None] * tensor.shape.rank)
+
+    def last_fixed(tensor: tf.Tensor) -> tf.TensorShape:
+        return loose(tensor)[:-1] + tensor.shape[-1:] if tensor.shape.rank > 1 else loose(tensor)
+
+    position, start, results = tf.nest.map_structure(loose, initial)
+    beam, sentence = tf.nest.map_structure(last_fixed, initial[1][-2:])
+    return position, start._replace(beam_state=beam, sentence_state=sentence), results

@@ -1,0 +1,1 @@
+"""Writing and reading the formats that a trained model is served in."""

@@ -1,0 +1,46 @@
+"""Looking into a SavedModel's graph without running it."""
+
+import re
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+
+# TensorFlow publishes no other reader for this file.
+from tensorflow.core.protobuf import saved_model_pb2
+
+from keras_unidrop.errors import InputError
+from keras_unidrop.export.saved_model import GRAPH_FILE
+
+# Operations that reach outside the graph: to Python, files, the terminal or the network.
+_REACHING_OUT = re.compile(
+    r"PyFunc|File|Reader|Writer|Dataset|Print|Debug|Rpc|Send|Recv|Collective|Summary|Xla|Abort"
+    r"|ImmutableConst|Save|MergeV2|Restore|LoadAndRemap|VocabRemapping"
+)
+# Every SavedModel has these, in the two functions that save and restore its variables.
+_SAVER_OPERATIONS = {"SaveV2", "RestoreV2", "MergeV2Checkpoints", "ShardedFilename"}
+_SAVER_FUNCTION = re.compile(r"__inference__traced_(save|restore)_\d+")
+
+
+def operations(folder: Path) -> set[str]:
+    """Returns the types of the graph's operations, without those that save and restore it."""
+    try:
+        model = saved_model_pb2.SavedModel.FromString((folder / GRAPH_FILE).read_bytes())
+    except DecodeError as error:
+        raise InputError(f"{folder / GRAPH_FILE} is damaged.") from error
+    found: set[str] = set()
+    for meta_graph in model.meta_graphs:
+        found |= {node.op for node in meta_graph.graph_def.node}
+        for function in meta_graph.graph_def.library.function:
+            own = {node.op for node in function.node_def}
+            is_saver = _SAVER_FUNCTION.fullmatch(function.signature.name)
+            found |= own - _SAVER_OPERATIONS if is_saver else own
+    return found
+
+
+def check_inert(folder: Path) -> None:
+    """Refuses a graph that calls Python or touches files, as none of our exports does."""
+    if unsafe := sorted(filter(_REACHING_OUT.search, operations(folder))):
+        raise InputError(
+            f"{folder} was not loaded: its graph holds {', '.join(unsafe)}, which can reach "
+            "outside the model. keras_unidrop exports no such operation."
+        )

@@ -1,0 +1,46 @@
+"""A `Transformer`'s layers, run one target position at a time with the key/value cache."""
+
+from typing import Any
+
+from keras import ops
+
+from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.models.transformer import Transformer
+from keras_unidrop.tokens import PAD_ID
+
+
+class TransformerStepper:
+    """What beam search calls. It uses the model's own layers, and none of its dropouts."""
+
+    def __init__(self, model: Transformer) -> None:
+        self._layers = {layer.name: layer for layer in model.layers}
+        config = model.get_config()
+        self._encoders, self._decoders = (
+            [self._layers[f"{stack}_{i}"].layer for i in range(config[f"num_{stack}_layers"])]
+            for stack in ("encoder", "decoder")
+        )
+
+    def start(self, source: Tensor) -> tuple[list, tuple]:
+        """Encodes padded source ids. Returns the empty caches, and what a sentence's beams share."""
+        real = ops.not_equal(source, PAD_ID)
+        segments = ops.cast(real, "int32")
+        memory = self._layers["source_positions"](self._layers["embedding"](source), segments)
+        for encoder in self._encoders:
+            memory = encoder(memory, segments)
+        memory = self._norm("encoder_norm", memory)
+        contexts = [decoder.cross_attention.project_context(memory) for decoder in self._decoders]
+        return [(keys[:, :, :0], values[:, :, :0]) for keys, values in contexts], (contexts, real)
+
+    def step(self, ids: Tensor, position: Tensor, caches: list, shared: Any) -> tuple[Tensor, list]:
+        """Takes the newest ids, `(sentences, beams)`. Returns the next logits and caches."""
+        contexts, real = shared
+        embedding = self._layers["embedding"]
+        hidden = self._layers["target_positions"](embedding(ids), positions=position)
+        following = []
+        for decoder, cache, context in zip(self._decoders, caches, contexts, strict=True):
+            hidden, cache = decoder.decode_step(hidden, cache, context, real)
+            following.append(cache)
+        return embedding(self._norm("decoder_norm", hidden), reverse=True), following
+
+    def _norm(self, name: str, hidden: Tensor) -> Tensor:
+        return self._layers[name](hidden) if name in self._layers else hidden

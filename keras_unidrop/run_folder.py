@@ -1,0 +1,93 @@
+"""The run folder: its files, its format version, and saving and opening its model."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_unidrop.data.tokenizer import Tokenizer
+from keras_unidrop.errors import InputError
+from keras_unidrop.files import PARTIAL_PREFIX, atomically, read_header, write_atomically
+from keras_unidrop.models import Transformer
+from keras_unidrop.version import __version__
+
+FORMAT_VERSION = 1
+
+HEADER = "run.json"
+MODEL = "model.keras"
+TOKENIZER = "tokenizer.model"
+CONFIG = "config.yaml"
+METRICS = "metrics.jsonl"
+CURVES = "loss.png"
+CHECKPOINTS = "checkpoints"
+TENSORBOARD = "tensorboard"
+CACHE = "cache"
+
+
+def header_of(folder: Path) -> dict[str, Any] | None:
+    """Returns the folder's header, or `None` if it is not a run folder."""
+    return read_header(folder / HEADER, FORMAT_VERSION) if (folder / HEADER).is_file() else None
+
+
+def write_header(folder: Path, settings: dict[str, Any], **more: Any) -> None:
+    """Makes `folder` a run folder. `settings` are the translator's keyword arguments."""
+    header = {
+        "format_version": FORMAT_VERSION,
+        "written_by": f"keras_unidrop {__version__}",
+        "kind": "translator",
+        "settings": settings,
+    }
+    write_atomically(folder / HEADER, json.dumps({**header, **more}, indent=2) + "\n")
+
+
+def is_unused(folder: Path) -> bool:
+    """Whether nothing would be lost by writing a run to `folder`."""
+    if not folder.is_dir():
+        return not folder.exists()
+    return all(path.name.startswith(PARTIAL_PREFIX) for path in folder.iterdir())
+
+
+def write_model(folder: Path, model: Transformer) -> None:
+    """Replaces the folder's model atomically."""
+    with atomically(folder / MODEL) as partial:
+        model.save(partial)
+
+
+def save(
+    folder: Path,
+    model: Transformer,
+    tokenizer: Tokenizer,
+    settings: dict[str, Any],
+    overwrite: bool,
+) -> None:
+    """Writes a run folder with no training record. Files of other names in `folder` stay."""
+    header = header_of(folder)
+    if header and "training" in header:
+        raise InputError(f"{folder} holds a run of `keras-unidrop train`. Choose another folder.")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. A translator is saved as a folder.")
+    taken = [name for name in (HEADER, MODEL, TOKENIZER) if (folder / name).exists()]
+    if taken and not overwrite:
+        raise InputError(f"{folder} already holds {taken[0]}. Pass overwrite=True to replace it.")
+    write_model(folder, model)
+    tokenizer.save(folder / TOKENIZER)
+    write_header(folder, settings)
+
+
+def open_model(folder: Path) -> tuple[Transformer, Tokenizer, dict[str, Any]]:
+    """Returns a run's model, tokenizer and translator settings. Keras loads in safe mode."""
+    header = header_of(folder) or {}
+    if "training" in header and not (folder / MODEL).exists():
+        raise InputError(f"{folder} has no model yet. Run its `train` command again to finish it.")
+    for name in (HEADER, MODEL, TOKENIZER):
+        if not (folder / name).is_file():
+            raise InputError(f"The run folder {folder} lacks {name}.")
+    try:
+        model = keras.saving.load_model(folder.resolve() / MODEL, safe_mode=True)
+    except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
+        raise InputError(f"{folder / MODEL} cannot be loaded: {str(error)[:300]}") from error
+    if not isinstance(model, Transformer):
+        raise InputError(f"{folder / MODEL} is not a keras_unidrop Transformer.")
+    return model, Tokenizer.load(folder / TOKENIZER), header.get("settings", {})

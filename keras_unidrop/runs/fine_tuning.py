@@ -1,0 +1,44 @@
+"""The settings of a run that starts from a trained model."""
+
+import hashlib
+
+from keras_unidrop.errors import InputError
+from keras_unidrop.presets import get_preset
+from keras_unidrop.runs.settings import Layer, Settings, flatten, resolve
+from keras_unidrop.translator import Translator
+
+# A trained model needs smaller steps, and a fresh Adam only a short warm-up.
+_RATE_SHARE = 0.2
+_WARMUP_STEPS = 100
+
+
+def resolve_over(base: Translator, layers: tuple[Layer, ...]) -> Settings:
+    """Resolves `layers` with the base model's size and vocabulary, which they may not change."""
+    config = base.model.get_config()
+    inherited = {
+        "preset": config["preset"],
+        "model": {name: config[name] for name in resolve()["model"]},
+        "data": {"vocabulary_size": base.tokenizer.vocabulary_size},
+    }
+    rate = round(get_preset(config["preset"]).peak_rate * _RATE_SHARE, 10)
+    gentle = {"training": {"peak_rate": rate, "warmup_steps": _WARMUP_STEPS}}
+    settings = resolve(inherited, gentle, *layers)
+    # The setting is an upper bound, so the base run's own config may name a larger one.
+    if settings["data"]["vocabulary_size"] > base.tokenizer.vocabulary_size:
+        settings["data"]["vocabulary_size"] = base.tokenizer.vocabulary_size
+    resolved = flatten(settings)
+    for key, value in flatten(inherited).items():
+        if resolved[key] != value:
+            raise InputError(
+                f"{settings['start_from']} has {key}={value}, which fine-tuning cannot change "
+                f"to {resolved[key]}. Leave that setting out."
+            )
+    return settings
+
+
+def weights_digest(base: Translator) -> str:
+    """Returns a hash of the base model."""
+    state = hashlib.sha256(base.tokenizer.proto)
+    for weight in base.model.get_weights():
+        state.update(weight.tobytes())
+    return state.hexdigest()
