@@ -7,12 +7,12 @@ from typing import Any, Self
 from keras_unidrop import checks
 from keras_unidrop.errors import InputError
 
-_GROUPS = {
+GROUPS = {
     "feature": ("attention", "activation", "qkv", "output"),
     "structure": ("encoder_layer", "decoder_layer", "head", "masked_heads"),
     "data": ("token",),
 }
-_DROPOUTS = ("residual", *(name for names in _GROUPS.values() for name in names))
+_DROPOUTS = ("residual", *(name for names in GROUPS.values() for name in names))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ class UniDropConfig:
             "masked_heads": checks.check_integer("masked_heads", self.masked_heads, minimum=0),
             "sequence_keep": checks.check_probability("sequence_keep", self.sequence_keep),
         }
-        for name in (*_GROUPS["feature"], "head", "token"):
+        for name in (*GROUPS["feature"], "head", "token"):
             clean[name] = checks.check_rate(name, getattr(self, name))
         for name in ("residual", "encoder_layer", "decoder_layer"):
             if getattr(self, name) is not None:
@@ -86,7 +86,7 @@ class UniDropConfig:
     @classmethod
     def off(cls) -> Self:
         """Returns the plain Transformer's rates: residual dropout and nothing else."""
-        return cls().without(*_GROUPS)
+        return cls().without(*GROUPS)
 
     def without(self, *names: str) -> Self:
         """Returns a copy with some dropouts switched off.
@@ -95,8 +95,8 @@ class UniDropConfig:
             *names: Fields such as `"qkv"`, or the groups `"feature"`, `"structure"`, `"data"`.
         """
         for name in names:
-            checks.check_choice("name", name, (*_GROUPS, *_DROPOUTS))
-        fields = [field for name in names for field in _GROUPS.get(name, (name,))]
+            checks.check_choice("name", name, (*GROUPS, *_DROPOUTS))
+        fields = [field for name in names for field in GROUPS.get(name, (name,))]
         return self.replace(**dict.fromkeys(fields, 0))
 
     def replace(self, **changes: Any) -> Self:

@@ -71,7 +71,7 @@ class Tokenizer:
             vocabulary_size: The most ids to have. A small corpus gives fewer.
             seed: Chooses the sample.
         """
-        checks.check_integer("vocabulary_size", vocabulary_size)
+        checks.check_integer("vocabulary_size", vocabulary_size, minimum=END_ID + 1)
         sample = _sample(_sentences(texts), seed)
         if not sample:
             raise InputError("There is no text to train a tokenizer on: every line is blank.")

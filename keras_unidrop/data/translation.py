@@ -140,7 +140,7 @@ class _Pipeline:
         noise_seed = fold_in(seed, 1)
         batches = read_epoch(self._folder, self.corpus.buckets, order_seed, position)
         return batches.enumerate(position).map(
-            lambda index, sides: self._example(*sides, seed=fold_in(noise_seed, index))
+            lambda index, sides: self._example(sides[0], sides[1], fold_in(noise_seed, index))
         )
 
     def _example(self, source: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor) -> tuple:

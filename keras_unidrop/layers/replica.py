@@ -1,8 +1,10 @@
 """The one thing that the layers ask of a backend directly: which replica is running."""
 
+from typing import Any, TypeAlias
+
 import keras
 
-Tensor = keras.KerasTensor
+Tensor: TypeAlias = Any  # A tensor of whichever backend is running.
 
 
 def replica_id() -> Tensor | int:

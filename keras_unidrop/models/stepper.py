@@ -21,7 +21,7 @@ class TransformerStepper:
         )
 
     def start(self, source: Tensor) -> tuple[list, tuple]:
-        """Encodes padded source ids. Returns the empty caches, and what a sentence's beams share."""
+        """Encodes padded source ids. Returns the empty caches, and what the beams share."""
         real = ops.not_equal(source, PAD_ID)
         segments = ops.cast(real, "int32")
         memory = self._layers["source_positions"](self._layers["embedding"](source), segments)

@@ -114,7 +114,7 @@ class Transformer(TrainerMixin, keras.Model):
         policy = keras.dtype_policies.get(dtype)
         graph = TranslationGraph(arguments, rates, policy)
         super().__init__(inputs=graph.inputs, outputs=graph.logits, name=name)
-        if policy.name != self.dtype_policy.name:
+        if policy.name != keras.config.dtype_policy().name:
             self.dtype_policy = policy
         self.trainable = trainable
         self.unidrop = rates
@@ -135,15 +135,13 @@ class Transformer(TrainerMixin, keras.Model):
         return cls(vocabulary_size, preset=preset, **{**architecture, **kwargs})
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
-        if not isinstance(inputs, Mapping) or not {"source", "target"} <= inputs.keys():
-            raise ValueError(
-                'A Transformer takes a dict of ids with the keys "source" and "target". '
-                f"Received: {list(inputs) if isinstance(inputs, Mapping) else type(inputs)}"
-            )
-        inputs = {"source_segments": None, "target_segments": None, **inputs}
-        if (inputs["source_segments"] is None) != (inputs["target_segments"] is None):
-            raise ValueError('Packed rows need both "source_segments" and "target_segments".')
-        return super().__call__(inputs, *args, **kwargs)
+        return super().__call__(_complete(inputs), *args, **kwargs)
+
+    def stateless_call(
+        self, trainable_variables: Any, non_trainable_variables: Any, inputs: Any, **kwargs: Any
+    ) -> tuple:
+        variables = trainable_variables, non_trainable_variables
+        return super().stateless_call(*variables, _complete(inputs), **kwargs)
 
     def compile(
         self,
@@ -224,6 +222,19 @@ class Transformer(TrainerMixin, keras.Model):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         return cls(**config)
+
+
+def _complete(inputs: Any) -> dict[str, Any]:
+    """Adds the optional inputs, which Keras wants to see as `None`."""
+    if not isinstance(inputs, Mapping) or not {"source", "target"} <= inputs.keys():
+        raise ValueError(
+            'A Transformer takes a dict of ids with the keys "source" and "target". '
+            f"Received: {list(inputs) if isinstance(inputs, Mapping) else type(inputs)}"
+        )
+    inputs = {"source_segments": None, "target_segments": None, **inputs}
+    if (inputs["source_segments"] is None) != (inputs["target_segments"] is None):
+        raise ValueError('Packed rows need both "source_segments" and "target_segments".')
+    return inputs
 
 
 def plain_copy(model: Transformer) -> Transformer:

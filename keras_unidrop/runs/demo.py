@@ -42,7 +42,7 @@ def run_demo(
 
     sources, references = (list(data.read_lines(path)) for path in files["test"])
     scores = translator.evaluate(sources, references)
-    yield f"\nOn {len(sources)} test sentences: BLEU {scores['bleu']:.1f}, chrF {scores['chrf']:.1f}"
+    yield f"\n{len(sources)} test sentences: BLEU {scores['bleu']:.1f}, chrF {scores['chrf']:.1f}"
     samples = sources[:_SAMPLES]
     for source, reference, text in zip(
         samples, references, translator.translate(samples), strict=False

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from keras_unidrop import checks
-from keras_unidrop.config import UniDropConfig
+from keras_unidrop.config import GROUPS, UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.files import PathLike
-from keras_unidrop.presets import get_preset
+from keras_unidrop.presets import PRESETS, get_preset
 from keras_unidrop.runs.yaml_file import read_yaml
 
 Settings = dict[str, Any]
@@ -52,7 +52,7 @@ _FILES = (*SOURCES, "valid_source", "valid_target", "valid_tsv", "tfds_dir", "en
 
 # Each key's default and check. Keys that the preset sets have no default here.
 _SCHEMA: dict[str, tuple[Any, Check]] = {
-    "preset": ("mini", _text),
+    "preset": ("mini", partial(checks.check_choice, choices=PRESETS)),
     "seed": (1, partial(_COUNT, minimum=0)),
     "start_from": (None, _or_none(_text)),
     **{f"data.{name}": (None, _or_none(_text)) for name in _FILES},
@@ -89,6 +89,8 @@ _SCHEMA: dict[str, tuple[Any, Check]] = {
     "training.tensorboard": (False, _FLAG),
 }
 _SECTIONS = ("data", "model", "unidrop", "training")
+_OFF = {f"unidrop.{name}": 0 for names in GROUPS.values() for name in names}
+_SWITCHED_ON = "unidrop on"
 # A layer that names one key of such a group replaces the whole group.
 _ALTERNATIVES = (
     [[f"training.{name}"] for name in BUDGETS],
@@ -106,6 +108,9 @@ def resolve(*layers: Layer) -> Settings:
             unnamed = [keys for keys in options if all(values.get(key) is None for key in keys)]
             if len(unnamed) < len(options):
                 given |= {key: None for keys in unnamed for key in keys}
+        # `unidrop: on` undoes an earlier `off`. It leaves tuned rates alone.
+        if values.pop(_SWITCHED_ON, False) and _OFF.items() <= given.items():
+            given = {key: value for key, value in given.items() if key not in _OFF}
         given |= values
     preset = get_preset(given.get("preset", _SCHEMA["preset"][0]))
     flat = {key: default for key, (default, _) in _SCHEMA.items()}
@@ -148,17 +153,16 @@ def _checked(layer: Mapping[str, Any]) -> dict[str, Any]:
     rates = layer.get("unidrop")
     if isinstance(rates, UniDropConfig):
         layer = {**layer, "unidrop": rates.get_config()}
-    elif isinstance(rates, bool) or rates in ("on", "off"):
-        # The switch sets the dropouts that it differs in, and leaves a tuned `residual` alone.
-        on, off = UniDropConfig().get_config(), UniDropConfig.off().get_config()
-        switched = {k: v for k, v in on.items() if v != off[k]}
-        if rates in (False, "off"):
-            switched = dict.fromkeys([*switched, "head", "masked_heads"], 0)
-        layer = {**layer, "unidrop": switched}
+    elif rates is True or rates == "on":
+        return {**_checked({**layer, "unidrop": None}), _SWITCHED_ON: True}
+    elif rates is False or rates == "off":
+        layer = {**layer, "unidrop": None, **_OFF}
     flat = flatten(layer)
     for key in flat:
         if key not in _SCHEMA:
             raise InputError(f"Unknown setting `{key}`. {_suggestion(key)}")
+    rates = {key.removeprefix("unidrop."): v for key, v in flat.items() if "unidrop." in key}
+    UniDropConfig(**{"data_mode": "blank", **rates})  # A later layer may still set the mode.
     return {key: _SCHEMA[key][1](key, value) for key, value in flat.items()}
 
 

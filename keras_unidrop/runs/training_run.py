@@ -119,7 +119,7 @@ class _Run:
         contents = {
             "training data": digest(pairs),
             "validation data": digest(self._valid_pairs),
-            "model it starts from": base and fine_tuning.weights_digest(base),
+            "model it starts from": fine_tuning.weights_digest(base) if base else None,
         }
         identity = claim.identity_of(settings, contents)
         if claim.holds_this_run(folder, identity):

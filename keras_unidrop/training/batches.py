@@ -1,5 +1,6 @@
 """Everything that `fit`, `evaluate` and `predict` accept, as numbered passes of batches."""
 
+import hashlib
 import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -18,13 +19,15 @@ class Batches:
 
     Attributes:
         length: The batches in one pass, if that is known.
-        fingerprint: What identifies the data, if it can tell.
     """
 
     def __init__(self, source: Any, length: int | None = None) -> None:
         self._source = source
         self.length = length
-        self.fingerprint: str | None = getattr(source, "fingerprint", None)
+
+    def fingerprint(self) -> str | None:
+        """Returns what identifies the data, if it can tell."""
+        return getattr(self._source, "fingerprint", None)
 
     def iterate(self, epoch: int = 0, position: int = 0, seed: int = 0) -> Iterator[Any]:
         """Yields the batches of pass `epoch` from `position` on."""
@@ -83,6 +86,14 @@ class _Arrays(Batches):
         super().__init__(arrays, -(-self._rows // batch_size))
         self._batch_size = batch_size
         self._shuffle = shuffle
+
+    def fingerprint(self) -> str:
+        state = hashlib.sha256(repr((self._batch_size, self._shuffle)).encode())
+        for array in keras.tree.flatten(self._source):
+            if array is not None:
+                is_text = array.dtype == object
+                state.update(repr(array.tolist()).encode() if is_text else array.tobytes())
+        return state.hexdigest()
 
     def iterate(self, epoch: int = 0, position: int = 0, seed: int = 0) -> Iterator[Any]:
         order = _order(self._rows, self._shuffle, seed, epoch)

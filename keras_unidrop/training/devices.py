@@ -1,5 +1,6 @@
 """Finding the devices and the cluster, and the strategy that suits them."""
 
+import functools
 import json
 import os
 import re
@@ -36,14 +37,20 @@ def find_strategy(devices: str | int = "auto") -> Any:
                 logical = [tf.config.LogicalDeviceConfiguration()] * len(indices)
                 tf.config.set_logical_device_configuration(cpu, logical)
         if workers > 1:
-            return tf.distribute.MultiWorkerMirroredStrategy()
+            return _once(tf.distribute.MultiWorkerMirroredStrategy)
     except RuntimeError as error:
         raise InputError(
             f"The devices must be chosen before TensorFlow first runs anything: {error}"
         ) from error
     if len(indices) == 1:
         return tf.distribute.get_strategy()
-    return tf.distribute.MirroredStrategy([f"{kind}:{i}" for i in range(len(indices))])
+    return _once(tf.distribute.MirroredStrategy, tuple(f"{kind}:{i}" for i in range(len(indices))))
+
+
+@functools.cache
+def _once(kind: type, *arguments: Any) -> Any:
+    """Two strategies on the same devices number their all-reduces alike, and these then clash."""
+    return kind(*arguments)
 
 
 def _parse(text: str, gpus: int) -> tuple[str, list[int]]:
@@ -67,7 +74,7 @@ def _parse(text: str, gpus: int) -> tuple[str, list[int]]:
 
 
 def _count_workers() -> int:
-    if not os.environ.get("TF_CONFIG", "").strip("{} "):
+    if not os.environ.get("TF_CONFIG", "").replace(" ", "").removeprefix("{}"):
         return 1
     try:
         config = json.loads(os.environ["TF_CONFIG"])

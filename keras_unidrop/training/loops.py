@@ -15,10 +15,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_unidrop.training.checkpoint import Checkpoint
 from keras_unidrop.errors import TrainingInterrupted
 from keras_unidrop.training import replicas
 from keras_unidrop.training.batches import Batches, as_batches, split_arrays
+from keras_unidrop.training.checkpoint import Checkpoint
 from keras_unidrop.training.feed import Feed, check_workers_agree
 from keras_unidrop.training.keras_internals import backed_up_epoch
 from keras_unidrop.training.progress import Progress
@@ -54,8 +54,8 @@ def fit(
     batches = as_batches(x, y, sample_weight, batch_size, shuffle)
     validation = None
     if validation_data is not None:
-        parts = keras.utils.unpack_x_y_sample_weight(validation_data)
-        validation = as_batches(*parts, validation_batch_size or batch_size)
+        inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(validation_data)
+        validation = as_batches(inputs, labels, weights, validation_batch_size or batch_size)
 
     run = _Fit(model, Feed(model, batches, class_weight), steps_per_epoch, initial_epoch)
     listed = keras.tree.flatten(getattr(callbacks, "callbacks", callbacks) or [])
@@ -71,7 +71,7 @@ def fit(
             steps_of(model).build(batches.peek(), metrics=False)
         steps_of(model).build_optimizer()
         for checkpoint in (c for c in listed if isinstance(c, Checkpoint)):
-            stack.enter_context(checkpoint.resume(batches.fingerprint, steps_per_epoch))
+            stack.enter_context(checkpoint.resume(batches.fingerprint(), steps_per_epoch))
         hooks.on_train_begin()
         logs = None
         for epoch in run.epochs(epochs):
@@ -84,11 +84,11 @@ def fit(
                 logs.update({f"val_{name}": value for name, value in results.items()})
             run.close_epoch()
             hooks.on_epoch_end(epoch, logs)
+        with model.distribute_strategy.scope():  # Before a callback restores its best weights.
+            model.optimizer.finalize_variable_values(model.trainable_weights)
         hooks.on_train_end(logs)
     if run.progress.stop_signal:
         raise TrainingInterrupted(run.progress.stop_signal)
-    with model.distribute_strategy.scope():
-        model.optimizer.finalize_variable_values(model.trainable_weights)
     return model.history
 
 
@@ -151,7 +151,7 @@ class _Fit:
             self._tick()
             hooks.on_train_batch_end(progress.epoch_step - 1, logs)
             stopping = self._stopping()
-        if ran_out and (self._wrap or progress.epoch_step == 0):
+        if (ran_out and self._wrap) or (not stopping and progress.epoch_step == 0):
             if progress.step == 0:
                 raise ValueError("The training data has no batches.")
             warnings.warn("The training data ran out, so training stops here.", stacklevel=5)

@@ -126,7 +126,9 @@ class Steps:
         return self._logs(self._strategy.run(self._model.test_step, (share,)))
 
     def _predict_all(self, batch: Any) -> Any:
-        outputs = self._strategy.run(self._predict_pass, (replicas.split(self._strategy, batch),))
+        # Handed a compiled function itself, `run` would compile all the replicas as one.
+        share = replicas.split(self._strategy, batch)
+        outputs = self._strategy.run(lambda data: self._predict_pass(data), (share,))
         return self._strategy.gather(outputs, axis=0)
 
     def _logs(self, per_replica: Any) -> dict[str, tf.Tensor]:

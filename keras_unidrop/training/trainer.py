@@ -16,7 +16,7 @@ from keras_unidrop.training.progress import Progress
 # Keras rewrites the bases of a class that builds itself functionally. A base class derived from
 # keras.Model would be rewritten with it, for all of its subclasses; a plain mixin is left alone.
 if TYPE_CHECKING:
-    _Model = keras.Model
+    from keras import Model as _Model
 else:
     _Model = object
 
@@ -53,7 +53,7 @@ class TrainerMixin(_Model):
         self,
         optimizer: Any = "adam",
         loss: Any = None,
-        *args: Any,
+        *,
         accumulation_steps: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -62,7 +62,6 @@ class TrainerMixin(_Model):
         Args:
             optimizer: Any Keras optimizer.
             loss: One Keras loss. Whatever its reduction, it is averaged over all labels.
-            *args: As in Keras.
             accumulation_steps: How many batches make one update, weighted by their labels.
                 On TensorFlow, it takes over an optimizer's `gradient_accumulation_steps`.
             **kwargs: As in Keras.
@@ -85,7 +84,7 @@ class TrainerMixin(_Model):
         if kwargs.get("jit_compile", "auto") == "auto":
             can_compile = all(layer.supports_jit for layer in self.layers)
             kwargs["jit_compile"] = can_compile and not kwargs.get("run_eagerly")
-        super().compile(optimizer, loss, *args, **kwargs)
+        super().compile(optimizer, loss, **kwargs)
         self.accumulation_steps = steps
         self._steps = None
 

@@ -75,7 +75,7 @@ def test_lines_end_at_lf_alone(write):
     assert list(read_lines(path)) == ["a\rb", "c\u2028d\x0b\x0c\x85", "e"]
 
 
-@pytest.mark.parametrize("data", [b"", b"\xef\xbb\xbf", gzip.compress(b"")])
+@pytest.mark.parametrize("data", [b"", b"\xef\xbb\xbf", gzip.compress(b"", mtime=0)])
 def test_an_empty_file_has_no_lines(write, data):
     assert list(read_lines(write(data))) == []
 

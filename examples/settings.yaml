@@ -1,0 +1,72 @@
+# Every setting of `keras-unidrop train --config`, at the value that it has with the `mini` preset.
+# A file needs only the keys that it changes. Flags win over the file, and the file over the preset.
+
+preset: mini                # mini, tiny, iwslt, base or big
+seed: 1
+start_from: null            # a run folder whose model to fine-tune
+
+data:                       # Paths count from the working directory.
+  source: null              # Training data: `source` with `target`, or `tsv`, or `tfds`.
+  target: null
+  tsv: null
+  tfds: null
+  valid_source: null        # With no validation data, some pairs are held out.
+  valid_target: null
+  valid_tsv: null
+  tfds_dir: null
+  encoding: null            # UTF-8, or what a byte order mark says
+  columns: [0, 1]           # the TSV's source and target, by number or by header name
+  header: null              # whether the TSV has one; null finds out
+  languages: null           # the TFDS source and target, such as [de, en]
+  vocabulary_size: 4000     # the most subwords, for both languages together
+  max_length: null          # pairs with a side of more subwords are dropped
+  pack: true                # several pairs in each row
+
+model:
+  num_encoder_layers: 2
+  num_decoder_layers: 2
+  hidden_dim: 128
+  intermediate_dim: 256
+  num_heads: 4
+  normalize_first: true     # pre-norm
+  activation: relu          # relu, gelu or silu
+  learned_positions: false
+  max_positions: 1024       # the length of the learned tables
+
+unidrop:                    # or `unidrop: off` for the plain Transformer
+  residual: 0.1             # the Transformer's own dropout
+  attention: 0.1            # FD-1
+  activation: 0.1           # FD-2
+  qkv: 0.1                  # FD-3
+  output: 0.1               # FD-4
+  encoder_layer: 0.0        # LayerDrop
+  decoder_layer: 0.1
+  head: 0.0                 # DropHead
+  head_schedule: null       # [warmup_steps, total_steps]
+  masked_heads: 0           # HeadMask
+  sequence_keep: 0.5        # data dropout: the share of sentences that stay whole
+  token: 0.2                # the drop rate in the others
+  data_mode: delete         # or blank
+  data_side: source         # target and both need `data_mode: blank`
+  whole_words: false
+
+training:
+  steps: null               # The budget. With none: 100 epochs and a patience of 10.
+  epochs: null
+  minutes: null
+  batch_tokens: 1024        # positions on each side of a batch, over all devices
+  accumulation_steps: 1     # batches in an update
+  peak_rate: 0.003
+  warmup_steps: 400
+  label_smoothing: 0.1
+  weight_decay: 0.0         # decoupled, as in AdamW
+  clip_norm: null           # global norm, after the all-reduce
+  precision: float32        # or mixed_float16, mixed_bfloat16
+  devices: auto             # or cpu, a number, or names such as "gpu:0,gpu:1"
+  validate_every: null      # updates; by default an epoch, but from 100 to 1,000
+  monitor: val_loss         # or val_bleu
+  patience: null            # stop after so many validations without a gain
+  keep: 5                   # the best checkpoints, which the final model may average
+  checkpoint_steps: null
+  checkpoint_minutes: 5.0
+  tensorboard: false

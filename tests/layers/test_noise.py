@@ -1,0 +1,61 @@
+"""The masks are independent. Each bound is 4.5 standard errors."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from keras_unidrop import layers
+
+SHAPE = (64, 32, 128)
+BOUND = 4.5 / np.sqrt(np.prod(SHAPE))
+
+
+def correlation(first, second):
+    return abs(np.corrcoef(first.ravel(), second.ravel())[0, 1])
+
+
+def draw(layer, steps, xla):
+    call = tf.function(lambda x: layer(x, training=True), jit_compile=xla)
+    return [call(tf.ones(SHAPE)).numpy() == 0 for _ in range(steps)]
+
+
+@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_masks_are_independent_across_sites_steps_seeds_and_neighbours(rate, xla):
+    sites = []
+    for seed in (1, 2):
+        attention = layers.MultiHeadAttention(2, qkv_dropout=rate, seed=seed)
+        sites += [attention.drop_queries, attention.drop_keys, layers.FeatureDropout(rate, seed)]
+    masks = [mask for site in sites for mask in draw(site, 3, xla)]
+    for first, second in itertools.combinations(masks, 2):
+        assert correlation(first, second) < BOUND
+    for mask in masks:
+        assert abs(mask.mean() - rate) < BOUND * np.sqrt(rate * (1 - rate))
+        for lag in (1, 2, 3, 128, 4096):
+            assert correlation(mask, np.roll(mask, lag)) < BOUND
+
+
+def test_no_step_repeats_another_at_any_shift():
+    first, second = (m.ravel() - 0.5 for m in draw(layers.FeatureDropout(0.5, seed=1), 2, False))
+    shifts = np.fft.irfft(np.fft.rfft(first) * np.fft.rfft(second).conj()) / (first @ first)
+    assert np.abs(shifts).max() < 1.3 * BOUND
+
+
+def test_one_element_is_independent_from_step_to_step():
+    layer = layers.FeatureDropout(0.5, seed=1)
+    call = tf.function(lambda: layer(tf.ones(1), training=True))
+    series = np.array([call().numpy()[0] == 0 for _ in range(4000)])
+    assert abs(series.mean() - 0.5) < 4.5 * 0.5 / np.sqrt(4000)
+    assert correlation(series[1:], series[:-1]) < 4.5 / np.sqrt(4000)
+
+
+def test_a_seed_gives_the_same_masks_with_and_without_xla():
+    plain, compiled = (draw(layers.FeatureDropout(0.3, seed=7), 2, xla) for xla in (False, True))
+    np.testing.assert_array_equal(plain, compiled)
+
+
+def test_unseeded_layers_differ():
+    first, second = (draw(layers.FeatureDropout(0.5), 1, False)[0] for _ in range(2))
+    assert 0.4 < (first != second).mean() < 0.6

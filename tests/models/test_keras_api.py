@@ -1,0 +1,129 @@
+"""A Transformer behaves as Keras users expect."""
+
+import json
+import warnings
+
+import keras
+import numpy as np
+import pytest
+import support
+import tensorflow as tf
+
+import keras_unidrop as ud
+
+INPUTS, LABELS = support.batch_of(support.random_pairs(8), 8)
+RATES = support.EVERY_DROPOUT.replace(data_mode="blank")
+
+RELOAD = """
+import json, sys, warnings
+import keras_unidrop
+import keras, numpy as np
+from models.test_keras_api import INPUTS, LABELS
+
+with warnings.catch_warnings():
+    warnings.simplefilter("error")
+    model = keras.saving.load_model(sys.argv[1], safe_mode=True)
+arrays = [model(INPUTS), *(variable.numpy() for variable in model.optimizer.variables)]
+model.train_on_batch(INPUTS, LABELS)
+np.savez(sys.argv[2], *arrays, *model.get_weights())
+print(json.dumps([model.unidrop.get_config(), model.jit_compile]))
+"""
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    model = support.small_model(rates=RATES)
+    model.compile(ud.training.adam(0.02, 5), metrics=["accuracy"])
+    history = model.fit(
+        INPUTS, LABELS, batch_size=4, epochs=15, validation_data=(INPUTS, LABELS), verbose=0
+    )
+    return model, history.history
+
+
+def test_fit_learns_and_logs(fitted):
+    history = fitted[1]
+    assert set(history) == {"loss", "accuracy", "val_loss", "val_accuracy"}
+    assert history["val_loss"][-1] < history["val_loss"][0] - 0.5
+
+
+def test_evaluation_is_per_token_unsmoothed_and_without_padding(fitted):
+    model = fitted[0]
+    logits = model.predict(INPUTS, batch_size=4, verbose=0)
+    np.testing.assert_allclose(logits, model(INPUTS), atol=1e-5)
+    real = LABELS > 0
+    losses = keras.losses.sparse_categorical_crossentropy(LABELS, logits, from_logits=True).numpy()
+    expected = [losses[real].mean(), (logits.argmax(-1) == LABELS)[real].mean()]
+    assert model.evaluate(INPUTS, LABELS, batch_size=4, verbose=0) == pytest.approx(expected, 1e-5)
+
+
+def test_a_saved_model_goes_on_in_a_new_process_as_the_live_one_does(fitted, tmp_path):
+    model = fitted[0]
+    model.save(tmp_path / "model.keras")
+    printed = support.run_python("-c", RELOAD, tmp_path / "model.keras", tmp_path / "state.npz")
+    assert json.loads(printed) == [RATES.get_config(), True]
+    expected = [model(INPUTS), *(variable.numpy() for variable in model.optimizer.variables)]
+    model.train_on_batch(INPUTS, LABELS)
+    # Equal lists of weights after a step: the same noise, and still a single embedding table.
+    reloaded = list(np.load(tmp_path / "state.npz").values())
+    support.assert_all_close(reloaded, [*expected, *model.get_weights()], 1e-6)
+
+
+def test_the_default_recipe():
+    model = support.small_model()
+    model.compile()
+    assert model.jit_compile
+    assert (model.optimizer.beta_1, model.optimizer.beta_2) == (0.9, 0.98)
+    assert model.loss.label_smoothing == 0.1
+    schedule = ud.training.WarmupSchedule(0.01, warmup_steps=100)
+    rates = [float(schedule(update - 1)) for update in (1, 50, 100, 400)]
+    assert rates == pytest.approx([0.0001, 0.005, 0.01, 0.005])
+
+
+def test_a_stock_loss_and_optimizer_leave_padding_out():
+    model = support.small_model()
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile("rmsprop", loss, run_eagerly=True)
+    expected = float(ud.training.TokenCrossEntropy(0.0)(LABELS, model(INPUTS)))
+    assert model.test_on_batch(INPUTS, LABELS) == pytest.approx(expected, 1e-5)
+    assert model.train_on_batch(INPUTS, LABELS) == pytest.approx(expected, 1e-5)
+    assert model.test_on_batch(INPUTS, LABELS) < expected
+
+
+def test_it_is_functional_and_has_a_summary(capsys):
+    model = support.small_model()
+    model.summary()
+    assert "decoder_0" in capsys.readouterr().out
+    assert {"source", "target"} <= set(model.input)
+    with pytest.raises(ValueError, match='"source" and "target"'):
+        model({"src": INPUTS["source"], "target": INPUTS["target"]})
+
+
+def test_keras_export_maps_ids_to_logits(tmp_path):
+    model = support.small_model(rates=RATES)
+    model.export(tmp_path / "ids", verbose=False)
+    loaded = tf.saved_model.load(tmp_path / "ids")
+    np.testing.assert_allclose(loaded.serve(INPUTS), model(INPUTS), atol=1e-5)
+
+
+def fit_warnings(rates, data):
+    model = support.small_model(rates=rates)
+    model.compile()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(2):
+            model.fit(data, epochs=0, verbose=0)
+    return [str(warning.message) for warning in caught if warning.category is UserWarning]
+
+
+def test_data_dropout_is_never_silently_missing_or_doubled(tokenizer):
+    delete, blank = ud.UniDropConfig(), ud.UniDropConfig(data_mode="blank")
+    clean = tf.data.Dataset.from_tensors((INPUTS, LABELS))
+    own = clean.apply(ud.data.word_dropout(fields=[(0, "source")])).prefetch(1)
+    ours = ud.data.translation_dataset(support.pairs(), tokenizer, unidrop=delete)
+
+    (missing,) = fit_warnings(delete, clean)
+    assert "word_dropout" in missing and 'data_mode="blank"' in missing
+    (doubled,) = fit_warnings(blank, ours)
+    assert "twice" in doubled
+    for rates, data in [(delete, own), (delete, ours.take(2)), (blank, clean)]:
+        assert fit_warnings(rates, data) == []

@@ -1,0 +1,149 @@
+import json
+import shutil
+
+import keras
+import numpy as np
+import pytest
+import support
+import tensorflow as tf
+
+import keras_unidrop as ud
+from keras_unidrop.decoding import text_search
+
+MIXED = [*support.SOURCES[:6], "zwei kinder essen kalte milch auf dem tisch heute", "🦊"]
+
+
+@pytest.fixture(scope="module")
+def untrained(tokenizer):
+    """A model that rambles, in bytes and control characters too."""
+    model = support.small_model(
+        tokenizer.vocabulary_size, normalize_first=False, learned_positions=True
+    )
+    return ud.Translator(model, tokenizer)
+
+
+def test_sixteen_pairs_are_reproduced_live_reloaded_and_exported(
+    overfitted, run_folder, export_folder
+):
+    for translator in (overfitted, ud.load(run_folder), ud.load(export_folder.parent)):
+        assert translator.translate(support.SOURCES) == support.TARGETS
+    assert overfitted.translate("welt", beam_size=1) == "WORLD"
+
+
+@pytest.mark.parametrize("name", ["overfitted", "untrained"])
+def test_a_translation_does_not_depend_on_its_batch(name, request):
+    translator = request.getfixturevalue(name)
+    alone = [translator.translate(text) for text in MIXED]
+    assert translator.translate(MIXED) == alone
+    assert translator.translate(MIXED[::-1] * 9) == alone[::-1] * 9
+
+
+@pytest.mark.parametrize("name", ["overfitted", "untrained"])
+def test_cached_and_uncached_decoding_agree(name, request):
+    translator = request.getfixturevalue(name)
+    model, tokenizer = translator.model, translator.tokenizer
+    call = tf.function(model, reduce_retracing=True)
+    for text in MIXED[:3]:
+        source, target = [*tokenizer.tokenize(text).numpy(), 3], [2]
+        while target[-1] != 3 and len(target) <= text_search.cap(len(source) - 1):
+            logits = call({"source": tf.constant([source]), "target": tf.constant([target])})
+            lowest = 3 if len(target) > 1 else 4
+            target.append(lowest + int(np.argmax(logits[0, -1, lowest:])))
+        expected = " ".join(tokenizer.detokenize(target).numpy().decode().split())
+        assert translator.translate(text, beam_size=1) == expected
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+def test_scoring_a_translation_gives_the_score_of_the_search(overfitted, alpha):
+    found = [best for (best,) in overfitted.n_best(support.SOURCES, 1, length_penalty=alpha)]
+    scores = overfitted.score(support.SOURCES, [best.text for best in found], alpha)
+    assert scores == pytest.approx([best.score for best in found], abs=1e-4)
+    assert overfitted.score(["welt"], ["HELLO"], alpha)[0] < scores[1] - 0.5
+
+
+def test_n_best_entries_are_distinct_and_ranked(overfitted):
+    for ranked in overfitted.n_best(support.SOURCES, 8, beam_size=8):
+        texts, scores = zip(*ranked, strict=True)
+        assert len(set(texts)) == len(texts) > 1
+        assert list(scores) == sorted(scores, reverse=True)
+    with pytest.raises(ValueError, match="`n` must be an integer of at most 5"):
+        overfitted.n_best(["welt"], 6)
+
+
+def test_two_spellings_of_one_text_count_once():
+    texts, scores = text_search._distinct(tf.constant([["a", "a", "b"]]), [[-1.0, -2.0, -3.0]])
+    assert texts.numpy().tolist() == [[b"a", b"b", b""]]
+    assert scores.numpy().tolist() == [[-1, -3, -np.inf]]
+
+
+def test_blank_lines_give_empty_lines(overfitted):
+    assert overfitted.translate(["hallo", "", "  ", "welt"]) == ["HELLO", "", "", "WORLD"]
+    assert overfitted.translate([]) == []
+
+
+def test_a_huge_line_is_cut_with_a_warning(overfitted):
+    with pytest.warns(UserWarning, match="1 overlong line.*256"):
+        huge, short = overfitted.translate(["welt " * 5000, "welt"])
+    assert huge and short == "WORLD"
+
+
+def test_a_model_that_writes_line_breaks_gives_one_line(tokenizer):
+    model = support.small_model(tokenizer.vocabulary_size)
+    table, norm = model.get_layer("embedding").embeddings, model.get_layer("decoder_norm")
+    norm.set_weights([np.zeros(16), np.ones(16)])
+    favoured = np.zeros(table.shape)
+    favoured[[tokenizer.vocabulary.index(piece) for piece in ("<0x0A>", "<0x41>")]] = 1
+    table.assign(favoured)
+    texts = [h.text for h in ud.Translator(model, tokenizer).n_best(["a"], 16, beam_size=16)[0]]
+    assert any(" " in text for text in texts)
+    assert all(len(text.splitlines()) <= 1 for text in texts)
+
+
+def test_evaluate(overfitted):
+    scores = overfitted.evaluate(support.SOURCES, support.TARGETS)
+    assert (scores["bleu"], scores["chrf"]) == pytest.approx((100, 100))
+    with pytest.raises(ValueError, match="16 lines of sources but 15 of references"):
+        overfitted.evaluate(support.SOURCES, support.TARGETS[1:])
+
+
+def test_saving_overwrites_only_when_asked(overfitted, untrained, run_folder, tmp_path):
+    folder = shutil.copytree(run_folder, tmp_path / "run")
+    before = support.snapshot(folder)
+    with pytest.raises(ValueError, match="overwrite=True"):
+        untrained.save(folder)
+    assert support.snapshot(folder) == before
+    untrained.save(folder, overwrite=True)
+    support.assert_all_close(ud.load(folder).model.get_weights(), untrained.model.get_weights(), 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("run.json", json.dumps({"format_version": 99}), "format version 99.*Upgrade"),
+        ("run.json", "{", "run.json is damaged"),
+        ("model.keras", "cut off", "model.keras cannot be loaded"),
+        ("tokenizer.model", None, "lacks tokenizer.model"),
+        ("run.json", None, "neither a run folder"),
+    ],
+)
+def test_a_damaged_run_folder_is_explained(run_folder, tmp_path, name, content, message):
+    folder = shutil.copytree(run_folder, tmp_path / "run")
+    (folder / name).unlink()
+    if content:
+        (folder / name).write_text(content)
+    with pytest.raises(ud.errors.InputError, match=message):
+        ud.load(folder)
+
+
+def test_a_model_file_that_holds_code_is_not_loaded(run_folder, tmp_path):
+    folder = shutil.copytree(run_folder, tmp_path / "run")
+    keras.Sequential([keras.Input((1,)), keras.layers.Lambda(lambda x: x)]).save(
+        folder / "model.keras"
+    )
+    with pytest.raises(ud.errors.InputError, match=r"cannot be loaded.*[Ll]ambda"):
+        ud.load(folder)
+
+
+def test_the_tokenizer_must_be_the_models(tokenizer):
+    with pytest.raises(ValueError, match="20 ids"):
+        ud.Translator(support.small_model(20), tokenizer)
