@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from keras_unidrop import errors
+from keras_unidrop.allocator import pool_cpu_memory as _pool_cpu_memory
 from keras_unidrop.config import UniDropConfig
 from keras_unidrop.version import __version__
 
@@ -49,6 +50,7 @@ def _is_command_line() -> bool:
     return bool(sys.argv) and Path(sys.argv[0]).stem == "keras-unidrop"
 
 
+_pool_cpu_memory()
 # Importing the models registers every class with Keras. The command line does that later: it
 # must answer --help, and quieten TensorFlow, before Keras loads.
 if not _is_command_line():

@@ -5,6 +5,7 @@ import support
 # Each may import only from those before it.
 ORDER = [
     *("version", "errors", "tokens", "marks", "checks", "files", "config", "presets"),
+    "allocator",
     *("layers", "data", "training", "callbacks", "models", "decoding", "export"),
     *("run_folder", "base_translator", "translator", "exported_translator", "loading"),
     *("runs", "cli", "__main__", "__init__"),

@@ -127,8 +127,8 @@ def _distribute(
         sources, targets = source.select(chosen), target.select(chosen)
         rows = np.arange(chosen.sum())
         if pack:
-            rows = packing.first_fit(sources.lengths, targets.lengths, shape)
-            # First-fit orders the rows by length, and a block should be a fair sample.
+            rows = packing.assign_rows(sources.lengths, targets.lengths, shape)
+            # The rows come in order of length, and a block should be a fair sample.
             rows = np.argsort(np.arange(rows.max() + 1) * 0.6180339887 % 1)[rows]
         source_rows = packing.fill_rows(sources, rows, shape.source_width)
         writer.add(np.hstack([source_rows, packing.fill_rows(targets, rows, shape.target_width)]))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _SHORTEST_PACKED_ROW = 32
+_PATTERNS_BETWEEN_SURVEYS = 8
 
 
 class Side(NamedTuple):
@@ -26,8 +27,8 @@ class Shape(NamedTuple):
     target_width: int
 
 
-def _round_up(length: float) -> int:
-    return int(-(-length // 8) * 8)
+def _round_up(length: float, multiple: int = 8) -> int:
+    return int(-(-length // multiple) * multiple)
 
 
 def _shape(batch_tokens: int, source_width: int, target_width: int) -> Shape:
@@ -43,9 +44,10 @@ def packed_shape(counts: np.ndarray, batch_tokens: int) -> Shape:
     sides = counts.sum(axis=1), counts.sum(axis=0)
     longest = [np.flatnonzero(side)[-1] for side in sides]
     totals = [side @ np.arange(len(side)) for side in sides]
-    width = max(*longest, _SHORTEST_PACKED_ROW)
-    widths = (max(own, width * n / max(totals)) for own, n in zip(longest, totals, strict=True))
-    return _shape(batch_tokens, *map(_round_up, widths))
+    shares = [total / max(totals) for total in totals]
+    width = _round_up(max(*longest, _SHORTEST_PACKED_ROW))
+    widths = (max(own, round(width * share)) for own, share in zip(longest, shares, strict=True))
+    return _shape(batch_tokens, *(_round_up(own, 4) for own in widths))
 
 
 def padded_shapes(counts: np.ndarray, batch_tokens: int) -> list[Shape]:
@@ -55,21 +57,71 @@ def padded_shapes(counts: np.ndarray, batch_tokens: int) -> list[Shape]:
     return [_shape(batch_tokens, width, width) for width in widths]
 
 
-def first_fit(source_lengths: np.ndarray, target_lengths: np.ndarray, shape: Shape) -> np.ndarray:
-    """Returns each pair's row: the first with room on both sides, taking long pairs first."""
-    size = np.maximum(source_lengths / shape.source_width, target_lengths / shape.target_width)
-    source_room = np.full(len(size), shape.source_width, np.int16)
-    target_room = np.full(len(size), shape.target_width, np.int16)
-    rows = np.empty(len(size), np.int64)
+def assign_rows(source_lengths: np.ndarray, target_lengths: np.ndarray, shape: Shape) -> np.ndarray:
+    """Returns each pair's row, so that the rows are nearly full on both sides."""
+    keys = source_lengths * (shape.target_width + 1) + target_lengths
+    keys, kind_of, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    stock = _Stock(*np.divmod(keys, shape.target_width + 1), counts, shape)
+    kinds, rows = [], []
     used = 0
-    for pair in np.argsort(-size, kind="stable").tolist():
-        source, target = int(source_lengths[pair]), int(target_lengths[pair])
-        row = ((source_room[: used + 1] >= source) & (target_room[: used + 1] >= target)).argmax()
-        source_room[row] -= source
-        target_room[row] -= target
-        rows[pair] = row
-        used += row == used
-    return rows
+    while counts.any():
+        pattern, copies = stock.take_rows()
+        kinds.append(np.tile(pattern, copies))
+        rows.append(np.repeat(np.arange(used, used + copies), len(pattern)))
+        used += copies
+    result = np.empty(len(kind_of), np.int64)
+    by_kind = np.concatenate(rows)[np.argsort(np.concatenate(kinds), kind="stable")]
+    result[np.argsort(kind_of, kind="stable")] = by_kind
+    return result
+
+
+class _Stock:
+    """The pairs that have no row yet, counted by kind: their two lengths.
+
+    A row starts with the longest pair. Each further one is chosen for how full it and the best
+    one after it would make the row. Without that look-ahead, 5% of the positions stay empty.
+    """
+
+    def __init__(
+        self, sources: np.ndarray, targets: np.ndarray, counts: np.ndarray, shape: Shape
+    ) -> None:
+        self._sources, self._targets, self._counts = sources, targets, counts
+        self._shape = shape
+        self._sizes = sources / shape.source_width + targets / shape.target_width
+        self._patterns = 0
+
+    def take_rows(self) -> tuple[list[int], int]:
+        """Takes out the kinds for one row, as many times as the second result says."""
+        if self._patterns % _PATTERNS_BETWEEN_SURVEYS == 0:
+            self._survey()
+        self._patterns += 1
+        counts = self._counts
+        source_room, target_room = self._shape[1:]
+        pattern: list[int] = []
+        fitting = np.flatnonzero(counts)
+        while len(fitting):
+            scores = self._scores[fitting]
+            if pattern:
+                left = source_room - self._sources[fitting], target_room - self._targets[fitting]
+                scores = scores + self._largest_that_fits[left]
+            kind = fitting[scores.argmax()]
+            pattern.append(kind)
+            counts[kind] -= 1
+            source_room -= self._sources[kind]
+            target_room -= self._targets[kind]
+            fits = (self._sources[fitting] <= source_room) & (self._targets[fitting] <= target_room)
+            fitting = fitting[fits & (counts[fitting] > 0)]
+        # Repeating a good row saves time. Half of each kind stays, to complete other rows.
+        more = min(counts[kind] // (2 * pattern.count(kind)) for kind in pattern)
+        np.subtract.at(counts, pattern, more)
+        return pattern, 1 + more
+
+    def _survey(self) -> None:
+        sizes = np.zeros(np.add(self._shape[1:], 1))
+        sizes[self._sources, self._targets] = self._sizes * (self._counts > 0)
+        self._largest_that_fits = np.maximum.accumulate(np.maximum.accumulate(sizes, 0), 1)
+        # Between equally good choices, the long and the common go first.
+        self._scores = 1.05 * self._sizes + 0.003 * np.log1p(self._counts)
 
 
 def fill_rows(side: Side, rows: np.ndarray, width: int) -> np.ndarray:

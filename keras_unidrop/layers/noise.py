@@ -46,10 +46,6 @@ def random_bits(key: Key, index: Tensor) -> Tensor:
     return _fold(bits, 13) * _uint32(0xC2B2AE35)
 
 
-def _absorb(state: Tensor, word: Tensor) -> Tensor:
-    return _fold(random_bits((state, _uint32(0)), ops.bitwise_xor(word, _fold(state, 16))), 16)
-
-
 def element_index(shape: tuple[Any, ...]) -> Tensor:
     """Numbers the elements of a tensor of this shape in row-major order."""
     size = 1
@@ -82,9 +78,13 @@ class NoiseLayer(keras.layers.Layer):
         """Advances the counter and returns this call's key."""
         state = ops.cast(self.seed_generator.next(), "uint32")
         seed, counter = state[0], state[1]
-        replica = ops.cast(replica_id() if per_replica else 0, "uint32")
-        # Two chains, so that a collision needs 64 equal bits rather than 32.
-        return _absorb(_absorb(seed, replica), counter), _absorb(_absorb(counter, seed), replica)
+        replica = replica_id() if per_replica else None
+        if replica is not None:
+            # Golden-ratio steps keep a thousand replicas' counters a million calls apart.
+            counter = counter + ops.cast(replica, "uint32") * _uint32(0x9E3779B9)
+        # One hash a site: XLA repeats it in every kernel that uses the mask, and compiles each.
+        mixed = _fold(random_bits((seed, seed), counter), 16)
+        return mixed, ops.bitwise_xor(mixed, seed)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape

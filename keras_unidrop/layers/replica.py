@@ -7,16 +7,16 @@ import keras
 Tensor: TypeAlias = Any  # A tensor of whichever backend is running.
 
 
-def replica_id() -> Tensor | int:
-    """Returns the running replica's index under `tf.distribute`, and 0 anywhere else.
+def replica_id() -> Tensor | None:
+    """Returns the running replica's index under `tf.distribute`, and `None` if it is alone.
 
     JAX shards one global array, whose elements already draw different noise.
     """
     if keras.config.backend() != "tensorflow":
-        return 0
+        return None
     import tensorflow as tf
 
     context = tf.distribute.get_replica_context()
     if context is None or context.num_replicas_in_sync == 1:
-        return 0
+        return None
     return context.replica_id_in_sync_group

@@ -33,6 +33,10 @@ class Batches:
         """Yields the batches of pass `epoch` from `position` on."""
         return itertools.islice(self._source, position, None)
 
+    def read(self) -> Iterator[Any]:
+        """Yields the batches of a pass whose order does not matter."""
+        return self.iterate()
+
     def peek(self) -> Any:
         """Returns the first batch without using it up."""
         first = next(self.iterate(), None)
@@ -60,6 +64,9 @@ class _Seekable(Batches):
             self._sought = self._source.seek(epoch, position)
         self._next_epoch = epoch + 1
         return iter(self._sought)
+
+    def read(self) -> Iterator[Any]:
+        return iter(self._source)  # Seeking would trace the pipeline again for each validation.
 
 
 class _Indexed(Batches):

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_unidrop.allocator import keep_freed_memory
 from keras_unidrop.training import replicas
 from keras_unidrop.training.batches import Batches, with_class_weights
 from keras_unidrop.training.progress import Progress
@@ -47,6 +48,7 @@ class Feed:
             self.end_pass(progress)
             return self.take(progress, wrap=True) if wrap and not was_empty else []
         if starting:
+            keep_freed_memory()
             check_workers_agree(self._model.distribute_strategy, group[0])
         progress.data_position += len(group)
         if self._class_weight:

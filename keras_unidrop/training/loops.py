@@ -84,8 +84,9 @@ def fit(
                 logs.update({f"val_{name}": value for name, value in results.items()})
             run.close_epoch()
             hooks.on_epoch_end(epoch, logs)
-        with model.distribute_strategy.scope():  # Before a callback restores its best weights.
-            model.optimizer.finalize_variable_values(model.trainable_weights)
+        if not run.progress.stop_signal:  # A checkpoint needs the weights, not their average.
+            with model.distribute_strategy.scope():
+                model.optimizer.finalize_variable_values(model.trainable_weights)
         hooks.on_train_end(logs)
     if run.progress.stop_signal:
         raise TrainingInterrupted(run.progress.stop_signal)
@@ -281,7 +282,7 @@ def _join(parts: tuple[np.ndarray, ...]) -> np.ndarray:
 
 
 def _numbered(model: keras.Model, batches: Batches, steps: int | None) -> Iterator[tuple[int, Any]]:
-    for index, batch in enumerate(itertools.islice(batches.iterate(), steps)):
+    for index, batch in enumerate(itertools.islice(batches.read(), steps)):
         if index == 0:
             check_workers_agree(model.distribute_strategy, batch)
         yield index, batch

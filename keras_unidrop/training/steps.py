@@ -51,7 +51,8 @@ class Steps:
     def _trace(self, function: Callable, xla: bool = False) -> Callable:
         if self._model.run_eagerly:
             return function
-        return tf.function(function, jit_compile=xla, reduce_retracing=True)
+        # AutoGraph would add a quarter to the tracing time, and Keras hides the layers from it.
+        return tf.function(function, jit_compile=xla, reduce_retracing=True, autograph=False)
 
     def train(self, batches: list) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         """Makes one update. Returns the metrics, and the labels seen since they were reset."""

@@ -162,9 +162,9 @@ def test_memory_does_not_grow_with_the_corpus(tokenizer, tmp_path):
 
 
 @given(st.lists(st.tuples(st.integers(1, 16), st.integers(1, 12)), min_size=1, max_size=60))
-def test_first_fit_overfills_no_row_and_leaves_no_two_to_merge(lengths):
+def test_packing_overfills_no_row_and_leaves_no_two_to_merge(lengths):
     source, target = np.array(lengths).T
-    rows = packing.first_fit(source, target, packing.Shape(4, 16, 12))
+    rows = packing.assign_rows(source, target, packing.Shape(4, 16, 12))
     used = np.stack([np.bincount(rows, source), np.bincount(rows, target)], 1)
     assert (used > 0).all() and (used <= [16, 12]).all()
     mergeable = (used[:, None] + used[None] <= [16, 12]).all(-1)

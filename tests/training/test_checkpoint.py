@@ -114,7 +114,8 @@ def test_a_signal_saves_and_exits_and_the_run_resumes(uninterrupted, tmp_path, n
     assert signal.getsignal(number) == handler
     steps = []
     model, _ = fit(
-        tmp_path, keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: steps.append(1))
+        tmp_path,
+        keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: steps.append(1)),
     )
     assert len(steps) == 12 - step
     support.assert_all_close(model.get_weights(), uninterrupted.get_weights(), 0)
