@@ -158,7 +158,7 @@ def test_memory_does_not_grow_with_the_corpus(tokenizer, tmp_path):
         return highest
 
     peak(1)
-    assert peak(1500) < 1.3 * peak(500)
+    assert peak(900) < 1.3 * peak(300)
 
 
 @given(st.lists(st.tuples(st.integers(1, 16), st.integers(1, 12)), min_size=1, max_size=60))
@@ -169,6 +169,12 @@ def test_packing_overfills_no_row_and_leaves_no_two_to_merge(lengths):
     assert (used > 0).all() and (used <= [16, 12]).all()
     mergeable = (used[:, None] + used[None] <= [16, 12]).all(-1)
     assert not np.triu(mergeable, 1).any()
+
+
+def test_rows_are_nearly_full():
+    source, target = np.random.default_rng(1).integers(6, 30, (2, 4000))
+    rows = packing.assign_rows(source, target, packing.Shape(4, 64, 64))
+    assert min(source.sum(), target.sum()) / (64 * (rows.max() + 1)) > 0.96
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,78 @@
+"""The Python of the README, the manual and the docstrings runs, and their links lead somewhere."""
+
+import inspect
+import re
+import shlex
+import shutil
+import textwrap
+
+import keras
+import pytest
+import support
+import tensorflow as tf
+
+import keras_unidrop as ud
+from keras_unidrop.cli.parser import build_parser
+
+PAGES = [support.ROOT / "README.md", *sorted(support.ROOT.glob("docs/*.md"))]
+MODULES = (ud, ud.layers, ud.data, ud.models, ud.training, ud.callbacks, ud.runs)
+SIZE = {**support.SMALL, "normalize_first": True}
+PUBLIC = {name: getattr(module, name) for module in MODULES for name in module.__all__}
+
+
+def blocks(text, language):
+    return [textwrap.dedent(code) for code in re.findall(rf"```{language}\n(.*?)```", text, re.S)]
+
+
+def python_of(thing):
+    return blocks(inspect.getdoc(thing) or "", "python")
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch):
+    """A folder with the files that the docs name. Their models are shrunk, and skip XLA."""
+    monkeypatch.chdir(tmp_path)
+    support.write_pairs(tmp_path, support.PAIRS * 2)
+    monkeypatch.setattr(ud.presets.Preset, "architecture", lambda _: dict(SIZE))
+    monkeypatch.setattr(ud.training.TrainerMixin, "jit_compile", False)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p.read_text("utf-8"), "python")], ids=lambda p: p.name
+)
+def test_a_pages_python_runs(page, workplace, request):
+    code = blocks(page.read_text("utf-8"), "python")
+    if 'ud.load("run")' in code[0]:
+        shutil.copytree(request.getfixturevalue("run_folder"), workplace / "run")
+    names = {}
+    for block in code:
+        exec(compile(block, page.name, "exec"), names)
+    assert names["ud"] is ud
+
+
+@pytest.mark.parametrize("name", [name for name, thing in PUBLIC.items() if python_of(thing)])
+def test_a_docstrings_example_runs(name, workplace, tokenizer):
+    names = {"ud": ud, "keras": keras, "tf": tf, "tokenizer": tokenizer}
+    (code,) = python_of(PUBLIC[name])
+    if re.search(r"\bmodel\b", code) and "model =" not in code:
+        names["model"] = support.small_model(tokenizer.vocabulary_size)
+        names["model"].compile()
+        names["train"] = names["valid"] = ud.data.translation_dataset(support.pairs(), tokenizer)
+    exec(code.replace('"minutes": 20', '"steps": 2'), names)
+    assert name in code
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_commands_parse(page):
+    text = page.read_text("utf-8")
+    for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert heading in [title.lower().replace(" ", "-") for title in titles]
+    for line in "".join(blocks(text, "sh")).replace("\\\n", " ").splitlines():
+        if found := re.search(r"keras-unidrop ([^<>|#]*)", line):
+            words = shlex.split(re.sub(r"[][]", "", found[1]))
+            assert build_parser().parse_args(words).command == words[0]

@@ -1,0 +1,65 @@
+import json
+import re
+
+import pytest
+import support
+import yaml
+
+import keras_unidrop as ud
+from keras_unidrop.runs.settings import resolve
+
+EXAMPLES = support.ROOT / "examples"
+
+
+def run(name, *arguments):
+    return support.run_python(EXAMPLES / name, *arguments)
+
+
+def last_number(text):
+    return float(re.findall(r"\d+\.\d+", text)[-1])
+
+
+def test_translation_with_fit(tmp_path):
+    assert "BLEU" in run("translate_with_fit.py", tmp_path, 1)
+    assert ud.load(tmp_path / "serving").translate("Der Hund schläft.")
+
+
+def test_the_layers_in_your_own_model():
+    assert last_number(run("own_model.py")) > 0.95
+
+
+def test_word_dropout_in_your_own_pipeline():
+    texts = re.findall(r"label 0: (.*)", run("own_pipeline.py"))
+    assert len(texts) == 4 and len(set(texts)) > 1
+    assert all("not" in text.split() for text in texts)
+
+
+def test_the_step_for_your_own_model():
+    printed = run("own_distributed_model.py", "cpu:0,cpu:1")
+    assert "2 replica(s)" in printed and last_number(printed) < 0.1
+
+
+def test_a_tfds_data_set_in_python_and_on_the_command_line(tmp_path):
+    assert "target_segments" in run("tfds_translation.py", tmp_path)
+    (tmp_path / "small.yaml").write_text(json.dumps({"model": support.SMALL}))
+    status, _, err = support.command(
+        *("train", "--tfds", tmp_path / "tfds" / "toy_translation", "--languages", "en", "de"),
+        *("--config", tmp_path / "small.yaml", "--steps", 1, "--out", tmp_path / "run"),
+    )
+    assert status == 0, err
+    assert "Held out 400 of 8,000 pairs" in err.replace("8000", "8,000")
+
+
+def test_the_commented_settings_are_all_the_defaults():
+    assert yaml.safe_load((EXAMPLES / "settings.yaml").read_text()) == resolve()
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "tokens"),
+    [("iwslt14", 512, 4096), ("multi30k_tiny", 128, 8192), ("base_8_gpus", 512, 32768)],
+)
+def test_a_recipe_resolves(name, width, tokens):
+    settings = resolve(EXAMPLES / "recipes" / f"{name}.yaml")
+    training = settings["training"]
+    assert settings["model"]["hidden_dim"] == width
+    assert training["batch_tokens"] * training["accumulation_steps"] == tokens
