@@ -1,0 +1,1 @@
+"""Speed and memory, measured beside other toolkits. `python -m benchmarks --help`."""

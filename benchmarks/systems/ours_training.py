@@ -1,0 +1,35 @@
+"""Our `model.fit` on our pipeline, with nothing set for speed."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+from turns import JOB, Turns
+
+import keras_unidrop as ud
+
+corpus = Path(JOB["corpus"])
+rates = ud.UniDropConfig.off() if JOB.get("plain") else ud.UniDropConfig()
+tokenizer = ud.data.Tokenizer.load(corpus / "tokenizer.model")
+pairs = ud.data.read_parallel(corpus / "train.de", corpus / "train.en")
+train = ud.data.translation_dataset(
+    pairs, tokenizer, unidrop=rates, batch_tokens=JOB["batch_tokens"], seed=1
+)
+totals = np.sum([[np.count_nonzero(x["source"]), np.count_nonzero(y)] for x, y in train], 0)
+model = ud.models.Transformer.from_preset(JOB["preset"], tokenizer.vocabulary_size, unidrop=rates)
+model.compile()
+
+
+class Count(keras.callbacks.Callback):
+    def on_train_begin(self, logs: dict | None = None) -> None:
+        self._turns = Turns(
+            parameters=model.count_params(), source_per_target=round(totals[0] / totals[1], 3)
+        )
+        self._labels = 0.0
+
+    def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
+        self._turns.count(model.progress.labels - self._labels)
+        self._labels = model.progress.labels
+
+
+model.fit(train, epochs=10**6, callbacks=[Count()], verbose=0)

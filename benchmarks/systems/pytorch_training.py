@@ -1,0 +1,55 @@
+"""PyTorch's `nn.Transformer` in eager mode, with fused Adam, on length-sorted batches."""
+
+import itertools
+import json
+from pathlib import Path
+
+import torch
+from torch import nn
+from turns import JOB, Turns
+
+width, rate = JOB["hidden_dim"], JOB["dropout"]
+embedding = nn.Embedding(JOB["vocabulary_size"], width)
+nn.init.normal_(embedding.weight, std=width**-0.5)
+transformer = nn.Transformer(
+    width,
+    JOB["num_heads"],
+    JOB["num_encoder_layers"],
+    JOB["num_decoder_layers"],
+    JOB["intermediate_dim"],
+    rate,
+    batch_first=True,
+    norm_first=JOB["normalize_first"],
+)
+angles = torch.arange(64)[:, None] * 1e4 ** -(torch.arange(0, width, 2) / width)
+positions = torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
+parameters = [*embedding.parameters(), *transformer.parameters()]
+optimizer = torch.optim.Adam(parameters, 1e-4, betas=(0.9, 0.98), fused=True)
+
+
+def embed(ids: torch.Tensor) -> torch.Tensor:
+    return nn.functional.dropout(embedding(ids) * width**0.5 + positions[: ids.shape[1]], rate)
+
+
+def step(source: torch.Tensor, labels: torch.Tensor) -> None:
+    hidden = transformer(
+        embed(source),
+        embed(nn.functional.pad(labels[:, :-1], (1, 0), value=2)),
+        tgt_mask=nn.Transformer.generate_square_subsequent_mask(labels.shape[1]),
+        tgt_is_causal=True,
+        src_key_padding_mask=source == 0,
+        memory_key_padding_mask=source == 0,
+    )
+    real = labels != 0
+    logits = hidden[real] @ embedding.weight.T
+    nn.functional.cross_entropy(logits, labels[real], label_smoothing=0.1).backward()
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+stored = json.loads(Path(JOB["corpus"], "batches.json").read_text())
+batches = [[torch.tensor(side) for side in batch] for batch in stored]
+turns = Turns(parameters=sum(parameter.numel() for parameter in parameters))
+for source, labels in itertools.cycle(batches):
+    step(source, labels)
+    turns.count(int(labels.count_nonzero()))

@@ -1,0 +1,59 @@
+"""Training speed in real target tokens a second."""
+
+from pathlib import Path
+from typing import Any
+
+from benchmarks.corpus import BATCH_TOKENS, VOCABULARY_SIZE
+from benchmarks.rounds import Result, interleave, ratio
+from keras_unidrop.presets import PRESETS
+
+OURS, PLAIN = "keras_unidrop", "keras_unidrop, UniDrop off"
+_PEERS = {"OpenNMT-tf": "opennmt", "keras-hub": "keras_hub", "PyTorch": "pytorch"}
+_PEAK = "matrix product"
+
+
+def job_for(preset: str, corpus: Path) -> dict[str, Any]:
+    """Returns what every system's script needs to build the same model."""
+    return {
+        "corpus": str(corpus),
+        "preset": preset,
+        "vocabulary_size": VOCABULARY_SIZE,
+        "batch_tokens": BATCH_TOKENS,
+        "dropout": PRESETS[preset].residual,
+        **PRESETS[preset].architecture(),
+    }
+
+
+def measure(preset: str, corpus: Path, work: Path, rounds: int, seconds: float) -> Result:
+    """Races our `fit`, with UniDrop and without, against the peers and a bare matrix product."""
+    job = job_for(preset, corpus)
+    entries = {
+        OURS: ("ours", "ours_training", job),
+        PLAIN: ("ours", "ours_training", {**job, "plain": True}),
+        **{name: (peer, f"{peer}_training", job) for name, peer in _PEERS.items()},
+        _PEAK: ("ours", "matrix_product", {}),
+    }
+    systems = interleave(entries, work, rounds, seconds)
+    peak = systems.pop(_PEAK)["median"]
+    needed = _flops_per_token(job, systems[OURS]["source_per_target"])
+    for result in systems.values():
+        result["share_of_peak"] = round(result["median"] * needed / peak, 3)
+    fastest = max(_PEERS, key=lambda name: systems[name]["median"])
+    return {
+        "unit": "target tokens a second",
+        "systems": systems,
+        "peak_gflops": round(peak / 1e9, 1),
+        "mflop_per_token": round(needed / 1e6, 1),
+        "fastest_peer": fastest,
+        "ours_over_fastest_peer": ratio(systems[OURS], systems[fastest]),
+        "step_time_on_over_off": ratio(systems[PLAIN], systems[OURS]),
+    }
+
+
+def _flops_per_token(job: dict[str, Any], source_per_target: float) -> float:
+    """Counts the linear maps, forward and backward. Attention and padding count as overhead."""
+    width, layers = job["hidden_dim"], job["num_encoder_layers"]
+    feed_forward = 2 * width * job["intermediate_dim"]
+    # The keys and values of cross-attention are computed from source tokens.
+    layer = 6 * width**2 + feed_forward
+    return 6 * (layers * layer * (source_per_target + 1) + width * job["vocabulary_size"])
