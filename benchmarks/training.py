@@ -50,6 +50,20 @@ def measure(preset: str, corpus: Path, work: Path, rounds: int, seconds: float) 
     }
 
 
+def measure_cost(corpus: Path, work: Path, rounds: int) -> Result:
+    """Races `tiny` with UniDrop against itself without, a step at a time."""
+    job = job_for("tiny", corpus)
+    entries = {
+        OURS: ("ours", "ours_training", job),
+        PLAIN: ("ours", "ours_training", {**job, "plain": True}),
+    }
+    systems = interleave(entries, work, rounds, seconds=0)
+    cost = ratio(systems[PLAIN], systems[OURS])
+    for result in systems.values():
+        del result["rates"]
+    return {"unit": "target tokens a second", "systems": systems, "step_time_on_over_off": cost}
+
+
 def _flops_per_token(job: dict[str, Any], source_per_target: float) -> float:
     """Counts the linear maps, forward and backward. Attention and padding count as overhead."""
     width, layers = job["hidden_dim"], job["num_encoder_layers"]
