@@ -12,10 +12,12 @@ from keras_unidrop.version import __version__
 
 if TYPE_CHECKING:
     from keras_unidrop import callbacks, data, layers, models, runs, training
+    from keras_unidrop.classifier import Classifier
     from keras_unidrop.loading import load
     from keras_unidrop.translator import Translator
 
 __all__ = [
+    "Classifier",
     "Translator",
     "UniDropConfig",
     "__version__",
@@ -29,7 +31,7 @@ __all__ = [
     "training",
 ]
 
-_HOMES = {"Translator": "translator", "load": "loading"}
+_HOMES = {"Classifier": "classifier", "Translator": "translator", "load": "loading"}
 
 
 def __getattr__(name: str) -> Any:

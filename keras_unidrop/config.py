@@ -26,7 +26,8 @@ class UniDropConfig:
         activation: FD-2, between the feed-forward network's two linear maps.
         qkv: FD-3, on the projected queries, keys and values.
         output: FD-4, on the last layer's output.
-        encoder_layer: LayerDrop in the encoder. `None` takes the task's: 0 in a translator.
+        encoder_layer: LayerDrop in the encoder. `None` takes the task's: 0 in a translator,
+            and 0.1 in a classifier.
         decoder_layer: LayerDrop in the decoder. `None` takes the task's: 0.1 in a translator.
         head: DropHead's rate.
         head_schedule: `(warmup_steps, total_steps)` of DropHead's schedule, or `None`.

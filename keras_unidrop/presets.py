@@ -26,6 +26,14 @@ class Preset:
         """Fills in the rates that were left to the preset and to the task of translation."""
         return rates.with_defaults(residual=self.residual, encoder_layer=0.0, decoder_layer=0.1)
 
+    def complete_for_classifier(self, rates: UniDropConfig) -> UniDropConfig:
+        """Does the same for the task of classification."""
+        return rates.with_defaults(residual=self.residual, encoder_layer=0.1, decoder_layer=0.0)
+
+    def classifier_architecture(self) -> dict[str, Any]:
+        """Returns the encoder's size as arguments of `TransformerClassifier`."""
+        return {k: v for k, v in self.architecture().items() if k != "num_decoder_layers"}
+
     def architecture(self) -> dict[str, Any]:
         """Returns the size as arguments of `Transformer`."""
         return {
@@ -46,6 +54,16 @@ PRESETS = {
     "base": Preset(6, 512, 2048, 8, 0.1, 7e-4, 4000, 8192, 32000),
     "big": Preset(6, 1024, 4096, 16, 0.3, 5e-4, 4000, 8192, 32000),
 }
+
+
+def classifier_recipe(hidden_dim: int, layers: int, pretrained: bool) -> dict[str, Any]:
+    """Returns the arguments of `adam` for a classifier. Larger encoders need smaller steps."""
+    if pretrained:  # 3e-5 for BERT-base.
+        rate = min(3e-4, 3e-5 * (768 / hidden_dim) ** 2 * 12 / layers)
+    else:  # 2e-3 for `mini`.
+        rate = 2e-3 * min(1.0, (128 * 2 / (hidden_dim * layers)) ** 0.75)
+    warmup_steps = 100 if pretrained else 150 * layers
+    return {"peak_rate": float(f"{rate:.2g}"), "warmup_steps": warmup_steps, "clip_norm": 1.0}
 
 
 def get_preset(name: str) -> Preset:

@@ -7,10 +7,12 @@ from typing import Any
 
 import keras
 
-from keras_unidrop.data.tokenizer import Tokenizer
+from keras_unidrop.data import PretrainedTokenizer, Tokenizer
+from keras_unidrop.data.framing import AnyTokenizer
 from keras_unidrop.errors import InputError
 from keras_unidrop.files import PARTIAL_PREFIX, atomically, read_header, write_atomically
 from keras_unidrop.models import Transformer
+from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.version import __version__
 
 FORMAT_VERSION = 1
@@ -18,6 +20,7 @@ FORMAT_VERSION = 1
 HEADER = "run.json"
 MODEL = "model.keras"
 TOKENIZER = "tokenizer.model"
+PRETRAINED_TOKENIZER = "tokenizer.json"
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
 CURVES = "loss.png"
@@ -31,15 +34,29 @@ def header_of(folder: Path) -> dict[str, Any] | None:
     return read_header(folder / HEADER, FORMAT_VERSION) if (folder / HEADER).is_file() else None
 
 
-def write_header(folder: Path, settings: dict[str, Any], **more: Any) -> None:
-    """Makes `folder` a run folder. `settings` are the translator's keyword arguments."""
+def start(
+    folder: Path, kind: str, tokenizer: AnyTokenizer, settings: dict[str, Any], **more: Any
+) -> None:
+    """Writes the header and the tokenizer. `settings` are the translator's or classifier's."""
+    name = TOKENIZER if isinstance(tokenizer, Tokenizer) else PRETRAINED_TOKENIZER
     header = {
         "format_version": FORMAT_VERSION,
         "written_by": f"keras_unidrop {__version__}",
-        "kind": "translator",
+        "kind": kind,
+        "tokenizer": name,
         "settings": settings,
     }
     write_atomically(folder / HEADER, json.dumps({**header, **more}, indent=2) + "\n")
+    tokenizer.save(folder / name)
+
+
+def open_tokenizer(folder: Path) -> AnyTokenizer:
+    """Returns a run's tokenizer."""
+    is_pretrained = (header_of(folder) or {}).get("tokenizer") == PRETRAINED_TOKENIZER
+    path = folder / (PRETRAINED_TOKENIZER if is_pretrained else TOKENIZER)
+    if not path.is_file():
+        raise InputError(f"The run folder {folder} lacks {path.name}.")
+    return PretrainedTokenizer.load(path) if is_pretrained else Tokenizer.load(path)
 
 
 def is_unused(folder: Path) -> bool:
@@ -49,7 +66,7 @@ def is_unused(folder: Path) -> bool:
     return all(path.name.startswith(PARTIAL_PREFIX) for path in folder.iterdir())
 
 
-def write_model(folder: Path, model: Transformer) -> None:
+def write_model(folder: Path, model: UniDropModel) -> None:
     """Replaces the folder's model atomically."""
     with atomically(folder / MODEL) as partial:
         model.save(partial)
@@ -57,8 +74,8 @@ def write_model(folder: Path, model: Transformer) -> None:
 
 def save(
     folder: Path,
-    model: Transformer,
-    tokenizer: Tokenizer,
+    model: UniDropModel,
+    tokenizer: AnyTokenizer,
     settings: dict[str, Any],
     overwrite: bool,
 ) -> None:
@@ -67,27 +84,31 @@ def save(
     if header and "training" in header:
         raise InputError(f"{folder} holds a run of `keras-unidrop train`. Choose another folder.")
     if folder.is_file():
-        raise InputError(f"{folder} is a file. A translator is saved as a folder.")
-    taken = [name for name in (HEADER, MODEL, TOKENIZER) if (folder / name).exists()]
+        raise InputError(f"{folder} is a file. A model is saved as a folder.")
+    taken = [
+        name
+        for name in (HEADER, MODEL, TOKENIZER, PRETRAINED_TOKENIZER)
+        if (folder / name).exists()
+    ]
     if taken and not overwrite:
         raise InputError(f"{folder} already holds {taken[0]}. Pass overwrite=True to replace it.")
     write_model(folder, model)
-    tokenizer.save(folder / TOKENIZER)
-    write_header(folder, settings)
+    kind = "translator" if isinstance(model, Transformer) else "classifier"
+    start(folder, kind, tokenizer, settings)
 
 
-def open_model(folder: Path) -> tuple[Transformer, Tokenizer, dict[str, Any]]:
-    """Returns a run's model, tokenizer and translator settings. Keras loads in safe mode."""
+def open_model(folder: Path) -> tuple[Any, Any, dict[str, Any]]:
+    """Returns a run's model, tokenizer and settings. Keras loads in safe mode."""
     header = header_of(folder) or {}
     if "training" in header and not (folder / MODEL).exists():
         raise InputError(f"{folder} has no model yet. Run its `train` command again to finish it.")
-    for name in (HEADER, MODEL, TOKENIZER):
+    for name in (HEADER, MODEL):
         if not (folder / name).is_file():
             raise InputError(f"The run folder {folder} lacks {name}.")
     try:
         model = keras.saving.load_model(folder.resolve() / MODEL, safe_mode=True)
     except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder / MODEL} cannot be loaded: {str(error)[:300]}") from error
-    if not isinstance(model, Transformer):
-        raise InputError(f"{folder / MODEL} is not a keras_unidrop Transformer.")
-    return model, Tokenizer.load(folder / TOKENIZER), header.get("settings", {})
+    if not isinstance(model, UniDropModel):
+        raise InputError(f"{folder / MODEL} is not a model of keras_unidrop.")
+    return model, open_tokenizer(folder), header.get("settings", {})

@@ -1,5 +1,6 @@
 """A trained model and its tokenizer, as one thing that translates, is saved and is exported."""
 
+import functools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,19 @@ import tensorflow as tf
 
 from keras_unidrop import checks, run_folder
 from keras_unidrop.base_translator import BaseTranslator, as_lines, text_chunks
-from keras_unidrop.data.tokenizer import Tokenizer
+from keras_unidrop.data.tokenizer import Tokenizer, tokenize_start
 from keras_unidrop.decoding import metrics, text_search
 from keras_unidrop.errors import InputError
 from keras_unidrop.export import saved_model
 from keras_unidrop.files import PathLike
 from keras_unidrop.models.stepper import TransformerStepper
-from keras_unidrop.models.transformer import Transformer, plain_copy
+from keras_unidrop.models.transformer import Transformer
+from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.tokens import PAD_ID, START_ID
 from keras_unidrop.training.loss import token_losses
 
 _TEXT = tf.TensorSpec([None], tf.string)
+_NAMED_TEXT = tf.TensorSpec([None], tf.string, "text")
 _SCORED_PAIRS = 32
 _LONGEST_SOURCE = 4096
 
@@ -64,8 +67,9 @@ class Translator(BaseTranslator):
             "max_source_length", max_source_length, maximum=_LONGEST_SOURCE
         )
         settings = [tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)]
-        self._traced_search = tf.function(self._search_graph, input_signature=[_TEXT, *settings])
-        self._traced_sums = tf.function(self._log_probabilities, input_signature=[_TEXT, _TEXT])
+        traced = functools.partial(tf.function, autograph=False)
+        self._traced_search = traced(self._search_graph, input_signature=[_TEXT, *settings])
+        self._traced_sums = traced(self._log_probabilities, input_signature=[_TEXT, _TEXT])
 
     def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
         return self._traced_search(text, beam_size, length_penalty)
@@ -96,8 +100,8 @@ class Translator(BaseTranslator):
 
     def _log_probabilities(self, sources: tf.Tensor, targets: tf.Tensor) -> tuple:
         limit = self.max_source_length
-        source, source_cut = text_search.encode(self.tokenizer, sources, limit)
-        target, target_cut = text_search.encode(self.tokenizer, targets, text_search.cap(limit))
+        source, source_cut = tokenize_start(self.tokenizer, sources, limit)
+        target, target_cut = tokenize_start(self.tokenizer, targets, text_search.cap(limit))
         labels = text_search.with_end(target)
         previous = tf.pad(target.to_tensor(), [[0, 0], [1, 0]], constant_values=START_ID)
         logits = self.model({"source": text_search.with_end(source), "target": previous})
@@ -135,9 +139,13 @@ class Translator(BaseTranslator):
         beam_size, length_penalty = self._search_settings(beam_size, length_penalty)
         settings = {**self.settings(), "beam_size": beam_size, "length_penalty": length_penalty}
         plain = Translator(plain_copy(self.model), self.tokenizer, **settings)
-        return saved_model.write(
-            Path(path),
-            lambda text: plain._search_graph(text, beam_size, length_penalty),
-            [*(weight.value for weight in plain.model.weights), self.tokenizer.operations],
-            settings,
-        )
+        traced = functools.partial(tf.function, input_signature=[_NAMED_TEXT], autograph=False)
+        n_best = traced(lambda text: plain._search_graph(text, beam_size, length_penalty))
+
+        def translate(text: tf.Tensor) -> dict[str, tf.Tensor]:
+            found = n_best(text)
+            return {"translation": found["translations"][:, 0], "score": found["scores"][:, 0]}
+
+        signatures = {"serving_default": traced(translate), "n_best": n_best}
+        resources = [*(weight.value for weight in plain.model.weights), self.tokenizer.operations]
+        return saved_model.write(Path(path), "translator", signatures, resources, settings)

@@ -37,6 +37,13 @@ PAIRS = [
 ]
 SOURCES, TARGETS = (list(side) for side in zip(*PAIRS, strict=True))
 
+# The first word decides the label. One label has what a shell or a plot might misread.
+REVIEWS = [
+    (f"{word} {thing}", label)
+    for word, label in (("good", "praise"), ("bad", "blame"), ("odd", "$x^{ <b>"))
+    for thing in ("soup", "room with a view", "film", "cold tea today", "bed", "long train ride")
+]
+
 NO_DROPOUT = ud.UniDropConfig.off().without("residual")
 EVERY_DROPOUT = ud.UniDropConfig(
     residual=0.1, encoder_layer=0.2, decoder_layer=0.2, head=0.2, masked_heads=1
@@ -57,6 +64,20 @@ def pairs(items=PAIRS):
 def small_model(vocabulary_size=20, rates=NO_DROPOUT, seed=1, **changes):
     return ud.models.Transformer.from_preset(
         "mini", vocabulary_size, unidrop=rates, seed=seed, **{**SMALL, **changes}
+    )
+
+
+def examples(items=REVIEWS):
+    texts, labels = map(list, zip(*items, strict=True))
+    if not isinstance(texts[0], str):
+        texts = tuple(map(list, zip(*texts, strict=True)))
+    return tf.data.Dataset.from_tensor_slices((texts, labels))
+
+
+def small_classifier(vocabulary_size=20, num_classes=3, rates=NO_DROPOUT, **changes):
+    size = {name: value for name, value in SMALL.items() if name != "num_decoder_layers"}
+    return ud.models.TransformerClassifier.from_preset(
+        "mini", vocabulary_size, num_classes, unidrop=rates, seed=1, **{**size, **changes}
     )
 
 

@@ -5,9 +5,10 @@ import support
 # Each may import only from those before it.
 ORDER = [
     *("version", "errors", "tokens", "marks", "checks", "files", "config", "presets"),
-    "allocator",
-    *("layers", "data", "training", "callbacks", "models", "decoding", "export"),
-    *("run_folder", "base_translator", "translator", "exported_translator", "loading"),
+    *("allocator", "hub"),
+    *("layers", "data", "training", "callbacks", "models", "decoding", "export", "analysis"),
+    *("run_folder", "base_translator", "translator", "base_classifier", "classifier"),
+    *("exported", "loading"),
     *("runs", "cli", "__main__", "__init__"),
 ]
 PACKAGE = support.ROOT / "keras_unidrop"

@@ -10,12 +10,14 @@ import keras
 import pytest
 import support
 import tensorflow as tf
+import tiny_models
 
 import keras_unidrop as ud
 from keras_unidrop.cli.parser import build_parser
 
 PAGES = [support.ROOT / "README.md", *sorted(support.ROOT.glob("docs/*.md"))]
 MODULES = (ud, ud.layers, ud.data, ud.models, ud.training, ud.callbacks, ud.runs)
+HUB_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SIZE = {**support.SMALL, "normalize_first": True}
 PUBLIC = {name: getattr(module, name) for module in MODULES for name in module.__all__}
 
@@ -33,6 +35,8 @@ def workplace(tmp_path, monkeypatch):
     """A folder with the files that the docs name. Their models are shrunk, and skip XLA."""
     monkeypatch.chdir(tmp_path)
     support.write_pairs(tmp_path, support.PAIRS * 2)
+    rows = [("text", "label"), *support.REVIEWS * 2]
+    (tmp_path / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
     monkeypatch.setattr(ud.presets.Preset, "architecture", lambda _: dict(SIZE))
     monkeypatch.setattr(ud.training.TrainerMixin, "jit_compile", False)
     return tmp_path
@@ -47,6 +51,7 @@ def test_a_pages_python_runs(page, workplace, request):
         shutil.copytree(request.getfixturevalue("run_folder"), workplace / "run")
     names = {}
     for block in code:
+        block = block.replace(HUB_MODEL, str(tiny_models.bert(workplace / "bert")))
         exec(compile(block, page.name, "exec"), names)
     assert names["ud"] is ud
 

@@ -3,6 +3,7 @@ import re
 
 import pytest
 import support
+import tiny_models
 import yaml
 
 import keras_unidrop as ud
@@ -22,6 +23,14 @@ def last_number(text):
 def test_translation_with_fit(tmp_path):
     assert "BLEU" in run("translate_with_fit.py", tmp_path, 1)
     assert ud.load(tmp_path / "serving").translate("Der Hund schläft.")
+
+
+def test_classification_with_fit(tmp_path):
+    rows = [("text", "label"), *support.REVIEWS * 2]
+    (tmp_path / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
+    encoder = tiny_models.bert(tmp_path / "bert")
+    assert "macro-F1" in run("classify_with_fit.py", tmp_path / "train.csv", tmp_path, encoder, 1)
+    assert ud.load(tmp_path / "serving").classify("good bed") in dict(support.REVIEWS).values()
 
 
 def test_the_layers_in_your_own_model():

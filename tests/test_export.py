@@ -90,3 +90,15 @@ def test_a_graph_that_writes_files_is_not_loaded(export_folder, tmp_path):
     shutil.copytree(export_folder / "assets.extra", tmp_path / "model" / "assets.extra")
     with pytest.raises(ValueError, match="WriteFile"):
         ud.load(tmp_path / "model")
+
+
+def test_unidrop_adds_nothing_to_the_inference_graph():
+    def operations(rates):
+        model = support.small_model(rates=rates)
+        inputs = support.batch_of(support.random_pairs(2))[0]
+        graph = tf.function(lambda: model(inputs)).get_concrete_function().graph
+        return [operation.type for operation in graph.get_operations()]
+
+    everything = support.EVERY_DROPOUT.replace(data_mode="blank", data_side="both")
+    assert "MatMul" in operations(everything)
+    assert operations(everything) == operations(support.NO_DROPOUT)

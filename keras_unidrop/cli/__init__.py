@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with console.tidy(arguments.verbose):
             commands = importlib.import_module("keras_unidrop.cli.commands")
-            getattr(commands, arguments.command)(arguments)
+            getattr(commands, arguments.command.replace("-", "_"))(arguments)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
@@ -38,7 +38,7 @@ def _describe(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     kind = type(error).__name__
     if kind in ("MemoryError", "ResourceExhaustedError"):
-        return "Out of memory. Lower --batch-tokens, and raise --accumulation-steps to match."
+        return "Out of memory. Lower the batch size, and raise --accumulation-steps to match."
     if os.environ.get("TF_CONFIG") and kind in ("UnavailableError", "AbortedError"):
         return "Another worker has stopped. Start all workers again to resume."
     return f"{kind}: {str(error).strip()[-600:]} (--verbose shows the traceback)"

@@ -4,18 +4,27 @@ import json
 import logging
 import sys
 from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from keras_unidrop import checks, runs
+from keras_unidrop import checks, run_folder, runs
+from keras_unidrop.base_classifier import BaseClassifier
 from keras_unidrop.cli.streams import arrivals, print_lines
-from keras_unidrop.data import read_parallel
+from keras_unidrop.data import read_labelled, read_parallel
+from keras_unidrop.data.autotune import untuned
 from keras_unidrop.data.lines import read_stream
-from keras_unidrop.loading import load, load_run
+from keras_unidrop.errors import InputError
+from keras_unidrop.loading import load, load_kind, load_run
 from keras_unidrop.runs.demo import run_demo
+from keras_unidrop.runs.schemas import CLASSIFICATION
+from keras_unidrop.runs.settings import resolve
 
 logger = logging.getLogger(__name__)
 
 _NOT_SETTINGS = ("command", "out", "config", "verbose")
+_TRANSLATOR_FLAGS = ("source", "target", "beam_size", "length_penalty", "tokenize")
+_CLASSIFIER_FLAGS = ("data", "text", "label", "confusion")
 
 
 def demo(arguments: Namespace) -> None:
@@ -24,26 +33,29 @@ def demo(arguments: Namespace) -> None:
         print_lines([line])
 
 
-def train(arguments: Namespace) -> None:
-    """Trains into a run folder."""
+def train(arguments: Namespace, start: Callable = runs.train) -> None:
+    """Trains a translator into a run folder."""
     flags = {key: value for key, value in vars(arguments).items() if key not in _NOT_SETTINGS}
-    runs.train(arguments.out, *filter(None, [arguments.config]), flags)
+    start(arguments.out, *filter(None, [arguments.config]), flags)
     logger.info("The run is in %s.", arguments.out)
+
+
+def train_classifier(arguments: Namespace) -> None:
+    """Trains a classifier into a run folder."""
+    train(arguments, runs.train_classifier)
 
 
 def translate(arguments: Namespace) -> None:
     """Prints a line for each line of standard input, or with --n-best a table."""
     n = checks.check_integer("--n-best", 1 if arguments.n_best is None else arguments.n_best)
-    translator = load(arguments.model)
+    translator = load_kind(arguments.model, "translator")
     beam_size = arguments.beam_size
     search = (
         max(n, translator.beam_size) if beam_size is None else beam_size,
         arguments.length_penalty,
     )
-    # The raw stream has no lock for the reading thread to hold when the process ends.
-    stream: Any = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
     done = 0
-    for lines in arrivals(read_stream(stream, "standard input", arguments.encoding)):
+    for lines in _standard_input(arguments):
         found = translator.n_best(lines, n, *search)
         if arguments.n_best is None:
             print_lines(ranked[0].text for ranked in found)
@@ -53,23 +65,94 @@ def translate(arguments: Namespace) -> None:
         done += len(lines)
 
 
+def classify(arguments: Namespace) -> None:
+    """Prints a label or a score for each line of standard input. A pair has a tab in its line."""
+    classifier = load_kind(arguments.model, "classifier")
+    labels = classifier.labels
+    done = 0
+    for lines in _standard_input(arguments):
+        texts = (
+            [_pair(line, n) for n, line in enumerate(lines, done + 1)]
+            if classifier.pairs
+            else lines
+        )
+        answers = [
+            {
+                "label": labels[row.argmax()],
+                "probabilities": dict(zip(labels, row.tolist(), strict=True)),
+            }
+            if labels
+            else {"score": round(float(row), 6)}
+            for row in classifier.predict(texts)
+        ]
+        key = "label" if labels else "score"
+        print_lines(
+            json.dumps(answer) if arguments.json else str(answer[key]) for answer in answers
+        )
+        done += len(lines)
+
+
+def _pair(line: str, number: int) -> list[str]:
+    if line.strip() and line.count("\t") != 1:
+        raise InputError(
+            f"standard input, line {number}: expected two texts with one tab between them."
+        )
+    return line.split("\t") if line.strip() else ["", ""]
+
+
+def _standard_input(arguments: Namespace) -> Iterator[list[str]]:
+    # The raw stream has no lock for the reading thread to hold when the process ends.
+    stream: Any = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+    return arrivals(read_stream(stream, "standard input", arguments.encoding))
+
+
 def evaluate(arguments: Namespace) -> None:
-    """Prints BLEU and chrF."""
-    pairs = read_parallel(arguments.source, arguments.target, encoding=arguments.encoding)
-    sources, references = zip(*pairs.as_numpy_iterator(), strict=True)
-    scores = load(arguments.model).evaluate(
-        sources, references, arguments.beam_size, arguments.length_penalty, arguments.tokenize
-    )
-    report = [
-        f"BLEU {scores['bleu']:.2f}  {scores['signature']}",
-        f"chrF {scores['chrf']:.2f}  {scores['chrf_signature']}",
-    ]
+    """Prints the scores that fit the model."""
+    model = load(arguments.model)
+    if isinstance(model, BaseClassifier):
+        _check_flags(arguments, "classifier", needs=["data"], refuses=_TRANSLATOR_FLAGS)
+        options = {"encoding": arguments.encoding, **_columns(arguments)}
+        scores = model.evaluate(
+            read_labelled(arguments.data, **options), picture=arguments.confusion
+        )
+        report = [
+            f"{name} {value:.4f}" for name, value in scores.items() if isinstance(value, float)
+        ]
+    else:
+        _check_flags(arguments, "translator", needs=["source", "target"], refuses=_CLASSIFIER_FLAGS)
+        pairs = read_parallel(arguments.source, arguments.target, encoding=arguments.encoding)
+        sources, references = zip(*untuned(pairs).as_numpy_iterator(), strict=True)
+        search = arguments.beam_size, arguments.length_penalty
+        scores = model.evaluate(sources, references, *search, arguments.tokenize or "13a")
+        report = [
+            f"BLEU {scores['bleu']:.2f}  {scores['signature']}",
+            f"chrF {scores['chrf']:.2f}  {scores['chrf_signature']}",
+        ]
     print_lines([json.dumps(scores)] if arguments.json else report)
+
+
+def _columns(arguments: Namespace) -> dict[str, Any]:
+    """The flags' columns, or else those that the run was trained on."""
+    config = Path(arguments.model, run_folder.CONFIG)
+    trained_on = resolve(config, schema=CLASSIFICATION)["data"] if config.is_file() else {}
+    given = {name: getattr(arguments, name) for name in ("text", "label")}
+    return {name: trained_on.get(name) if flag is None else flag for name, flag in given.items()}
 
 
 def export(arguments: Namespace) -> None:
     """Prints the folder of the new version."""
-    folder = load_run(arguments.run, "Exporting").export(
-        arguments.out, beam_size=arguments.beam_size, length_penalty=arguments.length_penalty
-    )
-    print_lines([str(folder)])
+    model = load_run(arguments.run, "Exporting")
+    search = {"beam_size": arguments.beam_size, "length_penalty": arguments.length_penalty}
+    if isinstance(model, BaseClassifier):
+        _check_flags(arguments, "classifier", needs=[], refuses=list(search))
+        search = {}
+    print_lines([str(model.export(arguments.out, **search))])
+
+
+def _check_flags(
+    arguments: Namespace, kind: str, needs: Sequence[str], refuses: Sequence[str]
+) -> None:
+    for name in (*needs, *refuses):
+        if (getattr(arguments, name) is None) == (name in needs):
+            verb = "needs" if name in needs else "takes no"
+            raise InputError(f"The model is a {kind}, which {verb} --{name.replace('_', '-')}.")

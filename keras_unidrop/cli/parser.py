@@ -3,14 +3,14 @@
 import argparse
 from typing import Any
 
-from keras_unidrop.presets import PRESETS
+from keras_unidrop.cli.training_flags import classifier_flags, column, translator_flags
 from keras_unidrop.version import __version__
 
 _MODEL_HELP = "a run folder or an export"
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """Returns the parser. A flag of `train` is stored under the key of the setting that it sets."""
+    """Returns the parser."""
     parser = argparse.ArgumentParser(
         prog="keras-unidrop", description="Train, run and export Transformers with UniDrop."
     )
@@ -18,9 +18,11 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add_flags, summary in (
         ("demo", _demo, "train, evaluate, export and query a small translator"),
-        ("train", _train, "train a translator, or resume its run"),
+        ("train", translator_flags, "train a translator, or resume its run"),
         ("translate", _translate, "translate the lines of standard input"),
-        ("evaluate", _evaluate, "compute BLEU and chrF"),
+        ("train-classifier", classifier_flags, "train a classifier, or resume its run"),
+        ("classify", _classify, "label the lines of standard input"),
+        ("evaluate", _evaluate, "score a translator or a classifier"),
         ("export", _export, "write a SavedModel for TF Serving"),
     ):
         # An abbreviation that works today would break when a later release adds a flag.
@@ -44,69 +46,7 @@ def _demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--minutes", type=float, metavar="M", help="how long to train")
 
 
-def _train(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", required=True, metavar="RUN", help="the run folder")
-    parser.add_argument("--config", metavar="F.yaml", help="settings over the preset, under flags")
-
-    def group(title: str, section: str) -> Any:
-        flags = parser.add_argument_group(title)
-
-        def add(flag: str, metavar: str | None, text: str, **options: Any) -> None:
-            key = section + options.pop("key", flag[2:].replace("-", "_"))
-            options |= {"metavar": metavar} if metavar else {}
-            flags.add_argument(flag, dest=key, default=argparse.SUPPRESS, help=text, **options)
-
-        return add
-
-    add = group("data", "data.")
-    add("--source", "F", "source sentences, one a line")
-    add("--target", "F", "their translations")
-    add("--tsv", "F", "or: one tab-separated file")
-    add("--tfds", "NAME", "or: a TensorFlow Datasets name or folder")
-    add("--valid-source", "F", "validation sentences (default: some pairs are held out)")
-    add("--valid-target", "F", "their translations")
-    add("--valid-tsv", "F", "or: one tab-separated file")
-    add("--columns", "COL", "the TSV's source and target, by name or from 0", nargs=2, type=_column)
-    add("--languages", "LANG", "the TFDS source and target", nargs=2)
-    add("--tfds-dir", "DIR", "where TFDS keeps its data")
-    add("--encoding", "NAME", "the files' encoding (default: UTF-8)")
-    add("--vocabulary-size", "N", "the most subwords", type=int)
-    add("--max-length", "N", "drop pairs with a side of more subwords", type=int)
-
-    add = group("model", "")
-    add("--preset", None, "the size and its recipe (default: mini)", choices=tuple(PRESETS))
-    add("--unidrop", None, "default: on", choices=("on", "off"))
-    add("--from", "MODEL", "fine-tune this run folder's model", key="start_from")
-    add("--seed", "N", "default: 1", type=int)
-
-    add = group("budget (default: until validation stops improving)", "training.")
-    add("--steps", "N", "updates", type=int)
-    add("--epochs", "N", "passes over the data", type=int)
-    add("--minutes", "M", "training time", type=float)
-    add("--patience", "N", "stop after so many validations without a gain", type=int)
-
-    add = group("training", "training.")
-    add("--batch-tokens", "N", "tokens in a batch, over all devices", type=int)
-    add("--accumulation-steps", "N", "batches in an update", type=int)
-    add("--peak-rate", "R", "the learning rate after the warm-up", type=float)
-    add("--warmup-steps", "N", "the warm-up's length", type=int)
-    add("--weight-decay", "W", "decoupled weight decay", type=float)
-    add("--clip-norm", "C", "the largest global norm of the gradient", type=float)
-    add("--precision", "P", "float32 (the default), mixed_float16 or mixed_bfloat16")
-    add("--devices", "D", "auto (the default), cpu, a number, or names such as gpu:0,gpu:1")
-    add("--validate-every", "N", "updates between validations", type=int)
-    add("--monitor", "LOG", "what ranks checkpoints: val_loss (the default) or val_bleu")
-    add("--keep", "N", "how many of the best checkpoints to keep and average", type=int)
-    add("--checkpoint-steps", "N", "also save after each so many updates", type=int)
-    add("--checkpoint-minutes", "M", "also save this often (default: 5)", type=float)
-    add("--tensorboard", None, "write TensorBoard logs into the run folder", action="store_true")
-
-
-def _column(text: str) -> int | str:
-    return int(text) if text.isdecimal() else text
-
-
-def _search_flags(parser: argparse.ArgumentParser) -> None:
+def _search_flags(parser: Any) -> None:
     parser.add_argument("--beam-size", type=int, metavar="N", help="default: 5")
     parser.add_argument("--length-penalty", type=float, metavar="ALPHA", help="default: 1")
 
@@ -120,16 +60,39 @@ def _translate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="the input's encoding (default: UTF-8)")
 
 
+def _classify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    parser.add_argument("--json", action="store_true", help="print objects with the probabilities")
+    parser.add_argument("--encoding", metavar="NAME", help="the input's encoding (default: UTF-8)")
+
+
 def _evaluate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
-    parser.add_argument("--source", required=True, metavar="F", help="sentences, one a line")
-    parser.add_argument("--target", required=True, metavar="F", help="their reference translations")
-    _search_flags(parser)
-    parser.add_argument(
-        "--tokenize", default="13a", metavar="T", help="BLEU's: 13a, intl, zh, char or none"
-    )
     parser.add_argument("--encoding", metavar="NAME", help="the files' encoding (default: UTF-8)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+    flags = parser.add_argument_group("a translator: BLEU and chrF")
+    flags.add_argument("--source", metavar="F", help="sentences, one a line")
+    flags.add_argument("--target", metavar="F", help="their reference translations")
+    _search_flags(flags)
+    flags.add_argument(
+        "--tokenize", metavar="T", help="BLEU's: 13a (default), intl, zh, char, none"
+    )
+
+    flags = parser.add_argument_group(
+        "a classifier: accuracy, macro-F1 and Matthews, or correlations"
+    )
+    flags.add_argument("--data", metavar="F", help="labelled text, as for train-classifier")
+    flags.add_argument(
+        "--text",
+        nargs="+",
+        action="extend",
+        type=column,
+        metavar="COL",
+        help="the text's column, or a pair's two",
+    )
+    flags.add_argument("--label", type=column, metavar="COL", help="the label's column")
+    flags.add_argument("--confusion", metavar="F.png", help="draw the confusion matrix")
 
 
 def _export(parser: argparse.ArgumentParser) -> None:

@@ -34,7 +34,7 @@ class Bucket:
 
     prefix: str
     shape: Shape
-    batches: int
+    batches: int = 0
 
     @property
     def block_batches(self) -> int:
@@ -54,9 +54,13 @@ class Corpus:
     target_tokens: int
     checksum: str
 
+    def write_index(self, folder: Path) -> None:
+        """Completes the folder."""
+        (folder / "index.json").write_text(json.dumps(dataclasses.asdict(self)))
+
     @classmethod
     def open(cls, folder: Path) -> Self:
-        """Reads the index that `write_corpus` left."""
+        """Reads what `write_index` left."""
         index = json.loads((folder / "index.json").read_text())
         buckets = [Bucket(b["prefix"], Shape(*b["shape"]), b["batches"]) for b in index["buckets"]]
         return cls(**{**index, "buckets": buckets})
@@ -84,7 +88,7 @@ def write_corpus(
         shapes = packing.padded_shapes(counts, batch_tokens)
         if pack:
             shapes = [packing.packed_shape(counts, batch_tokens)]
-        writers = [_BlockWriter(folder, Bucket(f"{i}-", s, 0)) for i, s in enumerate(shapes)]
+        writers = [BlockWriter(folder, Bucket(f"{i}-", s)) for i, s in enumerate(shapes)]
         for source, target in tokenized.chunks():
             _distribute(source, target, limit, writers, pack)
     buckets = [bucket for writer in writers if (bucket := writer.close()).batches]
@@ -97,7 +101,7 @@ def write_corpus(
         target_tokens=int(counts.sum(axis=0) @ np.arange(limit + 1)),
         checksum="".join(writer.checksum.hexdigest() for writer in writers),
     )
-    (folder / "index.json").write_text(json.dumps(dataclasses.asdict(corpus)))
+    corpus.write_index(folder)
 
 
 def _automatic_limit(counts: np.ndarray) -> int:
@@ -112,7 +116,7 @@ def _distribute(
     source: packing.Side,
     target: packing.Side,
     limit: int,
-    writers: list["_BlockWriter"],
+    writers: list["BlockWriter"],
     pack: bool,
 ) -> None:
     """Gives each pair within the limit to the first writer whose rows can hold it."""
@@ -134,7 +138,7 @@ def _distribute(
         writer.add(np.hstack([source_rows, packing.fill_rows(targets, rows, shape.target_width)]))
 
 
-class _BlockWriter:
+class BlockWriter:
     """Cuts a stream of rows into one bucket's blocks."""
 
     def __init__(self, folder: Path, bucket: Bucket) -> None:

@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import tensorflow as tf
 
 from keras_unidrop import checks
+from keras_unidrop.config import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.marks import mark_word_dropout
 from keras_unidrop.tokens import PAD_ID, PROTECTED_IDS
@@ -23,6 +24,18 @@ class TokenDraw:
     protected_ids: Sequence[int] = PROTECTED_IDS
     protected_tokens: Sequence[str] = ()
     word_start_ids: Sequence[int] | None = None
+    padding_id: int = PAD_ID
+
+    @classmethod
+    def of(cls, unidrop: UniDropConfig | None, tokenizer: Any) -> Self | None:
+        """Returns the draw that these rates ask of a pipeline, if any."""
+        if unidrop is None or not (rates := as_config(unidrop)).deletes_tokens:
+            return None
+        starts = tokenizer.word_start_ids if rates.whole_words else None
+        special = tokenizer.framing
+        return cls(
+            rates.sequence_keep, rates.token, special.protected_ids, (), starts, special.padding
+        )
 
     def stays(self, tokens: tf.Tensor, sequences: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         """Returns a boolean for each of a flat vector's `tokens`.
@@ -50,7 +63,7 @@ class TokenDraw:
         sequences = segments + tf.range(shape[0])[:, None] * shape[1]
         stays = self.stays(tf.reshape(rows, [-1]), tf.reshape(sequences, [-1]), seed)
         kept = tf.ragged.boolean_mask(rows, tf.reshape(stays, shape))
-        padding = "" if rows.dtype == tf.string else PAD_ID
+        padding = "" if rows.dtype == tf.string else self.padding_id
         return tf.ensure_shape(kept.to_tensor(padding, shape=shape), rows.shape)
 
     def drop(self, tokens: Any, seed: tf.Tensor) -> Any:

@@ -1,11 +1,14 @@
 """Choosing the batch shapes for a corpus, and fitting sentence pairs into rows."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 _SHORTEST_PACKED_ROW = 32
 _PATTERNS_BETWEEN_SURVEYS = 8
+# Compiling for one more shape takes about as long as so many positions do over a few epochs.
+_POSITIONS_A_SHAPE_COSTS = 10_000
 
 
 class Side(NamedTuple):
@@ -55,6 +58,21 @@ def padded_shapes(counts: np.ndarray, batch_tokens: int) -> list[Shape]:
     longest = np.argwhere(counts).max()
     widths = sorted({_round_up(longest / share) for share in (1, 2, 4)})
     return [_shape(batch_tokens, width, width) for width in widths]
+
+
+def bucket_widths(lengths: np.ndarray, rows: int) -> list[int]:
+    """Returns the at most three widths with which batches of one text a row hold least padding."""
+    widths, counts = np.unique(-(-lengths // 4) * 4, return_counts=True)
+    totals = np.cumsum(counts)
+
+    def cost(chosen: tuple[int, ...]) -> float:
+        batches = -(-np.diff(totals[list(chosen)], prepend=0) // rows)
+        return batches @ widths[list(chosen)] * rows + _POSITIONS_A_SHAPE_COSTS * len(chosen)
+
+    last = len(widths) - 1
+    narrower = range(0, last, 1 + last // 64)
+    choices = [(*some, last) for n in range(3) for some in itertools.combinations(narrower, n)]
+    return widths[list(min(choices, key=cost))].tolist()
 
 
 def assign_rows(source_lengths: np.ndarray, target_lengths: np.ndarray, shape: Shape) -> np.ndarray:

@@ -1,10 +1,11 @@
-"""Sentence pairs from TensorFlow Datasets, which is slow to import and so imported on use."""
+"""Sentence pairs and labelled text from TFDS, which is slow to import and so imported on use."""
 
 import contextlib
 import difflib
 import os
 import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,10 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_text
 
+from keras_unidrop.data.autotune import untuned
+from keras_unidrop.data.columns import Column
+from keras_unidrop.data.labelled import from_table
+from keras_unidrop.data.tables import Table
 from keras_unidrop.errors import InputError
 
 _INFO_FILE = "dataset_info.json"
@@ -44,11 +49,43 @@ def read_tfds(
     with _without_gcs():
         builder = _builder(os.fspath(name), data_dir)
         source, target = _direction(builder, languages)  # Before a long download, not after.
-        _prepare(builder)
-        splits = ", ".join(sorted(builder.info.splits))
-        with _explained(f"Cannot read split {split!r} of {builder.name}", f"It has: {splits}."):
-            examples = builder.as_dataset(split=split, shuffle_files=False)
+        examples = _open_split(builder, split)
     return examples.map(lambda example: (_nfc(example[source]), _nfc(example[target])))
+
+
+def read_labelled_tfds(
+    name: str | os.PathLike[str],
+    split: str = "train",
+    *,
+    text: Column | Sequence[Column] | None = None,
+    label: Column | None = None,
+    data_dir: str | os.PathLike[str] | None = None,
+) -> tf.data.Dataset:
+    """Reads one split of a TFDS data set, such as "glue/mrpc", as `read_labelled` reads a file.
+
+    Its scalar features are the columns. Class labels become their names. `read_tfds` documents
+    the other arguments.
+    """
+    with _without_gcs():
+        builder = _builder(os.fspath(name), data_dir)
+        examples = _open_split(builder, split)
+    specs = examples.element_spec if isinstance(examples.element_spec, dict) else {}
+    keys = sorted(key for key, spec in specs.items() if getattr(spec, "shape", None) == ())
+    if len(keys) < 2:
+        raise InputError(f"{builder.name} lacks a text and a label among its top-level features.")
+    classes = [getattr(builder.info.features[key], "names", ()) for key in keys]
+    columns = examples.map(lambda example: tuple(example[key] for key in keys))
+    rows = [
+        (number, list(map(_cell, values, classes)))
+        for number, values in enumerate(untuned(columns).as_numpy_iterator(), 1)
+    ]
+    return from_table(Table(rows, keys), text, label, f"{builder.name}, split {split}")
+
+
+def _cell(value: Any, classes: Sequence[str]) -> str:
+    if isinstance(value, bytes):
+        return unicodedata.normalize("NFC", value.decode(errors="replace")).strip()
+    return classes[value] if classes and value >= 0 else str(value)
 
 
 def tfds_splits(
@@ -70,6 +107,13 @@ def tfds_splits(
         builder = _builder(os.fspath(name), data_dir)
         _prepare(builder)
     return sorted(builder.info.splits)
+
+
+def _open_split(builder: Any, split: str) -> tf.data.Dataset:
+    _prepare(builder)
+    splits = ", ".join(sorted(builder.info.splits))
+    with _explained(f"Cannot read split {split!r} of {builder.name}", f"It has: {splits}."):
+        return builder.as_dataset(split=split, shuffle_files=False)
 
 
 def _nfc(text: tf.Tensor) -> tf.Tensor:

@@ -7,6 +7,7 @@ from typing import IO
 import numpy as np
 import tensorflow as tf
 
+from keras_unidrop.data.autotune import untuned
 from keras_unidrop.data.packing import Side
 from keras_unidrop.data.tokenizer import Tokenizer
 from keras_unidrop.errors import InputError
@@ -31,7 +32,7 @@ def check_pairs(pairs: tf.data.Dataset) -> None:
 def digest(pairs: tf.data.Dataset) -> str:
     """Returns a hash of the pairs' text and order."""
     state = hashlib.sha256()
-    for sources, targets in pairs.batch(_READ_PAIRS).as_numpy_iterator():
+    for sources, targets in untuned(pairs.batch(_READ_PAIRS)).as_numpy_iterator():
         state.update(b"\0".join(sources) + b"\1" + b"\0".join(targets) + b"\1")
     return state.hexdigest()
 
@@ -58,7 +59,7 @@ class TokenizedPairs:
             return ids.values, ids.row_lengths()
 
         encoded = pairs.batch(_READ_PAIRS).map(lambda s, t: (encode(s), encode(t))).prefetch(2)
-        for source, target in encoded.as_numpy_iterator():
+        for source, target in untuned(encoded).as_numpy_iterator():
             self._add(Side(*source), Side(*target), max_length)
 
     def _add(self, source: Side, target: Side, max_length: int) -> None:

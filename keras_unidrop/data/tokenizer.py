@@ -15,16 +15,19 @@ import tensorflow_text
 from sentencepiece import sentencepiece_model_pb2
 
 from keras_unidrop import checks
+from keras_unidrop.data.autotune import untuned
 from keras_unidrop.data.normalization import normalization_rules
 from keras_unidrop.errors import InputError
 from keras_unidrop.files import PathLike, write_atomically
-from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
+from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID, Framing
 
 logger = logging.getLogger(__name__)
 
 _WORD_MARK = "▁"
 _SAMPLE_SENTENCES = 400_000
 _SAMPLE_SENTENCE_BYTES = 2048
+# Text is cut to this many bytes for each id allowed before anything else looks at it.
+_BYTES_PER_ID = 64
 
 
 class Tokenizer:
@@ -43,6 +46,8 @@ class Tokenizer:
     tokenizer.detokenize(tokenizer.tokenize(["Guten Tag."]))
     ```
     """
+
+    framing = Framing()
 
     def __init__(self, proto: bytes) -> None:
         try:
@@ -122,13 +127,22 @@ class Tokenizer:
         return self.operations.detokenize(tf.cast(ids, tf.int32))
 
 
+def tokenize_start(
+    tokenizer: Any, text: tf.Tensor, limit: int
+) -> tuple[tf.RaggedTensor, tf.Tensor]:
+    """Returns at most `limit` ids for each string, and whether it had to be cut."""
+    ids = tokenizer.tokenize(tf.strings.substr(text, 0, limit * _BYTES_PER_ID))
+    cut = (ids.row_lengths() > limit) | (tf.strings.length(text) > limit * _BYTES_PER_ID)
+    return ids[:, :limit], cut
+
+
 def _sentences(texts: tf.data.Dataset | Iterable[Any]) -> Iterator[bytes]:
     if isinstance(texts, str | bytes | Path):
         raise InputError("`texts` must be sentences, such as the result of `read_parallel`.")
     if isinstance(texts, tf.data.Dataset):
         if texts.cardinality() == tf.data.INFINITE_CARDINALITY:
             raise InputError("`texts` repeats without end. Pass the dataset before `repeat`.")
-        for batch in texts.batch(4096).as_numpy_iterator():
+        for batch in untuned(texts.batch(4096)).as_numpy_iterator():
             for column in tf.nest.flatten(batch):
                 if column.dtype == object:
                     yield from column.ravel()

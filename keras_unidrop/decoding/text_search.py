@@ -4,13 +4,11 @@ from typing import Any, Protocol
 
 import tensorflow as tf
 
-from keras_unidrop.data.tokenizer import Tokenizer
+from keras_unidrop.data.tokenizer import Tokenizer, tokenize_start
 from keras_unidrop.decoding.beam_search import beam_search
 from keras_unidrop.tokens import END_ID
 
 _CHUNK_SENTENCES = 64
-# Text is cut to this many bytes for each id allowed before anything else looks at it.
-_BYTES_PER_ID = 64
 _BREAKS = r"[\s\p{Cc}\x{2028}\x{2029}]+"
 
 
@@ -22,13 +20,6 @@ class Stepper(Protocol):
 
     def step(self, ids: tf.Tensor, position: tf.Tensor, beams: Any, sentences: Any) -> tuple:
         """Returns the next logits and the new beam state."""
-
-
-def encode(tokenizer: Tokenizer, text: tf.Tensor, limit: int) -> tuple[tf.RaggedTensor, tf.Tensor]:
-    """Returns at most `limit` ids for each string, and whether it had to be cut."""
-    ids = tokenizer.tokenize(tf.strings.substr(text, 0, limit * _BYTES_PER_ID))
-    cut = (ids.row_lengths() > limit) | (tf.strings.length(text) > limit * _BYTES_PER_ID)
-    return ids[:, :limit], cut
 
 
 def cap(source_length: Any) -> Any:
@@ -56,7 +47,7 @@ def search_text(
         `(batch,)`. A blank input gets one empty translation with a score of 0. Slots for which
         there is no further distinct text are empty, with a score of -inf.
     """
-    ids, truncated = encode(tokenizer, text, max_source_length)
+    ids, truncated = tokenize_start(tokenizer, text, max_source_length)
     lengths = tf.cast(ids.row_lengths(), tf.int32)
     order = tf.argsort(lengths, stable=True)
     order = tf.boolean_mask(order, tf.gather(lengths, order) > 0)

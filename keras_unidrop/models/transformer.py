@@ -1,36 +1,22 @@
 """The encoder-decoder Transformer with UniDrop."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import keras
 from keras import ops
 
-from keras_unidrop import checks
 from keras_unidrop.config import UniDropConfig, as_config
-from keras_unidrop.errors import InputError
 from keras_unidrop.layers.replica import Tensor
-from keras_unidrop.marks import has_word_dropout
 from keras_unidrop.models.translation_graph import TranslationGraph
+from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.presets import PRESETS, get_preset
 from keras_unidrop.tokens import PAD_ID
-from keras_unidrop.training import TokenCrossEntropy, TrainerMixin, adam
-from keras_unidrop.training.loss import weigh
-
-_SIZES = (
-    "vocabulary_size",
-    "num_encoder_layers",
-    "num_decoder_layers",
-    "hidden_dim",
-    "intermediate_dim",
-    "num_heads",
-    "max_positions",
-)
+from keras_unidrop.training import TokenCrossEntropy, adam
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
-class Transformer(TrainerMixin, keras.Model):
+class Transformer(UniDropModel, keras.Model):
     """A functional Transformer that maps source and target ids to next-token logits.
 
     One table embeds both languages and gives the logits. Id 0 is padding.
@@ -98,29 +84,14 @@ class Transformer(TrainerMixin, keras.Model):
             "activation": activation,
             "learned_positions": learned_positions,
             "max_positions": max_positions,
-            "word_start_ids": None if word_start_ids is None else tuple(map(int, word_start_ids)),
+            "word_start_ids": word_start_ids,
             "preset": preset,
             "seed": seed,
         }
-        arguments |= {size: checks.check_integer(size, arguments[size]) for size in _SIZES}
-        if hidden_dim % num_heads:
-            raise InputError(
-                "`num_heads` must divide `hidden_dim`. "
-                f"Received: num_heads={num_heads}, hidden_dim={hidden_dim}"
-            )
         rates = get_preset(preset).complete(as_config(unidrop))
-        if rates.blanks_tokens and rates.whole_words and word_start_ids is None:
-            raise InputError("To blank whole words, pass word_start_ids=tokenizer.word_start_ids.")
-        policy = keras.dtype_policies.get(dtype)
-        graph = TranslationGraph(arguments, rates, policy)
-        super().__init__(inputs=graph.inputs, outputs=graph.logits, name=name)
-        if policy.name != keras.config.dtype_policy().name:
-            self.dtype_policy = policy
-        self.trainable = trainable
-        self.unidrop = rates
-        self.vocabulary_size = arguments["vocabulary_size"]
-        self._arguments = tuple(arguments.items())
-        self._has_warned = False
+        graph = TranslationGraph(arguments, rates, dtype)
+        super().__init__(inputs=graph.inputs, outputs=graph.outputs, name=name)
+        self._adopt(graph, trainable)
 
     @classmethod
     def from_preset(cls, preset: str, vocabulary_size: int, **kwargs: Any) -> Self:
@@ -134,14 +105,16 @@ class Transformer(TrainerMixin, keras.Model):
         architecture = get_preset(preset).architecture()
         return cls(vocabulary_size, preset=preset, **{**architecture, **kwargs})
 
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
-        return super().__call__(_complete(inputs), *args, **kwargs)
-
-    def stateless_call(
-        self, trainable_variables: Any, non_trainable_variables: Any, inputs: Any, **kwargs: Any
-    ) -> tuple:
-        variables = trainable_variables, non_trainable_variables
-        return super().stateless_call(*variables, _complete(inputs), **kwargs)
+    def _complete(self, inputs: Any) -> dict[str, Any]:
+        if not isinstance(inputs, Mapping) or not {"source", "target"} <= inputs.keys():
+            raise ValueError(
+                'A Transformer takes a dict of ids with the keys "source" and "target". '
+                f"Received: {list(inputs) if isinstance(inputs, Mapping) else type(inputs)}"
+            )
+        inputs = {"source_segments": None, "target_segments": None, **inputs}
+        if (inputs["source_segments"] is None) != (inputs["target_segments"] is None):
+            raise ValueError('Packed rows need both "source_segments" and "target_segments".')
+        return inputs
 
     def compile(
         self,
@@ -175,70 +148,7 @@ class Transformer(TrainerMixin, keras.Model):
         """Padding does not count."""
         return ops.not_equal(y, PAD_ID)
 
-    def compute_metrics(self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Any = None) -> Any:
-        weights = weigh(ops.cast(self.label_mask(y, y_pred), "float32"), sample_weight)
-        return super().compute_metrics(x, y, y_pred, weights)
-
-    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
-        """Works as `keras.Model.fit`, and warns if data dropout would be missing or doubled."""
-        self._check_data_dropout(x)
-        return super().fit(x, *args, **kwargs)
-
-    def _check_data_dropout(self, data: Any) -> None:
-        marked = has_word_dropout(data)
-        if self._has_warned or marked is None:
-            return
-        if self.unidrop.deletes_tokens and not marked:
-            problem = (
-                'The model\'s config says data_mode="delete", but the training data did not go '
-                "through keras_unidrop's word dropout, so there is no data dropout. Either build "
-                "the data with keras_unidrop.data.translation_dataset or word_dropout, or let the "
-                'model do it, with UniDropConfig(data_mode="blank").'
-            )
-        elif self.unidrop.blanks_tokens and marked:
-            problem = (
-                "Data dropout is applied twice: the pipeline deletes tokens and the model blanks "
-                "them. Give both the same UniDropConfig."
-            )
-        else:
-            return
-        self._has_warned = True
-        warnings.warn(problem, stacklevel=3)
-
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
         """Keras's own export, from `"source"` and `"target"` ids to logits."""
         ids = {n: keras.InputSpec(shape=(None, None), dtype="int32") for n in ("source", "target")}
         super().export(filepath, *args, **{"input_signature": [ids], **kwargs})
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **dict(self._arguments),
-            "unidrop": self.unidrop.get_config(),
-            "dtype": self.dtype_policy.name,
-            "name": self.name,
-            "trainable": self.trainable,
-        }
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        return cls(**config)
-
-
-def _complete(inputs: Any) -> dict[str, Any]:
-    """Adds the optional inputs, which Keras wants to see as `None`."""
-    if not isinstance(inputs, Mapping) or not {"source", "target"} <= inputs.keys():
-        raise ValueError(
-            'A Transformer takes a dict of ids with the keys "source" and "target". '
-            f"Received: {list(inputs) if isinstance(inputs, Mapping) else type(inputs)}"
-        )
-    inputs = {"source_segments": None, "target_segments": None, **inputs}
-    if (inputs["source_segments"] is None) != (inputs["target_segments"] is None):
-        raise ValueError('Packed rows need both "source_segments" and "target_segments".')
-    return inputs
-
-
-def plain_copy(model: Transformer) -> Transformer:
-    """Returns an uncompiled float32 copy. Made outside a strategy's scope, it has one replica."""
-    copy = Transformer.from_config({**model.get_config(), "dtype": "float32"})
-    copy.set_weights(model.get_weights())
-    return copy

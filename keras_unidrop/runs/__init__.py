@@ -1,5 +1,5 @@
-"""Whole training runs, from settings to a run folder: what `keras-unidrop train` calls."""
+"""Whole training runs, from settings to a run folder: what the command line calls."""
 
-from keras_unidrop.runs.training_run import train
+from keras_unidrop.runs.starting import train, train_classifier
 
-__all__ = ["train"]
+__all__ = ["train", "train_classifier"]

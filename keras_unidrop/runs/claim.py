@@ -10,18 +10,19 @@ from typing import Any
 
 from keras_unidrop import run_folder
 from keras_unidrop.errors import InputError
-from keras_unidrop.runs.settings import BUDGETS, Settings, flatten
+from keras_unidrop.runs.schemas import BUDGETS
+from keras_unidrop.runs.settings import Settings, flatten
 
 # What may change between two starts of one run. The data counts by its content, not its paths.
 _FREE_TRAINING = (*BUDGETS, "devices", "patience", "keep", "tensorboard", "checkpoint_")
-_BINDING_DATA = ("vocabulary_size", "max_length", "pack")
+_BINDING_DATA = ("vocabulary_size", "max_length", "pack", "regression")
 
 
 def identity_of(settings: Settings, contents: dict[str, str | None]) -> dict[str, Any]:
     """Returns what two commands must share to be the same run."""
     binding = {
         **{name: settings[name] for name in ("preset", "seed", "model", "unidrop")},
-        "data": {name: settings["data"][name] for name in _BINDING_DATA},
+        "data": {k: v for k, v in settings["data"].items() if k in _BINDING_DATA},
         "training": {
             k: v for k, v in settings["training"].items() if not k.startswith(_FREE_TRAINING)
         },

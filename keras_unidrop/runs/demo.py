@@ -6,7 +6,7 @@ from pathlib import Path
 from keras_unidrop import data, run_folder
 from keras_unidrop.errors import InputError
 from keras_unidrop.loading import load
-from keras_unidrop.runs.training_run import train
+from keras_unidrop.runs.starting import train
 
 _NOTES = {
     "toy": "The corpus is generated from a small model-written grammar. Its scores show that the "

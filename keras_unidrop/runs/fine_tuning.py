@@ -2,9 +2,8 @@
 
 import hashlib
 
-from keras_unidrop.errors import InputError
 from keras_unidrop.presets import get_preset
-from keras_unidrop.runs.settings import Layer, Settings, flatten, resolve
+from keras_unidrop.runs.settings import Layer, Settings, check_inherited, resolve
 from keras_unidrop.translator import Translator
 
 # A trained model needs smaller steps, and a fresh Adam only a short warm-up.
@@ -26,13 +25,7 @@ def resolve_over(base: Translator, layers: tuple[Layer, ...]) -> Settings:
     # The setting is an upper bound, so the base run's own config may name a larger one.
     if settings["data"]["vocabulary_size"] > base.tokenizer.vocabulary_size:
         settings["data"]["vocabulary_size"] = base.tokenizer.vocabulary_size
-    resolved = flatten(settings)
-    for key, value in flatten(inherited).items():
-        if resolved[key] != value:
-            raise InputError(
-                f"{settings['start_from']} has {key}={value}, which fine-tuning cannot change "
-                f"to {resolved[key]}. Leave that setting out."
-            )
+    check_inherited(settings, inherited, settings["start_from"])
     return settings
 
 

@@ -12,10 +12,11 @@ _RECENT_STEPS = 100
 
 
 class ProgressBar(keras.callbacks.Callback):
-    """Shows the step, the loss, tokens a second and the time left of the nearer budget."""
+    """Shows the step, the loss, its `unit` a second and the time left of the nearer budget."""
 
-    def __init__(self, steps: int | None, minutes: float | None) -> None:
+    def __init__(self, steps: int | None, minutes: float | None, unit: str) -> None:
         super().__init__()
+        self._unit = unit
         self._steps = steps
         self._seconds = minutes and 60 * minutes
         self._bar: tqdm | None = None
@@ -40,7 +41,8 @@ class ProgressBar(keras.callbacks.Callback):
             left.append(self._seconds - progress.seconds)
         status = (
             f"step {progress.step}, loss {progress.epoch_loss:.3f}, "
-            f"{tokens / seconds:,.0f} tokens/s, {tqdm.format_interval(max(0, min(left)))} left"
+            f"{tokens / seconds:,.0f} {self._unit}/s, "
+            f"{tqdm.format_interval(max(0, min(left)))} left"
         )
         self._show(min(1.0, max(shares)), status)
 

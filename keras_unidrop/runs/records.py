@@ -38,9 +38,9 @@ class Records(keras.callbacks.Callback):
 
 def _curves(history: list[dict[str, Any]]) -> Figure:
     figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.add_subplot(xlabel="updates", ylabel="loss per token")
+    axes = figure.add_subplot(xlabel="updates", ylabel="loss")
     steps = [record["step"] for record in history]
-    labels = {"loss": "training (with dropout and label smoothing)", "val_loss": "validation"}
+    labels = {"loss": "training (with dropout and any label smoothing)", "val_loss": "validation"}
     for name, label in labels.items():
         axes.plot(steps, [record[name] for record in history], marker=".", label=label)
     axes.grid(alpha=0.3)

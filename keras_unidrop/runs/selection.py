@@ -1,30 +1,37 @@
 """Choosing a run's model among its kept checkpoints."""
 
 import logging
+from collections.abc import Sequence
 
+import keras
 import tensorflow as tf
 
-from keras_unidrop.callbacks import Checkpoint, ValidationBleu
-from keras_unidrop.translator import Translator
+from keras_unidrop.callbacks import Checkpoint
+from keras_unidrop.training.progress import ranked
 
 logger = logging.getLogger(__name__)
 
 
 def select_weights(
-    translator: Translator, checkpoint: Checkpoint, batches: tf.data.Dataset, pairs: tf.data.Dataset
+    model: keras.Model,
+    checkpoint: Checkpoint,
+    batches: tf.data.Dataset,
+    scorers: Sequence[keras.callbacks.Callback],
 ) -> None:
-    """Gives the translator the mean of the best 1, 2, 3, 5, ... checkpoints that validates best."""
-    model = translator.model
+    """Gives the model the mean of the best 1, 2, 3, 5, ... checkpoints that validates best."""
     model.compile(jit_compile=False)
-    by_bleu = checkpoint.monitor == "val_bleu"
-    bleu = ValidationBleu(translator, pairs)
-    kept = checkpoint.kept()
-    scores = {1: kept[0][checkpoint.monitor or "val_loss"]}
+    kept, monitor = checkpoint.kept(), checkpoint.monitor or "val_loss"
+    trials = [{**kept[0], "count": 1}]
     for count in sorted({min(n, len(kept)) for n in (2, 3, 5, len(kept))} - {1}):
         model.set_weights(checkpoint.average_weights(count))
-        scores[count] = bleu.score() if by_bleu else model.evaluate(batches, verbose=0)
-    best = (max if by_bleu else min)(scores, key=scores.__getitem__)
-    model.set_weights(checkpoint.average_weights(best))
-    steps = ", ".join(str(step) for step in sorted(record["step"] for record in kept[:best]))
-    which = "the checkpoint of step" if best == 1 else "the mean of the checkpoints of steps"
-    logger.info("The model is %s %s: %s %.3f.", which, steps, checkpoint.monitor, scores[best])
+        results = model.evaluate(batches, verbose=0, return_dict=True)
+        trials.append({"count": count, **{f"val_{name}": v for name, v in results.items()}})
+        for scorer in scorers:
+            scorer.on_epoch_end(0, trials[-1])
+    best = ranked(trials, monitor, checkpoint.mode)[0]
+    model.set_weights(checkpoint.average_weights(best["count"]))
+    steps = ", ".join(map(str, sorted(record["step"] for record in kept[: best["count"]])))
+    which = (
+        "the checkpoint of step" if best["count"] == 1 else "the mean of the checkpoints of steps"
+    )
+    logger.info("The model is %s %s: %s %.3f.", which, steps, monitor, best[monitor])

@@ -1,5 +1,6 @@
-"""The training and validation pairs that a run's `data` settings name."""
+"""The training and validation data that a run's `data` settings name."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,12 +21,10 @@ def read_pairs(settings: Mapping[str, Any]) -> tuple[tf.data.Dataset, tf.data.Da
     valid = _read_files(settings, "valid_")
     train = _read_files(settings, "")
     if train is None:
-        name, folder = settings["tfds"], settings["tfds_dir"]
-        options = {"languages": settings["languages"], "data_dir": folder}
-        train = data.read_tfds(name, "train", **options)
-        splits = sorted({"validation", "valid", "dev"} & set(tfds_splits(name, data_dir=folder)))
-        if valid is None and splits:
-            valid = data.read_tfds(name, splits[-1], **options)
+        options = {"languages": settings["languages"], "data_dir": settings["tfds_dir"]}
+        train = data.read_tfds(settings["tfds"], "train", **options)
+        if valid is None and (split := _validation_split(settings)):
+            valid = data.read_tfds(settings["tfds"], split, **options)
     return data.hold_out(train) if valid is None else (train, valid)
 
 
@@ -40,3 +39,28 @@ def _read_files(settings: Mapping[str, Any], prefix: str) -> tf.data.Dataset | N
         options = {name: settings[name] for name in ("columns", "header", "encoding")}
         return data.read_tsv(tsv, **options)
     return None
+
+
+def read_examples(settings: Mapping[str, Any]) -> tuple[tf.data.Dataset, tf.data.Dataset]:
+    """Does the same for labelled text, with a stratified split."""
+    if bool(settings["train"]) == bool(settings["tfds"]):
+        raise InputError("Name the training data in one way: --train or --tfds.")
+    columns = {name: settings[name] for name in ("text", "label")}
+    train, valid = (
+        data.read_labelled(path, **columns, encoding=settings["encoding"]) if path else None
+        for path in (settings["train"], settings["valid"])
+    )
+    if train is None:
+        read = functools.partial(
+            data.read_labelled_tfds, settings["tfds"], **columns, data_dir=settings["tfds_dir"]
+        )
+        train = read(split="train")
+        if valid is None and (split := _validation_split(settings)):
+            valid = read(split=split)
+    return data.stratified_split(train) if valid is None else (train, valid)
+
+
+def _validation_split(settings: Mapping[str, Any]) -> str | None:
+    splits = tfds_splits(settings["tfds"], data_dir=settings["tfds_dir"])
+    usual = ("validation", "valid", "dev", "validation_matched")
+    return next((name for name in usual if name in splits), None)

@@ -128,8 +128,11 @@ class Checkpoint(keras.callbacks.Callback):
                     f"{self.directory} holds another run: it differs in its {name}. "
                     "Use another folder, or delete this one to start afresh."
                 )
+        compiled_rate = _plain_rate(self.model)
         for variable, array in zip(_state(self.model), arrays, strict=True):
             variable.assign(array)
+        if (rate := _plain_rate(self.model)) != compiled_rate:
+            logger.warning("Going on at the checkpoint's learning rate, %g.", rate)
         vars(self.model.progress).update(header["progress"], stop_signal=0)
         logger.info("Resuming from step %d.", self.model.progress.step)
 
@@ -195,6 +198,13 @@ def _state(model: keras.Model) -> list[keras.Variable]:
     return [*model.variables, *model.optimizer.variables]
 
 
+def _plain_rate(model: keras.Model) -> float | None:
+    rate = getattr(model.optimizer, "inner_optimizer", model.optimizer).get_config()[
+        "learning_rate"
+    ]
+    return None if isinstance(rate, dict) else rate
+
+
 def _identity(model: keras.Model, data: str | None, steps_per_epoch: int | None) -> dict[str, Any]:
     """What a run must share with a checkpoint to go on from it."""
     optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
@@ -203,6 +213,7 @@ def _identity(model: keras.Model, data: str | None, steps_per_epoch: int | None)
     identity = {
         "variables": [list(variable.shape) for variable in _state(model)],
         "data": data,
+        "architecture": _architecture(model),
         "dropout rates": model.unidrop.get_config() if hasattr(model, "unidrop") else None,
         "optimizer": type(optimizer).__name__,
         "learning-rate schedule": schedule["config"] if isinstance(schedule, dict) else None,
@@ -210,6 +221,13 @@ def _identity(model: keras.Model, data: str | None, steps_per_epoch: int | None)
         "steps_per_epoch": steps_per_epoch,
     }
     return json.loads(json.dumps(identity, default=str))
+
+
+def _architecture(model: keras.Model) -> dict[str, Any] | None:
+    """What our own models' shapes do not show."""
+    config = model.get_config() if hasattr(model, "unidrop") else {}
+    names = ("num_heads", "activation", "normalize_first", "labels")
+    return {name: config.get(name) for name in names} if config else None
 
 
 @contextlib.contextmanager

@@ -103,6 +103,7 @@ class _Fit:
         self._feed = feed
         self._wrap = steps_per_epoch is not None
         self._complete = False
+        self._signalled = False  # What the workers agreed on. A signal may come at any moment.
         self._clock = time.monotonic()
         self.epoch_steps = steps_per_epoch or feed.steps_per_pass
         seed = replicas.from_chief(model.distribute_strategy, random.randbytes(4))
@@ -122,7 +123,7 @@ class _Fit:
         """Yields the epochs that are left. One that was cut short is validated even at a stop."""
         self._skip_to(backed_up_epoch(self._model))
         while self.progress.epoch < end:
-            if self._stopping() and (self.progress.is_recorded or self.progress.stop_signal):
+            if self._stopping() and (self.progress.is_recorded or self._signalled):
                 return
             yield self.progress.epoch
 
@@ -158,7 +159,7 @@ class _Fit:
             warnings.warn("The training data ran out, so training stops here.", stacklevel=5)
             model.stop_training = True
         self._complete = ran_out or progress.epoch_step == self.epoch_steps
-        if progress.stop_signal or progress.epoch_step == 0:
+        if self._signalled or progress.epoch_step == 0:
             return None
         return {**logs, "loss": progress.epoch_loss}
 
@@ -184,6 +185,7 @@ class _Fit:
         model, progress = self._model, self.progress
         wishes = np.array([model.stop_training, progress.stop_signal > 0, progress.stop_signal])
         stops, signalled, signals = replicas.sum_over_workers(model.distribute_strategy, wishes)
+        self._signalled = bool(signalled)
         if signalled:
             progress.stop_signal = progress.stop_signal or int(signals // signalled)
         model.stop_training = bool(stops or signalled)

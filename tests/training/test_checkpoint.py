@@ -211,6 +211,18 @@ def test_another_run_is_refused(tmp_path, change, named):
     assert support.snapshot(tmp_path) == before
 
 
+def test_a_model_of_the_same_shapes_with_other_heads_is_refused(tmp_path):
+    def run(heads):
+        model = support.small_model(num_heads=heads)
+        model.compile("sgd", run_eagerly=True)
+        batch = support.batch_of(support.random_pairs(2))
+        model.fit(*batch, callbacks=[Checkpoint(tmp_path)], verbose=0)
+
+    run(2)
+    with pytest.raises(ValueError, match="architecture"):
+        run(4)
+
+
 def test_mistakes_are_explained(tmp_path):
     with pytest.raises(ValueError, match=r"'los'.*'loss'"):
         fit(tmp_path, monitor="los")

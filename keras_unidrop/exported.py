@@ -1,0 +1,71 @@
+"""Exports, opened again. They run the graphs that a server would."""
+
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_text  # noqa: F401 (registers the tokenizers' operations)
+
+from keras_unidrop import run_folder
+from keras_unidrop.base_classifier import BaseClassifier
+from keras_unidrop.base_translator import BaseTranslator
+from keras_unidrop.data import PretrainedTokenizer
+from keras_unidrop.data.framing import frame
+from keras_unidrop.errors import InputError
+from keras_unidrop.export import inspection, saved_model
+from keras_unidrop.files import read_header
+
+
+class ExportedTranslator(BaseTranslator):
+    """An exported translator. Its beam and length penalty were fixed at export."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any], loaded: Any) -> None:
+        self.folder = folder
+        self.beam_size = settings["beam_size"]
+        self.length_penalty = settings["length_penalty"]
+        self.max_source_length = settings["max_source_length"]
+        self._loaded = loaded
+
+    def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
+        if (beam_size, length_penalty) != (self.beam_size, self.length_penalty):
+            raise InputError(
+                f"{self.folder} was exported with a beam size of {self.beam_size} and a length "
+                f"penalty of {self.length_penalty}. For others, use the run folder or export again."
+            )
+        return self._loaded.signatures["n_best"](text=text)
+
+
+class ExportedClassifier(BaseClassifier):
+    """An exported classifier. If its graph takes ids, the text is tokenized here."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any], loaded: Any) -> None:
+        self.folder = folder
+        self.labels = settings["labels"]
+        self.pairs = settings["pairs"]
+        self.max_length = settings["max_length"]
+        self._loaded = loaded
+        self._tokenizer = None
+        if "detailed" not in loaded.signatures:
+            path = folder / saved_model.ASSETS / run_folder.PRETRAINED_TOKENIZER
+            self._tokenizer = PretrainedTokenizer.load(path)
+
+    def _answer(self, *sides: tf.Tensor) -> dict[str, tf.Tensor]:
+        signatures = self._loaded.signatures
+        if self._tokenizer is None:
+            return signatures["detailed"](**dict(zip(("text", "text_pair"), sides, strict=False)))
+        rows, truncated = frame(self._tokenizer, sides, self.max_length)
+        ids = rows.to_tensor(self._tokenizer.framing.padding)
+        return {**signatures["ids"](token_ids=ids), "truncated": truncated}
+
+
+def open_export(folder: Path) -> ExportedTranslator | ExportedClassifier:
+    """Opens a version's folder, unless its graph could reach outside the model."""
+    if not (folder / saved_model.SETTINGS_FILE).exists():
+        raise InputError(f"{folder} is a SavedModel, but not an export from keras_unidrop.")
+    header = read_header(folder / saved_model.SETTINGS_FILE, saved_model.FORMAT_VERSION)
+    inspection.check_inert(folder)
+    kind = ExportedClassifier if header.get("kind") == "classifier" else ExportedTranslator
+    try:
+        return kind(folder, header["settings"], tf.saved_model.load(str(folder)))
+    except (OSError, LookupError, ValueError, tf.errors.OpError) as error:
+        raise InputError(f"The export in {folder} is incomplete or damaged: {error}") from error

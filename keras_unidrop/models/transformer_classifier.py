@@ -1,0 +1,209 @@
+"""The Transformer encoder with UniDrop, for classes or a score."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import keras
+
+from keras_unidrop import checks
+from keras_unidrop.config import UniDropConfig, as_config
+from keras_unidrop.errors import InputError
+from keras_unidrop.files import PathLike
+from keras_unidrop.models.classifier_graph import ClassifierGraph
+from keras_unidrop.models.pretrained import PretrainedEncoder
+from keras_unidrop.models.unidrop_model import UniDropModel
+from keras_unidrop.presets import classifier_recipe, get_preset
+from keras_unidrop.tokens import PROTECTED_IDS
+from keras_unidrop.training import adam
+
+
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+class TransformerClassifier(UniDropModel, keras.Model):
+    """A functional encoder that maps a text's ids, or a pair's, to logits or a score.
+
+    The last layer's features are averaged over the tokens. FD-4 and one linear map follow. A row
+    of pure padding counts in neither the loss nor the metrics. `Transformer` documents the
+    arguments that are not listed here.
+
+    Args:
+        vocabulary_size: The number of ids.
+        num_classes: The number of classes, or 1 for a score. By default that of `labels`.
+        labels: The classes' names, which are saved with the model. By default their numbers.
+        score_mean: With one output, the score that an output of 0 stands for.
+        score_std: And what it is multiplied by.
+        max_positions: The length of the learned table of positions.
+        num_types: The rows of the table that tells a pair's sentences apart.
+        special_ids: The padding id, and then the others that word dropout leaves alone.
+        layer_norm_epsilon: The norms' epsilon.
+        pretrained: The name of the encoder that the weights came from. It only lowers the
+            default learning rate: `from_pretrained` is what loads them.
+
+    Call arguments:
+        inputs: `(batch, length)` ids. Or a dict of these as `"token_ids"`, and for pairs of
+            `"type_ids"`, which are 1 in the second sentence.
+
+    Example:
+
+    ```python
+    model = ud.models.TransformerClassifier.from_preset("mini", 100, labels=["bad", "good"])
+    logits = model(keras.ops.array([[2, 7, 8, 3, 0]]))
+    ```
+
+    Reference: Wu et al., 2021, https://arxiv.org/abs/2104.04946
+    """
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        num_classes: int | None = None,
+        *,
+        labels: Sequence[str] | None = None,
+        score_mean: float = 0.0,
+        score_std: float = 1.0,
+        num_encoder_layers: int = 6,
+        hidden_dim: int = 512,
+        intermediate_dim: int = 2048,
+        num_heads: int = 8,
+        unidrop: UniDropConfig | None = None,
+        normalize_first: bool = False,
+        activation: str = "relu",
+        max_positions: int = 512,
+        num_types: int = 2,
+        special_ids: Sequence[int] = PROTECTED_IDS,
+        layer_norm_epsilon: float = 1e-5,
+        word_start_ids: Sequence[int] | None = None,
+        preset: str = "base",
+        pretrained: str | None = None,
+        seed: int | None = None,
+        dtype: Any = None,
+        name: str = "transformer_classifier",
+        trainable: bool = True,
+    ) -> None:
+        names = _class_names(num_classes, labels)
+        arguments: dict[str, Any] = {
+            "vocabulary_size": vocabulary_size,
+            "num_classes": len(names) if names else 1,
+            "labels": names,
+            "score_mean": float(score_mean),
+            "score_std": checks.check_number("score_std", score_std),
+            "num_encoder_layers": num_encoder_layers,
+            "hidden_dim": hidden_dim,
+            "intermediate_dim": intermediate_dim,
+            "num_heads": num_heads,
+            "normalize_first": normalize_first,
+            "activation": activation,
+            "max_positions": max_positions,
+            "num_types": checks.check_integer("num_types", num_types),
+            "special_ids": tuple(map(int, special_ids)),
+            "layer_norm_epsilon": layer_norm_epsilon,
+            "word_start_ids": word_start_ids,
+            "preset": preset,
+            "pretrained": pretrained,
+            "seed": seed,
+        }
+        rates = get_preset(preset).complete_for_classifier(as_config(unidrop))
+        if rates.data_side == "target":
+            raise InputError('A classifier has no target to drop from: use data_side="source".')
+        graph = ClassifierGraph(arguments, rates, dtype)
+        super().__init__(inputs=graph.inputs, outputs=graph.outputs, name=name)
+        self._adopt(graph, trainable)
+
+    @property
+    def labels(self) -> list[str] | None:
+        """The classes' names in the order of the logits, or `None` for a score."""
+        names = dict(self._arguments)["labels"]
+        return None if names is None else list(names)
+
+    @classmethod
+    def from_preset(
+        cls, preset: str, vocabulary_size: int, num_classes: int | None = None, **kwargs: Any
+    ) -> Self:
+        """Returns a new model with the encoder of one of `Transformer`'s presets."""
+        architecture = get_preset(preset).classifier_architecture()
+        return cls(vocabulary_size, num_classes, preset=preset, **{**architecture, **kwargs})
+
+    @classmethod
+    def from_pretrained(
+        cls, source: PathLike, tokenizer: Any, num_classes: int | None = None, **kwargs: Any
+    ) -> Self:
+        """Returns a BERT or RoBERTa encoder in our layers, under a new head.
+
+        Args:
+            source: A name on the Hugging Face Hub, or a folder with `config.json` and
+                `model.safetensors`.
+            tokenizer: `PretrainedTokenizer.from_pretrained(source)`, for its special ids.
+            num_classes: As for the class.
+            **kwargs: The class's arguments other than the encoder's size.
+        """
+        encoder = PretrainedEncoder(source)
+        rates = as_config(kwargs.pop("unidrop", None)).with_defaults(residual=encoder.residual)
+        model = cls(
+            num_classes=num_classes,
+            unidrop=rates,
+            special_ids=tokenizer.framing.protected_ids,
+            pretrained=str(source),
+            **encoder.arguments,
+            **kwargs,
+        )
+        encoder.load_into(model)
+        return model
+
+    def _complete(self, inputs: Any) -> dict[str, Any]:
+        inputs = inputs if isinstance(inputs, Mapping) else {"token_ids": inputs}
+        if "token_ids" not in inputs:
+            raise ValueError(
+                'A TransformerClassifier takes ids, or a dict with the key "token_ids". '
+                f"Received: {list(inputs)}"
+            )
+        return {"type_ids": None, **inputs}
+
+    def compile(
+        self,
+        optimizer: Any = "auto",
+        loss: Any = "auto",
+        *,
+        metrics: Any = "auto",
+        weighted_metrics: Sequence | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Sets the model up for training. With no arguments, by a recipe for its size.
+
+        Args:
+            optimizer: Any Keras optimizer. By default Adam on a warm-up schedule, clipped at 1.
+            loss: Any Keras loss. By default cross-entropy on the logits, or the squared error.
+            metrics: Any Keras metrics. By default accuracy, and none for a score.
+            weighted_metrics: The same as `metrics`.
+            **kwargs: As in `TrainerMixin.compile`.
+        """
+        config = dict(self._arguments)
+        if optimizer == "auto":
+            size = config["hidden_dim"], config["num_encoder_layers"]
+            optimizer = adam(**classifier_recipe(*size, bool(config["pretrained"])))
+        if loss == "auto":
+            entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+            loss = entropy if self.labels else keras.losses.MeanSquaredError()
+        if metrics == "auto":
+            metrics = ["accuracy"] if self.labels and not weighted_metrics else None
+        chosen = [*(metrics or []), *(weighted_metrics or [])]
+        super().compile(optimizer, loss, weighted_metrics=chosen or None, **kwargs)
+
+    def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
+        """Keras's own export, from `"token_ids"` and `"type_ids"` to logits."""
+        ids = {name: keras.InputSpec(shape=(None, None), dtype="int32") for name in self.input}
+        super().export(filepath, *args, **{"input_signature": [ids], **kwargs})
+
+
+def _class_names(num_classes: int | None, labels: Sequence[str] | None) -> tuple[str, ...] | None:
+    if labels is None:
+        if num_classes is None:
+            raise InputError("Pass the classes as `labels` or `num_classes`, or 1 for a score.")
+        count = checks.check_integer("num_classes", num_classes)
+        return tuple(map(str, range(count))) if count > 1 else None
+    names = () if isinstance(labels, str) else tuple(map(str, labels))
+    are_lines = all(name.splitlines() == [name] for name in names)
+    if not (are_lines and len(set(names)) == len(names) > 1 and num_classes in (None, len(names))):
+        raise InputError(
+            "`labels` must be two or more different names of one line each, as many as "
+            f"`num_classes`. Received: labels={labels!r}, num_classes={num_classes}"
+        )
+    return names

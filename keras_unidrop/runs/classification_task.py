@@ -1,0 +1,131 @@
+"""Classification, as a run's task."""
+
+import hashlib
+import logging
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from keras_unidrop import data
+from keras_unidrop.classifier import Classifier
+from keras_unidrop.data.framing import AnyTokenizer
+from keras_unidrop.data.labelled import as_list
+from keras_unidrop.data.labels import encode_labels
+from keras_unidrop.errors import InputError
+from keras_unidrop.models import TransformerClassifier
+from keras_unidrop.models.pretrained import PretrainedEncoder
+from keras_unidrop.runs.schemas import CLASSIFICATION
+from keras_unidrop.runs.settings import Layer, Settings, check_inherited, resolve
+from keras_unidrop.runs.sources import read_examples
+from keras_unidrop.runs.task import Task
+
+logger = logging.getLogger(__name__)
+
+_PRETRAINED_EPOCHS = 6
+
+
+class ClassificationTask(Task):
+    """Trains a `Classifier` from scratch, or from a pretrained encoder."""
+
+    kind = "classifier"
+    unit = "examples"
+
+    def __init__(self, layers: tuple[Layer, ...]) -> None:
+        settings = resolve(*layers, schema=CLASSIFICATION)
+        self._source = settings["pretrained"]
+        self._encoder = PretrainedEncoder(self._source) if self._source else None
+        if self._encoder is not None:
+            self.default_epochs = _PRETRAINED_EPOCHS
+            settings = _resolve_over(self._encoder, settings, layers)
+        super().__init__(settings)
+        if settings["data"]["max_length"] > settings["model"]["max_positions"]:
+            raise InputError(
+                f"max_length is {settings['data']['max_length']}, but the model has only "
+                f"{settings['model']['max_positions']} positions."
+            )
+        self._examples, self._valid = read_examples(settings["data"])
+        self._rows, self._valid_rows = as_list(self._examples), as_list(self._valid)
+        if len(self._rows[0][0]) != len(self._valid_rows[0][0]):
+            raise InputError("Only one of the training and the validation data has sentence pairs.")
+        self._labels = data.label_names(self._examples, regression=settings["data"]["regression"])
+        self._targets = encode_labels([label for _, label in self._rows], self._labels)
+        encode_labels([label for _, label in self._valid_rows], self._labels)
+        logger.info(
+            "The labels are %s.", f"{len(self._labels)} classes" if self._labels else "scores"
+        )
+        options = settings["training"]
+        if self._labels is None and options["monitor"] == "val_accuracy":
+            raise InputError("The labels are scores, which have no val_accuracy to monitor.")
+        options["monitor"] = options["monitor"] or ("val_accuracy" if self._labels else "val_loss")
+
+    def contents(self) -> dict[str, str | None]:
+        found: dict[str, str | None] = {"model it starts from": None}
+        for name, rows in (("training", self._rows), ("validation", self._valid_rows)):
+            found[f"{name} data"] = hashlib.sha256(ascii(rows).encode()).hexdigest()
+        if self._encoder is not None:
+            with self._encoder.weights_file().open("rb") as file:
+                found["model it starts from"] = hashlib.file_digest(file, "sha256").hexdigest()
+        return found
+
+    def new_tokenizer(self) -> AnyTokenizer:
+        if self._source:
+            return data.PretrainedTokenizer.from_pretrained(self._source)
+        texts = [texts for texts, _ in self._rows]
+        return data.Tokenizer.train(texts, self.settings["data"]["vocabulary_size"])
+
+    def tokenizer_from(self, proto: bytes) -> AnyTokenizer:
+        return data.PretrainedTokenizer(proto) if self._source else data.Tokenizer(proto)
+
+    def new_model(self, tokenizer: AnyTokenizer, **arguments: Any) -> TransformerClassifier:
+        arguments["labels"] = self._labels
+        if self._labels is None:
+            mean, spread = float(self._targets.mean()), float(self._targets.std())
+            arguments |= {"num_classes": 1, "score_mean": mean, "score_std": spread or 1.0}
+        if self._source:
+            return TransformerClassifier.from_pretrained(self._source, tokenizer, **arguments)
+        return TransformerClassifier.from_preset(
+            self.settings["preset"],
+            tokenizer.vocabulary_size,
+            **arguments,
+            **self.settings["model"],
+        )
+
+    def batches(
+        self, tokenizer: AnyTokenizer, cache: Path | None
+    ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
+        options = {
+            "tokenizer": tokenizer,
+            "labels": self._labels,
+            "batch_size": self.settings["training"]["batch_size"],
+            "max_length": self.settings["data"]["max_length"],
+            "seed": self.settings["seed"],
+            "cache_dir": cache,
+        }
+        return (
+            data.classification_dataset(self._examples, unidrop=self.rates, **options),
+            data.classification_dataset(self._valid, shuffle=False, **options),
+        )
+
+    def product_settings(self) -> dict[str, Any]:
+        return {
+            "pairs": len(self._rows[0][0]) == 2,
+            "max_length": self.settings["data"]["max_length"],
+        }
+
+    def product(self, model: TransformerClassifier, tokenizer: AnyTokenizer) -> Classifier:
+        return Classifier(model, tokenizer, **self.product_settings())
+
+
+def _resolve_over(
+    encoder: PretrainedEncoder, plain: Settings, layers: tuple[Layer, ...]
+) -> Settings:
+    inherited = {
+        "model": {name: encoder.arguments[name] for name in plain["model"]},
+        "data": {"vocabulary_size": encoder.arguments["vocabulary_size"]},
+    }
+    longest = min(plain["data"]["max_length"], encoder.arguments["max_positions"])
+    own = {"unidrop": {"residual": encoder.residual}, "data": {"max_length": longest}}
+    settings = resolve(inherited, own, *layers, schema=CLASSIFICATION)
+    check_inherited(settings, inherited, plain["pretrained"])
+    return settings

@@ -1,0 +1,74 @@
+"""The functions that start a run."""
+
+import contextlib
+import importlib.util
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_unidrop.classifier import Classifier
+from keras_unidrop.errors import MissingExtraError
+from keras_unidrop.files import PathLike
+from keras_unidrop.runs.classification_task import ClassificationTask
+from keras_unidrop.runs.schemas import CLASSIFICATION, TRANSLATION, Schema
+from keras_unidrop.runs.settings import Layer, resolve
+from keras_unidrop.runs.task import Task
+from keras_unidrop.runs.training_run import Run
+from keras_unidrop.runs.translation_task import TranslationTask
+from keras_unidrop.training import find_strategy
+from keras_unidrop.translator import Translator
+
+
+def train(
+    out: PathLike,
+    *settings: Layer,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    verbose: bool = True,
+) -> Translator:
+    """Trains a translator into a run folder, or resumes the run that is there.
+
+    Args:
+        out: The run folder.
+        *settings: Mappings and YAML files, laid over their preset with later ones on top.
+        callbacks: Further callbacks for `fit`.
+        verbose: Whether to show progress on standard error.
+
+    Returns:
+        The run's translator. On a worker other than the chief, it has the last step's weights.
+
+    Example:
+
+    ```python
+    data = {"source": "train.de", "target": "train.en"}
+    translator = ud.runs.train("run", {"data": data, "training": {"minutes": 20}})
+    ```
+    """
+    return _start(TranslationTask, TRANSLATION, out, settings, callbacks, verbose)
+
+
+def train_classifier(
+    out: PathLike,
+    *settings: Layer,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    verbose: bool = True,
+) -> Classifier:
+    """Trains a classifier into a run folder, or resumes the run that is there, as `train` does."""
+    return _start(ClassificationTask, CLASSIFICATION, out, settings, callbacks, verbose)
+
+
+def _start(
+    make_task: Callable[[tuple[Layer, ...]], Task],
+    schema: Schema,
+    out: PathLike,
+    layers: tuple[Layer, ...],
+    callbacks: Sequence[keras.callbacks.Callback],
+    verbose: bool,
+) -> Any:
+    options = resolve(*layers, schema=schema)["training"]
+    if options["tensorboard"] and not importlib.util.find_spec("tensorboard"):
+        raise MissingExtraError("Writing TensorBoard logs", "tensorboard")
+    strategy = find_strategy(options["devices"])  # Before the task runs anything in TensorFlow.
+    with contextlib.ExitStack() as stack:
+        return Run(Path(out), make_task(layers), strategy, stack).train([*callbacks], verbose)

@@ -1,0 +1,33 @@
+"""What earlier releases stored still opens, gives the same answers and goes on training."""
+
+import json
+import logging
+import shutil
+from pathlib import Path
+
+import pytest
+from stored import write_sample
+
+import keras_unidrop as ud
+from keras_unidrop import run_folder
+
+
+@pytest.fixture(params=range(1, run_folder.FORMAT_VERSION + 1))
+def sample(request, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name(f"format_{request.param}.zip"), tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("suffix", ["", "_export"])
+def test_runs_and_exports_answer_as_they_did(sample, suffix):
+    expected = json.loads((sample / "answers.json").read_text())
+    products = (ud.load(sample / f"{kind}{suffix}") for kind in ("translator", "classifier"))
+    found = write_sample.answers(*products)
+    assert found["texts"] == expected["texts"]
+    assert found["numbers"] == pytest.approx(expected["numbers"], abs=1e-4)
+
+
+def test_runs_resume(sample, caplog):
+    with caplog.at_level(logging.INFO, "keras_unidrop"):
+        write_sample.train(sample, 200)
+    assert caplog.text.count("Resuming from step 200") == 2

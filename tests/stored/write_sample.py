@@ -1,0 +1,58 @@
+"""Writes the sample of a new format version: `python write_sample.py format_N.zip`.
+
+Never write an existing sample again. It stands for what users have on their disks.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+import support
+
+import keras_unidrop as ud
+
+TEXTS = ["hallo", "der hund schläft", "good soup"]
+
+
+def train(folder, steps):
+    """Trains or resumes both runs."""
+    source, target = folder / "train.de", folder / "train.en"
+    recipe = {"steps": steps, "peak_rate": 0.02, "warmup_steps": 20, "keep": 1}
+    data = {"source": source, "target": target, "vocabulary_size": 330}
+    settings = {"data": data, "model": support.SMALL, "training": {**recipe, "batch_tokens": 128}}
+    translator = ud.runs.train(folder / "translator", settings, verbose=False)
+    size = {name: value for name, value in support.SMALL.items() if "decoder" not in name}
+    data = {"train": folder / "train.csv", "vocabulary_size": 300, "max_length": 32}
+    settings = {"data": data, "model": {**size, "max_positions": 32}, "training": recipe}
+    return translator, ud.runs.train_classifier(folder / "classifier", settings, verbose=False)
+
+
+def answers(translator, classifier):
+    best = [found[0] for found in translator.n_best(TEXTS, 1)]
+    return {
+        "texts": [found.text for found in best] + classifier.classify(TEXTS),
+        "numbers": [found.score for found in best] + classifier.predict(TEXTS).ravel().tolist(),
+    }
+
+
+def main(archive):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        support.write_pairs(folder, support.PAIRS * 3)
+        rows = [("text", "label"), *support.REVIEWS * 2]
+        (folder / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
+        products = train(folder, 200)
+        for kind, product in zip(("translator", "classifier"), products, strict=True):
+            product.export(folder / f"{kind}_export")
+            for record in ("loss.png", "config.yaml"):  # Nothing reads these back.
+                (folder / kind / record).unlink()
+        (folder / "answers.json").write_text(json.dumps(answers(*products)))
+        shutil.make_archive(archive.removesuffix(".zip"), "zip", folder)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
