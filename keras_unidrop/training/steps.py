@@ -135,7 +135,10 @@ class Steps:
     def _logs(self, per_replica: Any) -> dict[str, tf.Tensor]:
         # Read from outside the replicas, a metric's variables are the sums over all of them.
         first = self._strategy.experimental_local_results(per_replica)[0]
-        return {**first, **self._model.get_metrics_result()}
+        logs: dict[str, tf.Tensor] = {}
+        for name, value in {**first, **self._model.get_metrics_result()}.items():
+            logs |= value if isinstance(value, dict) else {name: value}
+        return logs
 
     def train_replica(self, data: Any) -> dict[str, tf.Tensor]:
         """Runs this replica's passes and takes part in the update."""
