@@ -25,6 +25,13 @@ def two_replicas():
     return ud.training.find_strategy("cpu:0,cpu:1")
 
 
+@pytest.fixture
+def eager(monkeypatch):
+    """Runs steps untraced, for a test of a few of them that is not about compiling."""
+    always = property(lambda model: True, lambda model, value: None)
+    monkeypatch.setattr(ud.training.TrainerMixin, "run_eagerly", always, raising=False)
+
+
 @pytest.fixture(scope="session")
 def tokenizer():
     return ud.data.Tokenizer.train(support.PAIRS, vocabulary_size=400)

@@ -31,14 +31,13 @@ def python_of(thing):
 
 
 @pytest.fixture
-def workplace(tmp_path, monkeypatch):
-    """A folder with the files that the docs name. Their models are shrunk, and skip XLA."""
+def workplace(tmp_path, monkeypatch, eager):
+    """A folder with the files that the docs name. Their models are shrunk."""
     monkeypatch.chdir(tmp_path)
     support.write_pairs(tmp_path, support.PAIRS * 2)
     rows = [("text", "label"), *support.REVIEWS * 2]
     (tmp_path / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
     monkeypatch.setattr(ud.presets.Preset, "architecture", lambda _: dict(SIZE))
-    monkeypatch.setattr(ud.training.TrainerMixin, "jit_compile", False)
     return tmp_path
 
 
@@ -64,14 +63,15 @@ def test_a_docstrings_example_runs(name, workplace, tokenizer):
         names["model"] = support.small_model(tokenizer.vocabulary_size)
         names["model"].compile()
         names["train"] = names["valid"] = ud.data.translation_dataset(support.pairs(), tokenizer)
-    exec(code.replace('"minutes": 20', '"steps": 2'), names)
+    exec(code.replace('"minutes": 20', '"steps": 2').replace("epochs=20", "epochs=2"), names)
     assert name in code
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_commands_parse(page):
     text = page.read_text("utf-8")
-    for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+    prose = re.sub(r"```.*?```", "", text, flags=re.S)
+    for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists()
         if heading:

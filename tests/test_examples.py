@@ -48,7 +48,7 @@ def test_the_step_for_your_own_model():
     assert "2 replica(s)" in printed and last_number(printed) < 0.1
 
 
-def test_a_tfds_data_set_in_python_and_on_the_command_line(tmp_path):
+def test_a_tfds_data_set_in_python_and_on_the_command_line(tmp_path, eager):
     assert "target_segments" in run("tfds_translation.py", tmp_path)
     (tmp_path / "small.yaml").write_text(json.dumps({"model": support.SMALL}))
     status, _, err = support.command(

@@ -98,7 +98,7 @@ def test_mistakes_are_explained(export_folder, tmp_path):
         assert status == 1 and message in err and "WORLD" not in out
 
 
-def test_the_demo(tmp_path):
+def test_the_demo(tmp_path, eager):
     status, out, err = command("demo", "--out", tmp_path, "--minutes", 0.01)
     assert status == 0, err
     assert "model-written" in out and "BLEU" in out

@@ -1,6 +1,8 @@
 import json
 import shutil
 
+import keras
+import numpy as np
 import pytest
 import support
 import yaml
@@ -113,12 +115,24 @@ def test_fine_tuning_a_tsv_on_two_devices_by_bleu(run_folder, overfitted, tmp_pa
     assert list((tmp_path / "run" / "tensorboard" / "train").glob("events*"))
 
 
-def test_a_run_that_diverges_says_so_and_may_be_started_again(files, tmp_path):
+def test_a_run_that_diverges_says_so_and_may_be_started_again(files, tmp_path, eager):
     status, _, err = command("train", *files, "--out", tmp_path, "--peak-rate", 1e30, "--steps", 9)
     assert status == 1 and "not finite" in err
     assert "no model yet" in command("translate", tmp_path)[2]
     assert command("train", *files, "--out", tmp_path, "--minutes", 1e-6)[0] == 0
     assert [record["step"] for record in metrics(tmp_path)] == [1]
+
+
+def test_a_run_that_diverges_later_leaves_its_best_model(files, tmp_path, eager):
+    def poison(epoch, logs):
+        if epoch:
+            spoiler.model.set_weights([np.nan * weight for weight in spoiler.model.get_weights()])
+
+    spoiler = keras.callbacks.LambdaCallback(on_epoch_begin=poison)
+    flags = {"data": {"source": files[1], "target": files[3]}, "training": {"validate_every": 1}}
+    with pytest.raises(ud.errors.DivergedError):
+        ud.runs.train(tmp_path, files[5], flags, callbacks=[spoiler], verbose=False)
+    assert all(np.isfinite(weight).all() for weight in ud.load(tmp_path).model.get_weights())
 
 
 @pytest.mark.parametrize(
