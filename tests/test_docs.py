@@ -44,10 +44,10 @@ def workplace(tmp_path, monkeypatch, eager):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p.read_text("utf-8"), "python")], ids=lambda p: p.name
 )
-def test_a_pages_python_runs(page, workplace, request):
+def test_a_pages_python_runs(page, run_folder, workplace):
     code = blocks(page.read_text("utf-8"), "python")
     if 'ud.load("run")' in code[0]:
-        shutil.copytree(request.getfixturevalue("run_folder"), workplace / "run")
+        shutil.copytree(run_folder, workplace / "run")
     names = {}
     for block in code:
         block = block.replace(HUB_MODEL, str(tiny_models.bert(workplace / "bert")))
