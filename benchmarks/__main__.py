@@ -32,7 +32,7 @@ def main() -> None:
         # Short turns, and many: the machine's speed may change within seconds.
         "tiny": lambda: training.measure("tiny", text, work, 2 * rounds, seconds=1.0),
         "iwslt": lambda: training.measure("iwslt", text, work, rounds, seconds=1.0),
-        "cost": lambda: training.measure_cost(text, work, 15 * rounds),
+        "cost": lambda: training.measure_cost(text, work, 2 * rounds),
         "decoding": lambda: decoding.measure(arguments.run, text, work, -(-rounds // 2)),
         "pipeline": lambda: pipeline.measure(text, work, rounds),
         "startup": lambda: startup.measure(text, work, -(-rounds // 4)),

@@ -3,13 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks.corpus import BATCH_TOKENS, VOCABULARY_SIZE
-from benchmarks.rounds import Result, interleave, ratio
+from benchmarks.rounds import Result, interleave, ratio, spread
 from keras_unidrop.presets import PRESETS
 
 OURS, PLAIN = "keras_unidrop", "keras_unidrop, UniDrop off"
 _PEERS = {"OpenNMT-tf": "opennmt", "keras-hub": "keras_hub", "PyTorch": "pytorch"}
 _PEAK = "matrix product"
+_STEPS_IN_A_ROUND = 10
 
 
 def job_for(preset: str, corpus: Path) -> dict[str, Any]:
@@ -51,16 +54,22 @@ def measure(preset: str, corpus: Path, work: Path, rounds: int, seconds: float) 
 
 
 def measure_cost(corpus: Path, work: Path, rounds: int) -> Result:
-    """Races `tiny` with UniDrop against itself without, a step at a time."""
+    """Races `tiny` with UniDrop against itself without, a step at a time.
+
+    Most steps drop no layer, so the median step would hide what the others save. A round is
+    therefore the mean of several steps.
+    """
     job = job_for("tiny", corpus)
     entries = {
         OURS: ("ours", "ours_training", job),
         PLAIN: ("ours", "ours_training", {**job, "plain": True}),
     }
-    systems = interleave(entries, work, rounds, seconds=0)
-    cost = ratio(systems[PLAIN], systems[OURS])
+    systems = interleave(entries, work, rounds * _STEPS_IN_A_ROUND, seconds=0)
     for result in systems.values():
-        del result["rates"]
+        steps = np.reshape(result["rates"], (rounds, _STEPS_IN_A_ROUND))
+        result["rates"] = (1 / np.mean(1 / steps, axis=1)).round(2).tolist()
+        result |= spread(result["rates"])
+    cost = ratio(systems[PLAIN], systems[OURS])
     return {"unit": "target tokens a second", "systems": systems, "step_time_on_over_off": cost}
 
 

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from keras_unidrop import checks
+from keras_unidrop.layers.linear import products_only_if
 from keras_unidrop.layers.noise import NoiseLayer, random_bits, survives
 from keras_unidrop.layers.replica import Tensor
 
@@ -32,7 +33,8 @@ class LayerDrop(NoiseLayer):
 
     One draw serves the whole batch and all replicas, and nothing is rescaled. A dropped layer
     returns its input exactly and gets gradients of zero, even where it would have computed an
-    infinity. Further call arguments, and Keras masks, reach the wrapped layer.
+    infinity. Further call arguments, and Keras masks, reach the wrapped layer. With TensorFlow
+    on CPUs, the large linear maps of this package's layers are skipped when it is dropped.
 
     Args:
         layer: A layer whose output has the shape of its first argument.
@@ -84,8 +86,7 @@ class LayerDrop(NoiseLayer):
         """Calls the layer so that, unless `keep`, nothing flows back out of it.
 
         Selecting the output is not enough, as 0 × inf is NaN in the backward pass. So every
-        float that enters, weights included, goes through a selection too. A real branch would
-        skip the work, but takes XLA far longer to compile.
+        float that enters, weights included, goes through a selection too.
         """
 
         def gate_argument(value: Any) -> Any:
@@ -96,7 +97,7 @@ class LayerDrop(NoiseLayer):
         state = self.layer.non_trainable_variables
         mapping = [(w, _gate(ops.convert_to_tensor(w), keep)) for w in self.layer.trainable_weights]
         mapping += [(variable, ops.convert_to_tensor(variable)) for variable in state]
-        with keras.StatelessScope(mapping, collect_losses=True) as scope:
+        with keras.StatelessScope(mapping, collect_losses=True) as scope, products_only_if(keep):
             outputs = self.layer(*args, training=True, **kwargs)
         for loss in scope.losses:
             self.add_loss(_gate(loss, keep))

@@ -1,17 +1,49 @@
 """The linear map inside attention and the feed-forward network."""
 
+import contextlib
+import contextvars
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import keras
 from keras import ops
 
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.layers.replica import Tensor, branches_are_cheap
+
+# A smaller product takes less time in a whole run than its branch takes to compile.
+_SMALLEST_SKIPPED_KERNEL = 128 * 128
+_needed: contextvars.ContextVar[Tensor | None] = contextvars.ContextVar("needed", default=None)
+
+
+@contextlib.contextmanager
+def products_only_if(needed: Tensor) -> Iterator[None]:
+    """Lets `project` return zeros, at no cost, when the scalar `needed` is false.
+
+    One branch around a whole layer would have to hand every intermediate value to the backward
+    pass, which keeps XLA from fusing them. A product's operands are in memory anyway.
+    """
+    outer = _needed.get()
+    token = _needed.set(needed if outer is None else ops.logical_and(outer, needed))
+    try:
+        yield
+    finally:
+        _needed.reset(token)
 
 
 def project(inputs: Tensor, kernel: Tensor) -> Tensor:
     """Multiplies the last axis by `kernel` as one plain matrix product, however many lead it."""
-    rows = ops.reshape(inputs, (-1, inputs.shape[-1]))
-    return ops.reshape(ops.matmul(rows, kernel), (*ops.shape(inputs)[:-1], kernel.shape[-1]))
+    rows, kernel = ops.reshape(inputs, (-1, inputs.shape[-1])), ops.convert_to_tensor(kernel)
+    needed, units = _needed.get(), kernel.shape[-1]
+    is_large = math.prod(kernel.shape) >= _SMALLEST_SKIPPED_KERNEL
+    if needed is not None and is_large and branches_are_cheap():
+        shape = (ops.shape(rows)[0], units)
+        product = ops.cond(
+            needed, lambda: ops.matmul(rows, kernel), lambda: ops.zeros(shape, rows.dtype)
+        )
+    else:
+        product = ops.matmul(rows, kernel)
+    return ops.reshape(product, (*ops.shape(inputs)[:-1], units))
 
 
 class Linear(keras.layers.Layer):

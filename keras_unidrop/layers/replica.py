@@ -1,4 +1,4 @@
-"""The one thing that the layers ask of a backend directly: which replica is running."""
+"""What the layers ask of a backend directly: which replica is running, and on what."""
 
 from typing import Any, TypeAlias
 
@@ -20,3 +20,12 @@ def replica_id() -> Tensor | None:
     if context is None or context.num_replicas_in_sync == 1:
         return None
     return context.replica_id_in_sync_group
+
+
+def branches_are_cheap() -> bool:
+    """Whether this is TensorFlow on CPUs. A GPU would wait for the host at every branch."""
+    if keras.config.backend() != "tensorflow":
+        return False
+    import tensorflow as tf
+
+    return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())

@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+import support
 import tensorflow as tf
 
 from keras_unidrop import layers
@@ -28,6 +29,36 @@ def test_a_dropped_layer_is_the_identity_even_if_it_would_give_inf(xla):
     np.testing.assert_array_equal(to_inputs, np.ones_like(INPUTS))
     for gradient in (to_context, *to_weights):
         np.testing.assert_array_equal(gradient, np.zeros(gradient.shape))
+
+
+@pytest.mark.parametrize(("policy", "xla"), [("float32", True), ("mixed_bfloat16", False)])
+def test_large_products_are_skipped_on_a_cpu_alone_and_change_no_result(policy, xla, monkeypatch):
+    inputs = tf.random.stateless_normal((2, 3, 128), (1, 2))
+
+    def calls():
+        inner = layers.FeedForward(128, activation_dropout=0.1, seed=1, dtype=policy)
+        layer = layers.LayerDrop(layers.LayerDrop(inner, 0.3, seed=1), 0.3, seed=2)
+        layer(inputs)
+
+        @tf.function(jit_compile=xla, input_signature=[tf.TensorSpec([None, None, 128])])
+        def run(inputs):
+            with tf.GradientTape() as tape:
+                tape.watch(inputs)
+                outputs = tf.cast(layer(inputs, training=True), tf.float32)
+            return outputs, *tape.gradient(outputs, [inputs, *(w.value for w in layer.weights)])
+
+        kinds = [op.type for op in run.get_concrete_function().graph.get_operations()]
+        return kinds, [[part.numpy() for part in run(inputs)] for _ in range(8)]
+
+    kinds, skipping = calls()
+    assert "MatMul" not in kinds
+    devices = [tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")]
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda: devices)
+    kinds, computing = calls()
+    assert "MatMul" in kinds and not any(kind.endswith("If") for kind in kinds)
+    assert {bool(results[2].any()) for results in skipping} == {True, False}
+    for first, second in zip(skipping, computing, strict=True):
+        support.assert_all_close(first, second)
 
 
 def test_one_draw_serves_the_batch_at_the_stated_rate_with_no_rescaling():
