@@ -4,13 +4,18 @@ VENV ?= .venv$(if $(KERAS),-keras-$(KERAS))
 BIN := $(VENV)/bin
 PIN := $(if $(KERAS),"keras==$(KERAS).*")
 TESTS ?= tests
+# uv takes a third of pip's time, but does not read pip's settings. For those: make INSTALLER=pip
+INSTALLER ?= uv
+INSTALL_uv = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/python
+INSTALL_pip = $(1)/bin/python -m pip install --quiet --disable-pip-version-check
+install = $(call INSTALL_$(INSTALLER),$(1))
 
 .PHONY: demo test lint
 
 demo: $(VENV)/installed
 	$(BIN)/keras-unidrop demo
 
-test: $(VENV)/installed-dev
+test: $(VENV)/installed-dev .venv-serving/installed
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(TESTS)
 
 lint: $(VENV)/installed-dev
@@ -18,13 +23,20 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
+	$(call INSTALL_pip,$(VENV)) uv
 
-$(VENV)/installed: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable . $(PIN)
+$(VENV)/installed: setup.cfg | $(BIN)/uv
+	$(call install,$(VENV)) --editable . $(PIN)
 	touch $@
 
-$(VENV)/installed-dev: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]" $(PIN)
+$(VENV)/installed-dev: setup.cfg | $(BIN)/uv
+	$(call install,$(VENV)) --editable ".[dev]" $(PIN)
 	touch $@ $(VENV)/installed
+
+# What TF Serving 2.20 is built on, without this package. The tests load exports there.
+.venv-serving/installed: | $(BIN)/uv
+	$(PYTHON) -m venv .venv-serving
+	$(filter-out --compile-bytecode,$(call install,.venv-serving)) tensorflow==2.20.0 tensorflow-text==2.20.1
+	touch $@

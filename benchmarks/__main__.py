@@ -31,7 +31,7 @@ def main() -> None:
     parts = {
         # Short turns, and many: the machine's speed may change within seconds.
         "tiny": lambda: training.measure("tiny", text, work, 2 * rounds, seconds=1.0),
-        "iwslt": lambda: training.measure("iwslt", text, work, rounds, seconds=1.0),
+        "iwslt": lambda: training.measure("iwslt", text, work, rounds, seconds=5.0),
         "cost": lambda: training.measure_cost(text, work, 2 * rounds),
         "decoding": lambda: decoding.measure(arguments.run, text, work, -(-rounds // 2)),
         "pipeline": lambda: pipeline.measure(text, work, rounds),

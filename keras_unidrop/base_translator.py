@@ -7,12 +7,15 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from keras_unidrop import checks
 from keras_unidrop.decoding import metrics
+from keras_unidrop.decoding.sentences import cap
 
 MAX_BEAM_SIZE = 256
+_LONGEST_SOURCE = 4096
 _REQUEST_LINES = 2048
 
 
@@ -30,15 +33,38 @@ class BaseTranslator(abc.ABC):
         beam_size: The beam of calls that name none.
         length_penalty: Their length penalty.
         max_source_length: A source is cut to this many subwords, with a warning.
+        max_output_length: The most subwords of a translation, if not `None`.
     """
 
     beam_size: int
     length_penalty: float
     max_source_length: int
+    max_output_length: int | None
+
+    def _adopt_settings(
+        self,
+        beam_size: int,
+        length_penalty: float,
+        max_source_length: int,
+        max_output_length: int | None = None,
+    ) -> None:
+        self.beam_size, self.length_penalty = self._search_settings(beam_size, length_penalty)
+        self.max_source_length = checks.check_integer(
+            "max_source_length", max_source_length, maximum=_LONGEST_SOURCE
+        )
+        if max_output_length is not None:
+            checks.check_integer(
+                "max_output_length", max_output_length, maximum=cap(_LONGEST_SOURCE)
+            )
+        self.max_output_length = max_output_length and int(max_output_length)
 
     @abc.abstractmethod
     def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
-        """Runs `search_text`."""
+        """Returns what `TextSearch.from_text` does."""
+
+    @abc.abstractmethod
+    def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
+        """Returns what `score_pairs` does."""
 
     def translate(
         self,
@@ -72,6 +98,25 @@ class BaseTranslator(abc.ABC):
                 ranked = [Hypothesis(t.decode(), float(s)) for t, s in zip(*row, strict=True)]
                 results.append(ranked[:1] + [h for h in ranked[1:n] if math.isfinite(h.score)])
         return results
+
+    def score(
+        self,
+        sources: Iterable[str],
+        translations: Iterable[str],
+        length_penalty: float | None = None,
+    ) -> list[float]:
+        """Returns what beam search would score the given translations. Higher is better."""
+        sources, translations = as_lines(sources), as_lines(translations)
+        metrics.check_aligned(sources, translations, ("sources", "translations"))
+        length_penalty = self._search_settings(None, length_penalty)[1]
+        scores = []
+        chunks = (text_chunks(side, _REQUEST_LINES) for side in (sources, translations))
+        for source, target in zip(*chunks, strict=True):
+            found = self._score(source, target)
+            self._warn_of_cuts(found["truncated"])
+            divisors = np.asarray(found["length"]) ** length_penalty
+            scores += (np.asarray(found["log_probability"]) / divisors).tolist()
+        return scores
 
     def evaluate(
         self,

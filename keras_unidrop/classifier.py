@@ -1,6 +1,7 @@
 """A trained classifier and its tokenizer, as one thing that labels text, is saved and exported."""
 
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,13 @@ import tensorflow as tf
 
 from keras_unidrop import checks, run_folder
 from keras_unidrop.base_classifier import BaseClassifier
-from keras_unidrop.data.framing import SHORTEST_MAX_LENGTH, AnyTokenizer, frame, model_inputs
+from keras_unidrop.data.framing import (
+    SHORTEST_MAX_LENGTH,
+    AnyTokenizer,
+    frame,
+    model_inputs,
+    tidy_rows,
+)
 from keras_unidrop.errors import InputError
 from keras_unidrop.export import saved_model
 from keras_unidrop.files import PathLike
@@ -17,7 +24,7 @@ from keras_unidrop.models.unidrop_model import plain_copy
 
 logger = logging.getLogger(__name__)
 
-_IDS = tf.TensorSpec([None, None], tf.int32, "token_ids")
+_IDS = tf.TensorSpec([None, None], tf.int32)
 
 
 class Classifier(BaseClassifier):
@@ -68,12 +75,21 @@ class Classifier(BaseClassifier):
         label = tf.gather(self.labels, tf.argmax(outputs, 1))
         return {"label": label, "probabilities": tf.nn.softmax(outputs)}
 
-    def _answer(self, *sides: tf.Tensor) -> dict[str, tf.Tensor]:
+    def _tokenize(self, *sides: tf.Tensor) -> dict[str, tf.Tensor]:
         rows, truncated = frame(self.tokenizer, sides, self.max_length)
         # An empty request would otherwise have no columns to take a softmax over.
         width = tf.maximum(rows.bounding_shape(1), 1)
         ids = rows.to_tensor(self.tokenizer.framing.padding, shape=[rows.nrows(), width])
-        return {**self._on_ids(ids), "truncated": truncated}
+        return {"token_ids": ids, "truncated": truncated}
+
+    def _answer(self, *sides: tf.Tensor) -> dict[str, tf.Tensor]:
+        found = self._tokenize(*sides)
+        return {**self._on_ids(found["token_ids"]), "truncated": found["truncated"]}
+
+    def _answer_ids(self, token_ids: tf.Tensor) -> dict[str, tf.Tensor]:
+        config = self.model.get_config()
+        rows = token_ids[:, : config["max_positions"]]
+        return self._on_ids(tidy_rows(rows, self.tokenizer.framing, config["vocabulary_size"]))
 
     def settings(self) -> dict[str, Any]:
         """Returns the keyword arguments that this classifier was made with."""
@@ -83,33 +99,51 @@ class Classifier(BaseClassifier):
         """Writes a run folder, as `Translator.save` does."""
         run_folder.save(Path(path), self.model, self.tokenizer, self.settings(), overwrite)
 
-    def export(self, path: PathLike) -> Path:
+    def prune(self, *, encoder_layers: Iterable[int] | None = None) -> "Classifier":
+        """Returns a classifier with a copy of only these layers. See `Transformer.prune`."""
+        model = self.model.prune(encoder_layers=encoder_layers)
+        return Classifier(model, self.tokenizer, **self.settings())
+
+    def export(self, path: PathLike, *, max_length: int | None = None, check: bool = True) -> Path:
         """Adds a SavedModel for TF Serving to a base folder, and returns the version's folder.
 
         It takes raw text, unless the tokenizer cannot run in the graph. Then it takes ids.
+
+        Args:
+            path: The base folder.
+            max_length: It cuts a text to this many ids. By default, this classifier's limit.
+            check: Whether to run the export, and keep it only if it answers as the model does.
         """
-        plain = Classifier(plain_copy(self.model), self.tokenizer, **self.settings())
+        settings = self.settings() | ({} if max_length is None else {"max_length": max_length})
+        plain = Classifier(plain_copy(self.model), self.tokenizer, **settings)
         resources = [weight.value for weight in plain.model.weights]
-        settings = {**self.settings(), "labels": self.labels}
-        signatures = {"ids": plain._on_ids}
+        assets = {}
         if self.tokenizer.operations is None:
             logger.warning(
                 "TF Serving has no operation for this tokenizer, so the export takes `token_ids` "
                 "rather than text. Clients tokenize with its assets.extra/tokenizer.json."
             )
-            signatures["serving_default"] = plain._on_ids
-            assets = {run_folder.PRETRAINED_TOKENIZER: self.tokenizer.proto}
-            return saved_model.write(
-                Path(path), "classifier", signatures, resources, settings, assets
-            )
+            assets[run_folder.PRETRAINED_TOKENIZER] = self.tokenizer.proto
+        else:
+            resources.append(self.tokenizer.operations)
+        header = {**plain.settings(), "labels": self.labels}
+        parts = plain._signatures(), resources, header
+        return saved_model.write(Path(path), "classifier", *parts, check=check, assets=assets)
+
+    def _signatures(self) -> saved_model.Signatures:
         names = ("text", "text_pair")[: 1 + self.pairs]
-        spec = [tf.TensorSpec([None], tf.string, name) for name in names]
-        detailed = tf.function(plain._answer, input_signature=spec, autograph=False)
-        signatures["detailed"] = detailed
-        signatures["serving_default"] = tf.function(
+        texts = dict.fromkeys(names, tf.constant(saved_model.SAMPLE_TEXTS))
+        token_ids = self._tokenize(*texts.values())["token_ids"]
+        signatures = saved_model.Signatures()
+        on_ids = signatures.add("ids", self._answer_ids, token_ids=token_ids)
+        if self.tokenizer.operations is None:
+            signatures.add("serving_default", lambda ids: on_ids(ids), token_ids=token_ids)
+            return signatures
+        detailed = signatures.add("detailed", self._answer, **texts)
+        signatures.add(
+            "serving_default",
             lambda *sides: {k: v for k, v in detailed(*sides).items() if k != "truncated"},
-            input_signature=spec,
-            autograph=False,
+            **texts,
         )
-        resources.append(self.tokenizer.operations)
-        return saved_model.write(Path(path), "classifier", signatures, resources, settings)
+        signatures.add("tokenize", self._tokenize, **texts)
+        return signatures

@@ -15,6 +15,10 @@ class MissingExtraError(ImportError):
         )
 
 
+class ExportError(RuntimeError):
+    """An export failed its own check, and was not kept."""
+
+
 class DivergedError(FloatingPointError):
     """The training loss is no longer a finite number."""
 

@@ -1,4 +1,4 @@
-"""Exports, opened again. They run the graphs that a server would."""
+"""SavedModel exports, opened again. They run the graphs that a server would."""
 
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,7 @@ class ExportedTranslator(BaseTranslator):
 
     def __init__(self, folder: Path, settings: dict[str, Any], loaded: Any) -> None:
         self.folder = folder
-        self.beam_size = settings["beam_size"]
-        self.length_penalty = settings["length_penalty"]
-        self.max_source_length = settings["max_source_length"]
+        self._adopt_settings(**settings)
         self._loaded = loaded
 
     def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
@@ -33,6 +31,11 @@ class ExportedTranslator(BaseTranslator):
                 f"penalty of {self.length_penalty}. For others, use the run folder or export again."
             )
         return self._loaded.signatures["n_best"](text=text)
+
+    def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
+        if "score" not in self._loaded.signatures:
+            raise InputError(f"{self.folder} has no signature for scoring. Export its run again.")
+        return self._loaded.signatures["score"](text=text, translation=translation)
 
 
 class ExportedClassifier(BaseClassifier):
@@ -67,5 +70,5 @@ def open_export(folder: Path) -> ExportedTranslator | ExportedClassifier:
     kind = ExportedClassifier if header.get("kind") == "classifier" else ExportedTranslator
     try:
         return kind(folder, header["settings"], tf.saved_model.load(str(folder)))
-    except (OSError, LookupError, ValueError, tf.errors.OpError) as error:
+    except (OSError, LookupError, TypeError, ValueError, tf.errors.OpError) as error:
         raise InputError(f"The export in {folder} is incomplete or damaged: {error}") from error

@@ -9,13 +9,14 @@ from keras_unidrop.classifier import Classifier
 from keras_unidrop.errors import InputError
 from keras_unidrop.export import saved_model
 from keras_unidrop.exported import open_export
+from keras_unidrop.exported_ctranslate2 import CTranslate2Translator
 from keras_unidrop.files import PathLike
 from keras_unidrop.models import Transformer
 from keras_unidrop.translator import Translator
 
 
 def load(path: PathLike) -> Any:
-    """Opens a run folder, an export's version folder, or the newest version in an export's base.
+    """Opens a run folder or an export. Of a folder of numbered versions, it opens the newest.
 
     No Python code is run from what is loaded.
 
@@ -28,6 +29,8 @@ def load(path: PathLike) -> Any:
         model, tokenizer, settings = run_folder.open_model(folder)
         kind = Translator if isinstance(model, Transformer) else Classifier
         return kind(model, tokenizer, **settings)
+    if (folder / saved_model.HEADER).exists():
+        return CTranslate2Translator(folder)
     for candidate in (folder, *reversed(saved_model.versions(folder))):
         if (candidate / saved_model.GRAPH_FILE).exists():
             return open_export(candidate)

@@ -7,23 +7,20 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_unidrop import checks, run_folder
-from keras_unidrop.base_translator import BaseTranslator, as_lines, text_chunks
-from keras_unidrop.data.tokenizer import Tokenizer, tokenize_start
-from keras_unidrop.decoding import metrics, text_search
+from keras_unidrop import checks, exported_ctranslate2, run_folder
+from keras_unidrop.base_translator import BaseTranslator
+from keras_unidrop.data.tokenizer import Tokenizer
+from keras_unidrop.decoding.text_scoring import score_pairs, tokenize_pairs
+from keras_unidrop.decoding.text_search import TextSearch
 from keras_unidrop.errors import InputError
 from keras_unidrop.export import saved_model
+from keras_unidrop.export.translator_signatures import translator_signatures
 from keras_unidrop.files import PathLike
 from keras_unidrop.models.stepper import TransformerStepper
 from keras_unidrop.models.transformer import Transformer
 from keras_unidrop.models.unidrop_model import plain_copy
-from keras_unidrop.tokens import PAD_ID, START_ID
-from keras_unidrop.training.loss import token_losses
 
 _TEXT = tf.TensorSpec([None], tf.string)
-_NAMED_TEXT = tf.TensorSpec([None], tf.string, "text")
-_SCORED_PAIRS = 32
-_LONGEST_SOURCE = 4096
 
 
 class Translator(BaseTranslator):
@@ -36,6 +33,8 @@ class Translator(BaseTranslator):
         length_penalty: Their length penalty: a hypothesis scores
             log-probability / length ** `length_penalty`.
         max_source_length: A source is cut to this many subwords, with a warning.
+        max_output_length: The most subwords of a translation. It never has more than twice its
+            source's and 10.
 
     Example:
 
@@ -53,6 +52,7 @@ class Translator(BaseTranslator):
         beam_size: int = 5,
         length_penalty: float = 1.0,
         max_source_length: int = 256,
+        max_output_length: int | None = None,
     ) -> None:
         if model.vocabulary_size != tokenizer.vocabulary_size:
             raise InputError(
@@ -62,57 +62,42 @@ class Translator(BaseTranslator):
             )
         self.model = model
         self.tokenizer = tokenizer
-        self.beam_size, self.length_penalty = self._search_settings(beam_size, length_penalty)
-        self.max_source_length = checks.check_integer(
-            "max_source_length", max_source_length, maximum=_LONGEST_SOURCE
-        )
+        self._adopt_settings(beam_size, length_penalty, max_source_length, max_output_length)
         settings = [tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)]
         traced = functools.partial(tf.function, autograph=False)
         self._traced_search = traced(self._search_graph, input_signature=[_TEXT, *settings])
-        self._traced_sums = traced(self._log_probabilities, input_signature=[_TEXT, _TEXT])
+        self._traced_score = traced(self._score_graph, input_signature=[_TEXT, _TEXT])
 
     def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
         return self._traced_search(text, beam_size, length_penalty)
 
     def _search_graph(self, text: tf.Tensor, beam_size: Any, length_penalty: Any) -> dict[str, Any]:
-        stepper = TransformerStepper(self.model)
-        return text_search.search_text(
-            stepper, self.tokenizer, text, beam_size, length_penalty, self.max_source_length
+        settings = {**self.settings(), "beam_size": beam_size, "length_penalty": length_penalty}
+        return TextSearch(TransformerStepper(self.model), self.tokenizer, **settings).from_text(
+            text
         )
 
-    def score(
-        self,
-        sources: Iterable[str],
-        translations: Iterable[str],
-        length_penalty: float | None = None,
-    ) -> list[float]:
-        """Returns what beam search would score the given translations. Higher is better."""
-        sources, translations = as_lines(sources), as_lines(translations)
-        metrics.check_aligned(sources, translations, ("sources", "translations"))
-        length_penalty = self._search_settings(None, length_penalty)[1]
-        scores = []
-        chunks = (text_chunks(side, _SCORED_PAIRS) for side in (sources, translations))
-        for source, target in zip(*chunks, strict=True):
-            totals, lengths, truncated = self._traced_sums(source, target)
-            self._warn_of_cuts(truncated)
-            scores += (totals / lengths**length_penalty).numpy().tolist()
-        return scores
+    def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
+        return self._traced_score(text, translation)
 
-    def _log_probabilities(self, sources: tf.Tensor, targets: tf.Tensor) -> tuple:
-        limit = self.max_source_length
-        source, source_cut = tokenize_start(self.tokenizer, sources, limit)
-        target, target_cut = tokenize_start(self.tokenizer, targets, text_search.cap(limit))
-        labels = text_search.with_end(target)
-        previous = tf.pad(target.to_tensor(), [[0, 0], [1, 0]], constant_values=START_ID)
-        logits = self.model({"source": text_search.with_end(source), "target": previous})
-        real = tf.cast(labels != PAD_ID, tf.float32)
-        losses = token_losses(labels, tf.cast(logits, tf.float32), 0.0) * real
-        return -tf.reduce_sum(losses, 1), tf.reduce_sum(real, 1), source_cut | target_cut
+    def _score_graph(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
+        pairs = tokenize_pairs(self.tokenizer, text, translation, self.max_source_length)
+        return score_pairs(TransformerStepper(self.model).logits, *pairs)
 
     def settings(self) -> dict[str, Any]:
         """Returns the keyword arguments that this translator was made with."""
-        names = ("beam_size", "length_penalty", "max_source_length")
-        return {name: getattr(self, name) for name in names}
+        names = ("beam_size", "length_penalty", "max_source_length", "max_output_length")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def prune(
+        self,
+        *,
+        encoder_layers: Iterable[int] | None = None,
+        decoder_layers: Iterable[int] | None = None,
+    ) -> "Translator":
+        """Returns a translator with a copy of only these layers. See `Transformer.prune`."""
+        model = self.model.prune(encoder_layers=encoder_layers, decoder_layers=decoder_layers)
+        return Translator(model, self.tokenizer, **self.settings())
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Writes a run folder, which `keras_unidrop.load` and the command line open.
@@ -124,28 +109,52 @@ class Translator(BaseTranslator):
         run_folder.save(Path(path), self.model, self.tokenizer, self.settings(), overwrite)
 
     def export(
-        self, path: PathLike, *, beam_size: int | None = None, length_penalty: float | None = None
+        self,
+        path: PathLike,
+        *,
+        format: str = "saved_model",
+        quantization: str | None = None,
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
+        max_source_length: int | None = None,
+        max_output_length: int | None = None,
+        check: bool = True,
     ) -> Path:
-        """Writes a SavedModel with the tokenizer and the search inside, for TF Serving.
+        """Writes a SavedModel with the tokenizer and the search inside, or a CTranslate2 model.
+
+        The beam, the length penalty and the two limits are by default this translator's.
 
         Args:
-            path: The model's base folder. Each export adds the next numbered version to it.
+            path: For a SavedModel, the base folder, to which each export adds the next numbered
+                version. For CTranslate2, a new folder.
+            format: `"saved_model"`, for TF Serving, or `"ctranslate2"`.
+            quantization: `"int8"`, for CTranslate2.
             beam_size: The beam that the export searches with.
             length_penalty: Its length penalty.
+            max_source_length: It cuts a source to this many subwords.
+            max_output_length: And ends a translation after this many.
+            check: Whether to run the export, and keep it only if it answers as the model does.
 
         Returns:
-            The new version's folder.
+            The new folder.
         """
-        beam_size, length_penalty = self._search_settings(beam_size, length_penalty)
-        settings = {**self.settings(), "beam_size": beam_size, "length_penalty": length_penalty}
+        checks.check_choice("format", format, ("saved_model", "ctranslate2"))
+        if quantization is not None:
+            checks.check_choice("quantization", quantization, ("int8",))
+            if format != "ctranslate2":
+                raise InputError("Only the format ctranslate2 takes a `quantization`.")
+        given: dict[str, Any] = {
+            "beam_size": beam_size,
+            "length_penalty": length_penalty,
+            "max_source_length": max_source_length,
+            "max_output_length": max_output_length,
+        }
+        settings = self.settings() | {name: v for name, v in given.items() if v is not None}
         plain = Translator(plain_copy(self.model), self.tokenizer, **settings)
-        traced = functools.partial(tf.function, input_signature=[_NAMED_TEXT], autograph=False)
-        n_best = traced(lambda text: plain._search_graph(text, beam_size, length_penalty))
-
-        def translate(text: tf.Tensor) -> dict[str, tf.Tensor]:
-            found = n_best(text)
-            return {"translation": found["translations"][:, 0], "score": found["scores"][:, 0]}
-
-        signatures = {"serving_default": traced(translate), "n_best": n_best}
+        if format == "ctranslate2":
+            return exported_ctranslate2.write(Path(path), plain, quantization, check)
+        signatures = translator_signatures(plain.model, self.tokenizer, plain.settings())
         resources = [*(weight.value for weight in plain.model.weights), self.tokenizer.operations]
-        return saved_model.write(Path(path), "translator", signatures, resources, settings)
+        return saved_model.write(
+            Path(path), "translator", signatures, resources, plain.settings(), check=check
+        )

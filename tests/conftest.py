@@ -57,4 +57,4 @@ def run_folder(overfitted, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def export_folder(overfitted, tmp_path_factory):
-    return overfitted.export(tmp_path_factory.mktemp("serving"))
+    return overfitted.export(tmp_path_factory.mktemp("serving"), check=False)

@@ -7,8 +7,8 @@ ORDER = [
     *("version", "errors", "tokens", "marks", "checks", "files", "config", "presets"),
     *("allocator", "hub"),
     *("layers", "data", "training", "callbacks", "models", "decoding", "export", "analysis"),
-    *("run_folder", "base_translator", "translator", "base_classifier", "classifier"),
-    *("exported", "loading"),
+    *("run_folder", "base_translator", "exported_ctranslate2", "translator"),
+    *("base_classifier", "classifier", "exported", "loading"),
     *("runs", "cli", "__main__", "__init__"),
 ]
 PACKAGE = support.ROOT / "keras_unidrop"

@@ -14,6 +14,7 @@ import tiny_models
 
 import keras_unidrop as ud
 from keras_unidrop.cli.parser import build_parser
+from keras_unidrop.export import self_check
 
 PAGES = [support.ROOT / "README.md", *sorted(support.ROOT.glob("docs/*.md"))]
 MODULES = (ud, ud.layers, ud.data, ud.models, ud.training, ud.callbacks, ud.runs)
@@ -38,6 +39,7 @@ def workplace(tmp_path, monkeypatch, eager):
     rows = [("text", "label"), *support.REVIEWS * 2]
     (tmp_path / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
     monkeypatch.setattr(ud.presets.Preset, "architecture", lambda _: dict(SIZE))
+    monkeypatch.setattr(self_check, "check_answers", lambda *_: None)  # It starts a process.
     return tmp_path
 
 

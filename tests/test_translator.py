@@ -8,7 +8,7 @@ import support
 import tensorflow as tf
 
 import keras_unidrop as ud
-from keras_unidrop.decoding import text_search
+from keras_unidrop.decoding import sentences
 
 MIXED = [*support.SOURCES[:6], "zwei kinder essen kalte milch auf dem tisch heute", "🦊"]
 
@@ -45,7 +45,7 @@ def test_cached_and_uncached_decoding_agree(name, request):
     call = tf.function(model, reduce_retracing=True)
     for text in MIXED[:3]:
         source, target = [*tokenizer.tokenize(text).numpy(), 3], [2]
-        while target[-1] != 3 and len(target) <= text_search.cap(len(source) - 1):
+        while target[-1] != 3 and len(target) <= sentences.cap(len(source) - 1):
             logits = call({"source": tf.constant([source]), "target": tf.constant([target])})
             lowest = 3 if len(target) > 1 else 4
             target.append(lowest + int(np.argmax(logits[0, -1, lowest:])))
@@ -70,8 +70,18 @@ def test_n_best_entries_are_distinct_and_ranked(overfitted):
         overfitted.n_best(["welt"], 6)
 
 
-def test_two_spellings_of_one_text_count_once():
-    texts, scores = text_search._distinct(tf.constant([["a", "a", "b"]]), [[-1.0, -2.0, -3.0]])
+def test_a_score_is_the_models_mean_log_probability(overfitted, tokenizer):
+    sides = support.SOURCES, support.TARGETS[::-1]
+    ids = zip(*(tokenizer.tokenize(side).to_list() for side in sides), strict=True)
+    inputs, labels = support.batch_of(list(ids))
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, overfitted.model(inputs))
+    expected = -np.mean(losses.numpy(), axis=1, where=labels > 0)
+    support.assert_all_close(overfitted.score(*sides), expected, 1e-4)
+
+
+def test_two_spellings_of_one_text_count_once(tokenizer):
+    ids = [[[tokenizer.vocabulary.index(piece)] for piece in ("a", "<0x61>", "b")]]
+    texts, scores = sentences.ranked_texts(tokenizer, tf.constant(ids), [[-1.0, -2.0, -3.0]])
     assert texts.numpy().tolist() == [[b"a", b"b", b""]]
     assert scores.numpy().tolist() == [[-1, -3, -np.inf]]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from keras_unidrop.cli import console
 from keras_unidrop.cli.parser import build_parser
-from keras_unidrop.errors import DivergedError, InputError, MissingExtraError
+from keras_unidrop.errors import DivergedError, ExportError, InputError, MissingExtraError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, InputError | MissingExtraError | DivergedError):
+    if isinstance(error, InputError | MissingExtraError | DivergedError | ExportError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror

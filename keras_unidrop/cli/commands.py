@@ -25,6 +25,13 @@ logger = logging.getLogger(__name__)
 _NOT_SETTINGS = ("command", "out", "config", "verbose")
 _TRANSLATOR_FLAGS = ("source", "target", "beam_size", "length_penalty", "tokenize")
 _CLASSIFIER_FLAGS = ("data", "text", "label", "confusion")
+_TRANSLATOR_EXPORT_FLAGS = (
+    "beam_size",
+    "length_penalty",
+    "max_source_length",
+    "max_output_length",
+    "quantization",
+)
 
 
 def demo(arguments: Namespace) -> None:
@@ -140,13 +147,27 @@ def _columns(arguments: Namespace) -> dict[str, Any]:
 
 
 def export(arguments: Namespace) -> None:
-    """Prints the folder of the new version."""
+    """Prints the new folder."""
     model = load_run(arguments.run, "Exporting")
-    search = {"beam_size": arguments.beam_size, "length_penalty": arguments.length_penalty}
     if isinstance(model, BaseClassifier):
-        _check_flags(arguments, "classifier", needs=[], refuses=list(search))
-        search = {}
-    print_lines([str(model.export(arguments.out, **search))])
+        _check_flags(
+            arguments, "classifier", [], refuses=["decoder_layers", *_TRANSLATOR_EXPORT_FLAGS]
+        )
+        if arguments.format != "saved_model":
+            raise InputError(f"The model is a classifier. {arguments.format} is for translators.")
+        options = _given(arguments, "max_length")
+    else:
+        _check_flags(arguments, "translator", [], refuses=["max_length"])
+        options = _given(arguments, "format", *_TRANSLATOR_EXPORT_FLAGS)
+    if kept := _given(arguments, "encoder_layers", "decoder_layers"):
+        model = model.prune(**kept)
+    print_lines([str(model.export(arguments.out, check=not arguments.no_check, **options))])
+
+
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    return {
+        name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None
+    }
 
 
 def _check_flags(

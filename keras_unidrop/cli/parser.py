@@ -23,7 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("train-classifier", classifier_flags, "train a classifier, or resume its run"),
         ("classify", _classify, "label the lines of standard input"),
         ("evaluate", _evaluate, "score a translator or a classifier"),
-        ("export", _export, "write a SavedModel for TF Serving"),
+        ("export", _export, "write a SavedModel for TF Serving, or a CTranslate2 model"),
     ):
         # An abbreviation that works today would break when a later release adds a flag.
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -97,6 +97,26 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
 
 def _export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder")
-    parser.add_argument("--out", required=True, metavar="DIR", help="gets the next DIR/<version>/")
-    parser.add_argument("--format", choices=("saved_model",), default="saved_model")
-    _search_flags(parser)
+    parser.add_argument(
+        "--out",
+        required=True,
+        metavar="DIR",
+        help="gets the next DIR/<version>/, or for ctranslate2 is the new folder",
+    )
+    parser.add_argument("--format", choices=("saved_model", "ctranslate2"), default="saved_model")
+    parser.add_argument("--quantization", choices=("int8",), help="for ctranslate2")
+    parser.add_argument("--no-check", action="store_true", help="keep the export without trying it")
+
+    flags = parser.add_argument_group("pruning")
+    for stack in ("encoder", "decoder"):
+        flags.add_argument(
+            f"--{stack}-layers", nargs="+", type=int, metavar="N", help="those to keep, from 0"
+        )
+
+    flags = parser.add_argument_group("a translator's search")
+    _search_flags(flags)
+    flags.add_argument("--max-source-length", type=int, metavar="N", help="in subwords")
+    flags.add_argument("--max-output-length", type=int, metavar="N", help="in subwords")
+
+    flags = parser.add_argument_group("a classifier")
+    flags.add_argument("--max-length", type=int, metavar="N", help="cut texts to so many subwords")

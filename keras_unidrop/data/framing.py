@@ -46,6 +46,19 @@ def _first(rows: tf.RaggedTensor, counts: tf.Tensor) -> tf.RaggedTensor:
     return tf.ragged.boolean_mask(rows, rows.with_values(keep))
 
 
+def tidy_rows(rows: tf.Tensor, framing: Framing, vocabulary_size: int) -> tf.Tensor:
+    """Turns into padding what a client's rows must not hold, and adds a column of it.
+
+    That is an id out of range, and start ids at a row's end: TF Serving's batching fills short
+    rows with the request's first id.
+    """
+    filler = (rows == framing.start) | (rows == framing.padding)
+    trails = tf.cumsum(tf.cast(~filler, tf.int32), axis=1, reverse=True) == 0
+    trails &= tf.range(tf.shape(rows)[1]) > 0
+    rows = tf.where(trails | (rows < 0) | (rows >= vocabulary_size), framing.padding, rows)
+    return tf.pad(rows, [[0, 0], [0, 1]], constant_values=framing.padding)
+
+
 def model_inputs(rows: tf.Tensor, framing: Framing) -> dict[str, tf.Tensor]:
     """Adds the type ids to padded rows: 1 in a pair's second sentence, and 0 elsewhere."""
     ends_before = tf.cumsum(tf.cast(rows == framing.end, tf.int32), axis=1, exclusive=True)

@@ -1,15 +1,16 @@
-"""Raw text in, ranked translations out: the graph that Python and the export both run."""
+"""Raw text or ids in, translations out: the graphs that Python and the export both run."""
 
 from typing import Any, Protocol
 
 import tensorflow as tf
 
 from keras_unidrop.data.tokenizer import Tokenizer, tokenize_start
-from keras_unidrop.decoding.beam_search import beam_search
-from keras_unidrop.tokens import END_ID
+from keras_unidrop.decoding.beam_search import Beams, beam_search
+from keras_unidrop.decoding.chunks import in_chunks
+from keras_unidrop.decoding.sentences import before_end, cap, ranked_texts, with_end
+from keras_unidrop.tokens import END_ID, PAD_ID
 
 _CHUNK_SENTENCES = 64
-_BREAKS = r"[\s\p{Cc}\x{2028}\x{2029}]+"
 
 
 class Stepper(Protocol):
@@ -22,81 +23,81 @@ class Stepper(Protocol):
         """Returns the next logits and the new beam state."""
 
 
-def cap(source_length: Any) -> Any:
-    """Returns the most subwords that a translation of so many subwords may have."""
-    return 2 * source_length + 10
+class TextSearch:
+    """Translates a chunk of similar lengths at a time. The beam and the penalty may be tensors."""
 
+    def __init__(
+        self,
+        model: Stepper,
+        tokenizer: Tokenizer,
+        *,
+        beam_size: Any,
+        length_penalty: Any,
+        max_source_length: int,
+        max_output_length: int | None = None,
+    ) -> None:
+        self._tokenizer = tokenizer
+        self._beam_size = beam_size
+        self._max_source_length = max_source_length
+        self._max_output_length = cap(max_source_length)
+        if max_output_length is not None:
+            self._max_output_length = min(max_output_length, self._max_output_length)
 
-def with_end(ids: tf.RaggedTensor) -> tf.Tensor:
-    """Closes each row with the end id, and pads."""
-    return tf.concat([ids, tf.fill([ids.nrows(), 1], END_ID)], axis=1).to_tensor()
+        def search(source: tf.Tensor, max_lengths: tf.Tensor) -> Beams:
+            settings = max_lengths, beam_size, length_penalty, _blank_ids(tokenizer)
+            return beam_search(model.step, *model.start(source), *settings)
 
+        # A function of its own, so that an export holds the model's graph once.
+        signature = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
+        self._search = tf.function(search, input_signature=signature, autograph=False)
 
-def search_text(
-    model: Stepper,
-    tokenizer: Tokenizer,
-    text: tf.Tensor,
-    beam_size: tf.Tensor,
-    length_penalty: tf.Tensor,
-    max_source_length: int,
-) -> dict[str, tf.Tensor]:
-    """Translates a vector of strings, a chunk of similar lengths at a time.
+    def from_text(self, text: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Translates a vector of strings.
 
-    Returns:
-        `translations` and `scores`, each `(batch, beam_size)` and best first, and `truncated`,
-        `(batch,)`. A blank input gets one empty translation with a score of 0. Slots for which
-        there is no further distinct text are empty, with a score of -inf.
-    """
-    ids, truncated = tokenize_start(tokenizer, text, max_source_length)
-    lengths = tf.cast(ids.row_lengths(), tf.int32)
-    order = tf.argsort(lengths, stable=True)
-    order = tf.boolean_mask(order, tf.gather(lengths, order) > 0)
-    blank_ids = _blank_ids(tokenizer)
-
-    def search_chunk(start: tf.Tensor, texts: tf.Tensor, scores: tf.Tensor) -> tuple:
-        rows = order[start : start + _CHUNK_SENTENCES]
-        beams = beam_search(
-            model.step,
-            *model.start(with_end(tf.gather(ids, rows))),
-            max_lengths=cap(tf.gather(lengths, rows)),
-            beam_size=beam_size,
-            length_penalty=length_penalty,
-            blank_ids=blank_ids,
+        Returns:
+            `translations` and `scores`, each `(batch, beam_size)` and best first, and
+            `truncated`, `(batch,)`. A blank input gets one empty translation with a score of 0.
+            Slots for which there is no further distinct text are empty, with a score of -inf.
+        """
+        ids, truncated = tokenize_start(self._tokenizer, text, self._max_source_length)
+        blank = (
+            tf.fill([tf.size(text), self._beam_size], ""),
+            tf.one_hot(tf.zeros_like(text, tf.int32), self._beam_size, 0.0, float("-inf")),
         )
-        found = tokenizer.detokenize(tf.reshape(beams.ids, [-1, tf.shape(beams.ids)[2]]))
-        found = tf.strings.strip(tf.strings.regex_replace(found, _BREAKS, " "))
-        found, ranked = _distinct(tf.reshape(found, tf.shape(beams.scores)), beams.scores)
-        return (
-            start + _CHUNK_SENTENCES,
-            tf.tensor_scatter_nd_update(texts, rows[:, None], found),
-            tf.tensor_scatter_nd_update(scores, rows[:, None], ranked),
-        )
+        texts, scores = self._each(ids, lambda beams: ranked_texts(self._tokenizer, *beams), blank)
+        return {"translations": texts, "scores": scores, "truncated": truncated}
 
-    _, texts, scores = tf.while_loop(
-        lambda start, *_: start < tf.size(order),
-        search_chunk,
-        (
-            tf.constant(0),
-            tf.fill([tf.size(text), beam_size], ""),
-            tf.one_hot(tf.zeros_like(lengths), beam_size, 0.0, float("-inf")),
-        ),
-        shape_invariants=(tf.TensorShape([]), *[tf.TensorShape([None, None])] * 2),
-        parallel_iterations=1,
-    )
-    return {"translations": texts, "scores": scores, "truncated": truncated}
+    def from_ids(self, token_ids: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Translates rows as `with_end` gives them, into such rows."""
+        limit = self._max_source_length
+        ids = before_end(token_ids[:, : limit + 1], self._tokenizer.vocabulary_size)
+        width = self._max_output_length + 1
+
+        def best(beams: Beams) -> tuple:
+            gap = width - tf.shape(beams.ids)[2]
+            return tf.pad(beams.ids[:, 0], [[0, 0], [0, gap]]), beams.scores[:, 0]
+
+        zeros = tf.zeros(tf.shape(token_ids)[:1], tf.int32)
+        blank = tf.one_hot(zeros, width, END_ID, PAD_ID), tf.cast(zeros, tf.float32)
+        found, scores = self._each(ids[:, :limit], best, blank)
+        used = tf.math.count_nonzero(tf.reduce_any(found != PAD_ID, 0), dtype=tf.int32)
+        truncated = ids.row_lengths() > limit
+        return {"translation_ids": found[:, :used], "score": scores, "truncated": truncated}
+
+    def _each(self, ids: tf.RaggedTensor, finish: Any, blank: tuple) -> tuple:
+        """Returns `blank`, with `finish(beams)` in the rows of the sentences that have ids."""
+        lengths = tf.cast(ids.row_lengths(), tf.int32)
+        order = tf.argsort(lengths, stable=True)
+        max_lengths = tf.minimum(cap(lengths), self._max_output_length)
+
+        def work(rows: tf.Tensor) -> tuple:
+            source = with_end(tf.gather(ids, rows))
+            return finish(self._search(source, tf.gather(max_lengths, rows)))
+
+        return in_chunks(work, order[tf.gather(lengths, order) > 0], _CHUNK_SENTENCES, blank)
 
 
 def _blank_ids(tokenizer: Tokenizer) -> list[int]:
     """The bare word mark, and the bytes that spell white space or control characters."""
     blank = {"▁", "<0x7F>", *(f"<0x{byte:02X}>" for byte in range(0x21))}
     return [i for i, piece in enumerate(tokenizer.vocabulary) if piece in blank]
-
-
-def _distinct(texts: tf.Tensor, scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Keeps the best of hypotheses that spell one text with different subwords."""
-    rank = tf.range(tf.shape(texts)[1])
-    repeats = (texts[:, :, None] == texts[:, None, :]) & (rank[None, :] < rank[:, None])
-    scores = tf.where(tf.reduce_any(repeats, -1), float("-inf"), scores)
-    texts = tf.where(scores > float("-inf"), texts, "")
-    order = tf.argsort(scores, direction="DESCENDING", stable=True)
-    return tf.gather(texts, order, batch_dims=1), tf.gather(scores, order, batch_dims=1)

@@ -3,13 +3,15 @@
 import re
 from pathlib import Path
 
+import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 # TensorFlow publishes no other reader for this file.
 from tensorflow.core.protobuf import saved_model_pb2
 
-from keras_unidrop.errors import InputError
-from keras_unidrop.export.saved_model import GRAPH_FILE
+from keras_unidrop.errors import ExportError, InputError
+
+GRAPH_FILE = "saved_model.pb"
 
 # Operations that reach outside the graph: to Python, files, the terminal or the network.
 _REACHING_OUT = re.compile(
@@ -19,6 +21,10 @@ _REACHING_OUT = re.compile(
 # Every SavedModel has these, in the two functions that save and restore its variables.
 _SAVER_OPERATIONS = {"SaveV2", "RestoreV2", "MergeV2Checkpoints", "ShardedFilename"}
 _SAVER_FUNCTION = re.compile(r"__inference__traced_(save|restore)_\d+")
+# TF Serving links TensorFlow's own operations, and these of tensorflow-text's among others.
+_LINKED_TEXT_OPERATIONS = re.compile(
+    r"Sentencepiece\w*Op|WordpieceTokenizeWithOffsets|NormalizeUTF8"
+)
 
 
 def operations(folder: Path) -> set[str]:
@@ -43,4 +49,22 @@ def check_inert(folder: Path) -> None:
         raise InputError(
             f"{folder} was not loaded: its graph holds {', '.join(unsafe)}, which can reach "
             "outside the model. keras_unidrop exports no such operation."
+        )
+
+
+def check_servable(folder: Path) -> None:
+    """Refuses a graph that a stock TF Serving cannot run, or whose answers are random."""
+    unfit = [
+        kind
+        for kind in sorted(operations(folder))
+        if not (hasattr(tf.raw_ops, kind) or _LINKED_TEXT_OPERATIONS.fullmatch(kind))
+        or _REACHING_OUT.search(kind)
+        or "Random" in kind
+    ]
+    if b"_XlaMustCompile" in (folder / GRAPH_FILE).read_bytes():  # The server's XLA is off.
+        unfit.append("a function that needs XLA")
+    if unfit:
+        raise ExportError(
+            f"The export was not kept: its graph holds {', '.join(unfit)}, which is not for "
+            "TF Serving."
         )

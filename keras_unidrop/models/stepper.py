@@ -1,5 +1,6 @@
-"""A `Transformer`'s layers, run one target position at a time with the key/value cache."""
+"""A `Transformer`'s layers for inference: a position at a time with the key/value cache, or all."""
 
+from collections.abc import Callable
 from typing import Any
 
 from keras import ops
@@ -10,9 +11,13 @@ from keras_unidrop.tokens import PAD_ID
 
 
 class TransformerStepper:
-    """What beam search calls. It uses the model's own layers, and none of its dropouts."""
+    """What beam search calls. It uses the model's own layers, and none of its dropouts.
 
-    def __init__(self, model: Transformer) -> None:
+    `trace` may turn the encoder into a graph function, which searching and scoring then share.
+    """
+
+    def __init__(self, model: Transformer, trace: Callable | None = None) -> None:
+        self._encode = trace(self._run_encoder) if trace else self._run_encoder
         self._layers = {layer.name: layer for layer in model.layers}
         config = model.get_config()
         self._encoders, self._decoders = (
@@ -20,14 +25,25 @@ class TransformerStepper:
             for stack in ("encoder", "decoder")
         )
 
-    def start(self, source: Tensor) -> tuple[list, tuple]:
-        """Encodes padded source ids. Returns the empty caches, and what the beams share."""
-        real = ops.not_equal(source, PAD_ID)
-        segments = ops.cast(real, "int32")
+    def _run_encoder(self, source: Tensor) -> Tensor:
+        segments = ops.cast(ops.not_equal(source, PAD_ID), "int32")
         memory = self._layers["source_positions"](self._layers["embedding"](source), segments)
         for encoder in self._encoders:
             memory = encoder(memory, segments)
-        memory = self._norm("encoder_norm", memory)
+        return self._norm("encoder_norm", memory)
+
+    def logits(self, source: Tensor, target: Tensor) -> Tensor:
+        """Returns the model's logits for rows that are padded at their ends."""
+        memory, real = self._encode(source), ops.not_equal(source, PAD_ID)
+        embedding = self._layers["embedding"]
+        hidden = self._layers["target_positions"](embedding(target))
+        for decoder in self._decoders:
+            hidden = decoder(hidden, memory, context_mask=real)
+        return embedding(self._norm("decoder_norm", hidden), reverse=True)
+
+    def start(self, source: Tensor) -> tuple[list, tuple]:
+        """Encodes padded source ids. Returns the empty caches, and what the beams share."""
+        memory, real = self._encode(source), ops.not_equal(source, PAD_ID)
         contexts = [decoder.cross_attention.project_context(memory) for decoder in self._decoders]
         return [(keys[:, :, :0], values[:, :, :0]) for keys, values in contexts], (contexts, real)
 

@@ -1,6 +1,6 @@
 """The encoder-decoder Transformer with UniDrop."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import keras
@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_unidrop.config import UniDropConfig, as_config
 from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.translation_graph import TranslationGraph
 from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.presets import PRESETS, get_preset
@@ -104,6 +105,20 @@ class Transformer(UniDropModel, keras.Model):
         """
         architecture = get_preset(preset).architecture()
         return cls(vocabulary_size, preset=preset, **{**architecture, **kwargs})
+
+    def prune(
+        self,
+        *,
+        encoder_layers: Iterable[int] | None = None,
+        decoder_layers: Iterable[int] | None = None,
+    ) -> Self:
+        """Returns an uncompiled copy with fewer layers, as if LayerDrop had dropped the others.
+
+        Args:
+            encoder_layers: The encoder's layers to keep, counted from 0. By default all.
+            decoder_layers: The decoder's.
+        """
+        return pruned(self, {"encoder": encoder_layers, "decoder": decoder_layers})
 
     def _complete(self, inputs: Any) -> dict[str, Any]:
         if not isinstance(inputs, Mapping) or not {"source", "target"} <= inputs.keys():

@@ -1,6 +1,6 @@
 """The Transformer encoder with UniDrop, for classes or a score."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import keras
@@ -11,6 +11,7 @@ from keras_unidrop.errors import InputError
 from keras_unidrop.files import PathLike
 from keras_unidrop.models.classifier_graph import ClassifierGraph
 from keras_unidrop.models.pretrained import PretrainedEncoder
+from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.presets import classifier_recipe, get_preset
 from keras_unidrop.tokens import PROTECTED_IDS
@@ -147,6 +148,10 @@ class TransformerClassifier(UniDropModel, keras.Model):
         )
         encoder.load_into(model)
         return model
+
+    def prune(self, *, encoder_layers: Iterable[int] | None = None) -> Self:
+        """Returns an uncompiled copy with only these layers, as `Transformer.prune` does."""
+        return pruned(self, {"encoder": encoder_layers})
 
     def _complete(self, inputs: Any) -> dict[str, Any]:
         inputs = inputs if isinstance(inputs, Mapping) else {"token_ids": inputs}

@@ -3,31 +3,14 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
 import support
-import tensorflow as tf
 import tiny_models
 from support import command
 
 import keras_unidrop as ud
-from keras_unidrop.export import inspection
 
 TEXTS, LABELS = (list(side) for side in zip(*support.REVIEWS, strict=True))
-
-SESSION = """
-import json, sys
-sys.modules["keras_unidrop"] = None
-import tensorflow as tf, tensorflow_text
-
-for folder in sys.argv[2:]:
-    with tf.compat.v1.Session(graph=tf.Graph()) as session:
-        graph = tf.compat.v1.saved_model.loader.load(session, ["serve"], folder)
-        signature = graph.signature_def["serving_default"]
-        feed = {signature.inputs["text"].name: json.loads(sys.argv[1])}
-        found = session.run(signature.outputs["label"].name, feed)
-    print(json.dumps([label.decode() for label in found]))
-"""
 
 
 def write(path, rows, header=("text", "label")):
@@ -45,13 +28,13 @@ def trained(tmp_path_factory):
     flags = "train-classifier", *flags, "--batch-size", 4, "--config", folder / "small.yaml"
     status, _, err = command(*flags)
     assert status == 0, err
-    assert command("export", folder / "run", "--out", folder / "serving")[0] == 0
+    assert command("export", folder / "run", "--out", folder / "serving", "--no-check")[0] == 0
     return folder, flags, err
 
 
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
-    """A classifier with BERT's tokenizer, and its export."""
+    """A classifier with BERT's tokenizer."""
     folder = tmp_path_factory.mktemp("tuned")
     tokenizer = ud.data.PretrainedTokenizer.from_pretrained(tiny_models.bert(folder))
     names = ud.data.label_names(support.examples())
@@ -61,8 +44,7 @@ def tuned(tmp_path_factory):
     model.compile(ud.training.adam(0.02, 20), jit_compile=False)
     data = ud.data.classification_dataset(support.examples(), tokenizer, names)
     model.fit(data.repeat(), steps_per_epoch=150, verbose=0)
-    classifier = ud.Classifier(model, tokenizer)
-    return classifier, classifier.export(folder / "serving")
+    return ud.Classifier(model, tokenizer)
 
 
 def test_what_the_user_sees_and_that_the_run_resumes(trained):
@@ -114,32 +96,9 @@ def test_mistakes_are_explained(trained, export_folder, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_moved_exports_run_in_a_session_without_this_package(trained, tuned, tmp_path):
-    folders = [
-        shutil.copytree(folder, tmp_path / str(number))
-        for number, folder in enumerate((trained[0] / "serving" / "1", tuned[1]))
-    ]
-    printed = support.run_python("-c", SESSION, json.dumps(TEXTS), *folders)
-    assert list(map(json.loads, printed.splitlines())) == [LABELS, LABELS]
-    assert "WordpieceTokenizeWithOffsets" in inspection.operations(folders[1])
-
-
-def test_the_signature_and_bad_entries(trained, tuned):
-    for folder in (trained[0] / "serving" / "1", tuned[1]):
-        loaded = tf.saved_model.load(str(folder))
-        serve = loaded.signatures["serving_default"]
-        shapes = {name: value.shape.as_list() for name, value in serve.structured_outputs.items()}
-        assert shapes == {"label": [None], "probabilities": [None, 3]}
-        found = serve(text=tf.constant([b"good bed", b"\xff\xfe", b"a " * 3_000_000, b""]))
-        alone = serve(text=tf.constant([b"good bed"]))
-        support.assert_all_close(found["probabilities"][:1], alone["probabilities"])
-        assert np.isfinite(found["probabilities"]).all()
-        assert serve(text=tf.constant([], tf.string))["label"].shape == (0,)
-
-
 def test_a_saved_classifier_keeps_its_tokenizer_and_labels(tuned, tmp_path):
-    tuned[0].save(tmp_path)
-    assert ud.load(tmp_path).classify(TEXTS) == tuned[0].classify(TEXTS) == LABELS
+    tuned.save(tmp_path)
+    assert ud.load(tmp_path).classify(TEXTS) == tuned.classify(TEXTS) == LABELS
 
 
 def test_scored_pairs_on_roberta_and_an_export_on_ids(tmp_path):
@@ -151,7 +110,9 @@ def test_scored_pairs_on_roberta_and_an_export_on_ids(tmp_path):
         *("--peak-rate", 0.01, "--batch-size", 8),
     )
     assert status == 0, err
-    status, _, err = command("export", tmp_path / "run", "--out", tmp_path / "serving")
+    status, _, err = command(
+        "export", tmp_path / "run", "--out", tmp_path / "serving", "--no-check"
+    )
     assert status == 0 and "takes `token_ids`" in err
     shutil.rmtree(tmp_path / "roberta")
     scores = [

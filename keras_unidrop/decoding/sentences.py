@@ -1,0 +1,51 @@
+"""A sentence's forms on the way into a search and out of it: text, ragged ids and padded rows."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_unidrop.data.tokenizer import Tokenizer
+from keras_unidrop.tokens import END_ID, PAD_ID, UNKNOWN_ID
+
+_BREAKS = r"[\s\p{Cc}\x{2028}\x{2029}]+"
+_NEVER = float("-inf")
+
+
+def cap(source_length: Any) -> Any:
+    """Returns the most subwords that a translation of so many subwords may have."""
+    return 2 * source_length + 10
+
+
+def with_end(ids: tf.RaggedTensor) -> tf.Tensor:
+    """Closes each row with the end id, and pads."""
+    return tf.concat([ids, tf.fill([ids.nrows(), 1], END_ID)], axis=1).to_tensor()
+
+
+def before_end(rows: tf.Tensor, vocabulary_size: int) -> tf.RaggedTensor:
+    """Reverses `with_end` for rows from a client. An id out of range becomes the unknown id.
+
+    Whatever follows a row's end is ignored, as TF Serving's batching does not pad with zeros.
+    """
+    is_open = tf.cumsum(tf.cast((rows == END_ID) | (rows == PAD_ID), tf.int32), 1) == 0
+    lengths = tf.math.count_nonzero(is_open, 1)
+    known = tf.where((rows >= 0) & (rows < vocabulary_size), rows, UNKNOWN_ID)
+    return tf.RaggedTensor.from_row_lengths(known[is_open], lengths, validate=False)
+
+
+def as_line(tokenizer: Tokenizer, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
+    """Returns each row's text, with no line break in it."""
+    return tf.strings.strip(tf.strings.regex_replace(tokenizer.detokenize(ids), _BREAKS, " "))
+
+
+def ranked_texts(
+    tokenizer: Tokenizer, ids: tf.Tensor, scores: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Spells `(batch, beams, length)` ids, and keeps the best of those that spell one text."""
+    texts = as_line(tokenizer, tf.reshape(ids, [-1, tf.shape(ids)[2]]))
+    texts = tf.reshape(texts, tf.shape(scores))
+    rank = tf.range(tf.shape(texts)[1])
+    repeats = (texts[:, :, None] == texts[:, None, :]) & (rank[None, :] < rank[:, None])
+    scores = tf.where(tf.reduce_any(repeats, -1), _NEVER, scores)
+    texts = tf.where(scores > _NEVER, texts, "")
+    order = tf.argsort(scores, direction="DESCENDING", stable=True)
+    return tf.gather(texts, order, batch_dims=1), tf.gather(scores, order, batch_dims=1)
