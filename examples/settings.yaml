@@ -61,6 +61,7 @@ training:
   label_smoothing: 0.1
   weight_decay: 0.0         # decoupled, as in AdamW
   clip_norm: null           # global norm, after the all-reduce
+  consistency: 0.0          # R-Drop's weight; above 0, each batch passes through twice
   precision: float32        # or mixed_float16, mixed_bfloat16
   devices: auto             # or cpu, a number, or names such as "gpu:0,gpu:1"
   validate_every: null      # updates; by default an epoch, but from 100 to 1,000

@@ -11,7 +11,7 @@ from keras_unidrop.config import UniDropConfig
 from keras_unidrop.version import __version__
 
 if TYPE_CHECKING:
-    from keras_unidrop import callbacks, data, layers, models, runs, training
+    from keras_unidrop import analysis, callbacks, data, layers, models, runs, training
     from keras_unidrop.classifier import Classifier
     from keras_unidrop.loading import load
     from keras_unidrop.translator import Translator
@@ -21,6 +21,7 @@ __all__ = [
     "Translator",
     "UniDropConfig",
     "__version__",
+    "analysis",
     "callbacks",
     "data",
     "errors",

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.analysis import scores
 from keras_unidrop.base_translator import as_lines
 from keras_unidrop.data.labelled import as_list
 from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.errors import InputError
+from keras_unidrop.evaluation import scores
 from keras_unidrop.files import PathLike
 
 _CHUNK_TEXTS = 64
@@ -72,7 +72,7 @@ class BaseClassifier(abc.ABC):
             For classes, `accuracy`, `macro_f1`, `matthews`, `labels` and
             `confusion[true][predicted]`. For scores, `pearson`, `spearman` and `mse`.
         """
-        from keras_unidrop.analysis import confusion  # Matplotlib is slow to import.
+        from keras_unidrop.evaluation import confusion  # Matplotlib is slow to import.
 
         if picture is not None:
             confusion.check_new_picture(picture)

@@ -19,6 +19,10 @@ class ExportError(RuntimeError):
     """An export failed its own check, and was not kept."""
 
 
+class AblationError(RuntimeError):
+    """Some runs of an ablation failed. The others' results are kept."""
+
+
 class DivergedError(FloatingPointError):
     """The training loss is no longer a finite number."""
 

@@ -5,11 +5,11 @@ import support
 # Each may import only from those before it.
 ORDER = [
     *("version", "errors", "tokens", "marks", "checks", "files", "config", "presets"),
-    *("allocator", "hub"),
-    *("layers", "data", "training", "callbacks", "models", "decoding", "export", "analysis"),
+    *("messages", "allocator", "hub"),
+    *("layers", "data", "training", "callbacks", "models", "decoding", "export", "evaluation"),
     *("run_folder", "base_translator", "exported_ctranslate2", "translator"),
     *("base_classifier", "classifier", "exported", "loading"),
-    *("runs", "cli", "__main__", "__init__"),
+    *("runs", "analysis", "cli", "__main__", "__init__"),
 ]
 PACKAGE = support.ROOT / "keras_unidrop"
 

@@ -1,1 +1,6 @@
-"""Judging a trained model: scores and pictures."""
+"""Finding out what UniDrop does on one's own data: ablations, and each dropout's penalty."""
+
+from keras_unidrop.analysis.ablation import ablate
+from keras_unidrop.analysis.penalty import Penalty, penalties
+
+__all__ = ["Penalty", "ablate", "penalties"]

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from keras_unidrop import checks, run_folder, runs
+from keras_unidrop import analysis, checks, run_folder, runs
+from keras_unidrop.analysis.ablation import REPORT
+from keras_unidrop.analysis.tables import aligned, table
 from keras_unidrop.base_classifier import BaseClassifier
 from keras_unidrop.cli.streams import arrivals, print_lines
 from keras_unidrop.data import read_labelled, read_parallel
@@ -22,7 +24,7 @@ from keras_unidrop.runs.settings import resolve
 
 logger = logging.getLogger(__name__)
 
-_NOT_SETTINGS = ("command", "out", "config", "verbose")
+_TOP_LEVEL_SETTINGS = ("preset", "unidrop", "seed", "start_from", "pretrained")
 _TRANSLATOR_FLAGS = ("source", "target", "beam_size", "length_penalty", "tokenize")
 _CLASSIFIER_FLAGS = ("data", "text", "label", "confusion")
 _TRANSLATOR_EXPORT_FLAGS = (
@@ -42,14 +44,36 @@ def demo(arguments: Namespace) -> None:
 
 def train(arguments: Namespace, start: Callable = runs.train) -> None:
     """Trains a translator into a run folder."""
-    flags = {key: value for key, value in vars(arguments).items() if key not in _NOT_SETTINGS}
-    start(arguments.out, *filter(None, [arguments.config]), flags)
+    start(arguments.out, *_settings(arguments))
     logger.info("The run is in %s.", arguments.out)
 
 
 def train_classifier(arguments: Namespace) -> None:
     """Trains a classifier into a run folder."""
     train(arguments, runs.train_classifier)
+
+
+def _settings(arguments: Namespace) -> list[Any]:
+    flags = {k: v for k, v in vars(arguments).items() if "." in k or k in _TOP_LEVEL_SETTINGS}
+    return [*filter(None, [arguments.config]), flags]
+
+
+def ablate(arguments: Namespace) -> None:
+    """Prints each study's table."""
+    test = arguments.test_source, arguments.test_target
+    if any(test) and (arguments.test or not all(test)):
+        raise InputError("Give --test-source and --test-target together, or --test alone.")
+    summary = analysis.ablate(
+        arguments.out,
+        *_settings(arguments),
+        studies=arguments.study,
+        sweeps=dict(arguments.sweep or []),
+        test=test if any(test) else arguments.test,
+        **_given(arguments, "residuals", "seeds", "task", "jobs"),
+    )
+    for study in summary["studies"].values():
+        print_lines([study["title"], *aligned(table(summary, study)), ""])
+    logger.info("The report is %s.", Path(arguments.out, REPORT))
 
 
 def translate(arguments: Namespace) -> None:

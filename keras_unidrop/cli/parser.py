@@ -3,7 +3,12 @@
 import argparse
 from typing import Any
 
-from keras_unidrop.cli.training_flags import classifier_flags, column, translator_flags
+from keras_unidrop.cli.training_flags import (
+    classifier_flags,
+    column,
+    either_task_flags,
+    translator_flags,
+)
 from keras_unidrop.version import __version__
 
 _MODEL_HELP = "a run folder or an export"
@@ -24,6 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("classify", _classify, "label the lines of standard input"),
         ("evaluate", _evaluate, "score a translator or a classifier"),
         ("export", _export, "write a SavedModel for TF Serving, or a CTranslate2 model"),
+        ("ablate", _ablate, "find out which dropouts help on some data, and at which rates"),
     ):
         # An abbreviation that works today would break when a later release adds a flag.
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -120,3 +126,48 @@ def _export(parser: argparse.ArgumentParser) -> None:
 
     flags = parser.add_argument_group("a classifier")
     flags.add_argument("--max-length", type=int, metavar="N", help="cut texts to so many subwords")
+
+
+def _ablate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, metavar="DIR", help="for the runs and the report")
+
+    flags = parser.add_argument_group("what to compare")
+    flags.add_argument(
+        "--study",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="compare (the default), tuned, add, remove, features, structure, consistency",
+    )
+    flags.add_argument(
+        "--sweep",
+        nargs="+",
+        action="extend",
+        type=_sweep,
+        metavar="RATE[=V,V]",
+        help="vary feature, structure, data or one rate, such as qkv=0,0.1,0.2",
+    )
+    flags.add_argument(
+        "--residuals", nargs="+", type=float, metavar="R", help="the rates that `tuned` tries"
+    )
+    flags.add_argument(
+        "--seeds", nargs="+", type=int, default=[1, 2, 3], metavar="N", help="default: 1 2 3"
+    )
+    flags.add_argument("--jobs", type=int, metavar="N", help="runs at once (default: one a core)")
+    flags.add_argument(
+        "--task", choices=("translation", "classification"), help="if the other flags fit both"
+    )
+
+    flags = parser.add_argument_group("test data (default: the validation data is scored)")
+    flags.add_argument("--test-source", metavar="F", help="sentences, one a line")
+    flags.add_argument("--test-target", metavar="F", help="their reference translations")
+    flags.add_argument("--test", metavar="F", help="or: labelled text, or tab-separated pairs")
+    either_task_flags(parser)
+
+
+def _sweep(text: str) -> tuple[str, list[float] | None]:
+    rate, equals, values = text.partition("=")
+    try:
+        return rate, [float(value) for value in values.split(",")] if equals else None
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like feature=0,0.1,0.2") from None

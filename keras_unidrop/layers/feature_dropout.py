@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from keras_unidrop import checks
+from keras_unidrop.layers.gates import gate
 from keras_unidrop.layers.noise import NoiseLayer, element_index, random_bits, survives
 from keras_unidrop.layers.replica import Tensor
 
@@ -37,8 +38,11 @@ class FeatureDropout(NoiseLayer):
         self.built = True
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        if not training or self.rate == 0:
+        if self.rate == 0:
             return inputs
+        if not training:
+            factors = gate(self, inputs)
+            return inputs if factors is None else inputs * factors
         bits = random_bits(self.next_key(), element_index(ops.shape(inputs)))
         scaled = inputs * (1 / (1 - self.rate))
         return ops.where(survives(bits, self.rate), scaled, ops.zeros((), inputs.dtype))

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from keras_unidrop import checks
+from keras_unidrop.layers.gates import gate
 from keras_unidrop.layers.linear import products_only_if
 from keras_unidrop.layers.noise import NoiseLayer, random_bits, survives
 from keras_unidrop.layers.replica import Tensor
@@ -74,7 +75,8 @@ class LayerDrop(NoiseLayer):
         if not training or self.rate == 0:
             outputs = self.layer(inputs, *args, training=training, **kwargs)
             self._check_shape(inputs, outputs)
-            return outputs
+            factor = gate(self, outputs) if self.rate else None
+            return outputs if factor is None else inputs + (outputs - inputs) * factor
         if not self.layer.built:
             self.compute_output_spec(inputs, *args, **kwargs)
         keep = survives(random_bits(self.next_key(per_replica=False), 0), self.rate)

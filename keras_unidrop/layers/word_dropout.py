@@ -9,6 +9,7 @@ from keras import ops
 
 from keras_unidrop import checks
 from keras_unidrop.layers import segments
+from keras_unidrop.layers.gates import gate
 from keras_unidrop.layers.noise import Key, NoiseLayer, element_index, random_bits, survives
 from keras_unidrop.layers.replica import Tensor
 from keras_unidrop.tokens import PROTECTED_IDS
@@ -73,26 +74,34 @@ class WordDropout(NoiseLayer):
     ) -> Tensor:
         if token_ids is None and self.word_start_ids is not None:
             raise ValueError("WordDropout with `word_start_ids` must be called with `token_ids`.")
-        if not training or self.token == 0 or self.sequence_keep == 1:
+        if self.token == 0 or self.sequence_keep == 1:
             return inputs
         segment_ids = segments.resolve_segments(segment_ids, mask, inputs_mask)
+        if not training:
+            factors = gate(self, inputs, token_ids, segment_ids)
+            return inputs if factors is None else inputs * factors
         if segment_ids is None:
             segment_ids = segments.whole_rows(inputs)
         dropped = self._draw(self.next_key(), token_ids, segment_ids)
         return ops.where(dropped[..., None], ops.zeros((), inputs.dtype), inputs)
 
-    def _draw(self, key: Key, token_ids: Tensor | None, segment_ids: Tensor) -> Tensor:
-        """Returns `(batch, length)`, true for the tokens to drop."""
+    def _units(self, token_ids: Tensor | None, segment_ids: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns whether each token may be dropped, and the number of what it is dropped with."""
         ordinary = segment_ids > 0
         if token_ids is not None:
             protected = _is_among(token_ids, self.protected_ids)
             ordinary = ops.logical_and(ordinary, ops.logical_not(protected))
-        together = segments.same_sentence(segment_ids, segment_ids)  # (batch, length, length)
         word = element_index(ops.shape(segment_ids))
         if self.word_start_ids is not None:
             first = segments.positions_in_sentence(segment_ids) == 0
             starts = ops.logical_or(first, _is_among(token_ids, self.word_start_ids))
             word = ops.reshape(ops.cumsum(ops.cast(starts, "int32")), ops.shape(segment_ids))
+        return ordinary, word
+
+    def _draw(self, key: Key, token_ids: Tensor | None, segment_ids: Tensor) -> Tensor:
+        """Returns `(batch, length)`, true for the tokens to drop."""
+        ordinary, word = self._units(token_ids, segment_ids)
+        together = segments.same_sentence(segment_ids, segment_ids)  # (batch, length, length)
         # Even indices draw for sentences and odd ones for words.
         sentence_bits = random_bits(key, 2 * segments.sentence_index(segment_ids))
         word_bits = random_bits(key, 2 * word + 1)

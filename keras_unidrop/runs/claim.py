@@ -16,6 +16,8 @@ from keras_unidrop.runs.settings import Settings, flatten
 # What may change between two starts of one run. The data counts by its content, not its paths.
 _FREE_TRAINING = (*BUDGETS, "devices", "patience", "keep", "tensorboard", "checkpoint_")
 _BINDING_DATA = ("vocabulary_size", "max_length", "pack", "regression")
+# What a run was trained with if its header does not say.
+_UNSTATED = {"training.consistency": 0.0}
 
 
 def identity_of(settings: Settings, contents: dict[str, str | None]) -> dict[str, Any]:
@@ -39,6 +41,17 @@ def holds_this_run(folder: Path, identity: dict[str, Any]) -> bool:
         raise InputError(f"{folder} exists and is not a training run. Choose another --out.")
     if not _has_results(folder):
         return False
+    check_same(folder, "run", {**_UNSTATED, **stored}, identity)
+    if not (folder / run_folder.CHECKPOINTS / "latest.npz").exists():
+        raise InputError(
+            f"{folder} has a model but no checkpoint to go on from. To train it further, pass it "
+            "to --from and choose another --out."
+        )
+    return True
+
+
+def check_same(folder: Path, kind: str, stored: dict[str, Any], identity: dict[str, Any]) -> None:
+    """Raises, naming the differences, unless the folder's identity is this one."""
     differences = [
         f"the {key}" if " " in key else f"{key} (was {stored[key]}, now {value})"
         for key, value in identity.items()
@@ -46,15 +59,9 @@ def holds_this_run(folder: Path, identity: dict[str, Any]) -> bool:
     ]
     if differences:
         raise InputError(
-            f"{folder} holds another run, which differs in {', '.join(differences)}. "
+            f"{folder} holds another {kind}, which differs in {', '.join(differences)}. "
             "Nothing was changed. Choose another --out."
         )
-    if not (folder / run_folder.CHECKPOINTS / "latest.npz").exists():
-        raise InputError(
-            f"{folder} has a model but no checkpoint to go on from. To train it further, pass it "
-            "to --from and choose another --out."
-        )
-    return True
 
 
 def _has_results(folder: Path) -> bool:

@@ -48,16 +48,16 @@ class ClassificationTask(Task):
         self._rows, self._valid_rows = as_list(self._examples), as_list(self._valid)
         if len(self._rows[0][0]) != len(self._valid_rows[0][0]):
             raise InputError("Only one of the training and the validation data has sentence pairs.")
-        self._labels = data.label_names(self._examples, regression=settings["data"]["regression"])
-        self._targets = encode_labels([label for _, label in self._rows], self._labels)
-        encode_labels([label for _, label in self._valid_rows], self._labels)
+        self.labels = data.label_names(self._examples, regression=settings["data"]["regression"])
+        self._targets = encode_labels([label for _, label in self._rows], self.labels)
+        encode_labels([label for _, label in self._valid_rows], self.labels)
         logger.info(
-            "The labels are %s.", f"{len(self._labels)} classes" if self._labels else "scores"
+            "The labels are %s.", f"{len(self.labels)} classes" if self.labels else "scores"
         )
         options = settings["training"]
-        if self._labels is None and options["monitor"] == "val_accuracy":
+        if self.labels is None and options["monitor"] == "val_accuracy":
             raise InputError("The labels are scores, which have no val_accuracy to monitor.")
-        options["monitor"] = options["monitor"] or ("val_accuracy" if self._labels else "val_loss")
+        options["monitor"] = options["monitor"] or ("val_accuracy" if self.labels else "val_loss")
 
     def contents(self) -> dict[str, str | None]:
         found: dict[str, str | None] = {"model it starts from": None}
@@ -78,8 +78,8 @@ class ClassificationTask(Task):
         return data.PretrainedTokenizer(proto) if self._source else data.Tokenizer(proto)
 
     def new_model(self, tokenizer: AnyTokenizer, **arguments: Any) -> TransformerClassifier:
-        arguments["labels"] = self._labels
-        if self._labels is None:
+        arguments["labels"] = self.labels
+        if self.labels is None:
             mean, spread = float(self._targets.mean()), float(self._targets.std())
             arguments |= {"num_classes": 1, "score_mean": mean, "score_std": spread or 1.0}
         if self._source:
@@ -96,7 +96,7 @@ class ClassificationTask(Task):
     ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
         options = {
             "tokenizer": tokenizer,
-            "labels": self._labels,
+            "labels": self.labels,
             "batch_size": self.settings["training"]["batch_size"],
             "max_length": self.settings["data"]["max_length"],
             "seed": self.settings["seed"],

@@ -39,9 +39,10 @@ class ProgressBar(keras.callbacks.Callback):
         if self._seconds:
             shares.append(progress.seconds / self._seconds)
             left.append(self._seconds - progress.seconds)
+        rate = tokens / seconds
         status = (
             f"step {progress.step}, loss {progress.epoch_loss:.3f}, "
-            f"{tokens / seconds:,.0f} {self._unit}/s, "
+            f"{rate:,.{0 if rate >= 10 else 1}f} {self._unit}/s, "
             f"{tqdm.format_interval(max(0, min(left)))} left"
         )
         self._show(min(1.0, max(shares)), status)

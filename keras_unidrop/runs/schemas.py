@@ -86,6 +86,7 @@ _SHARED: dict[str, tuple[Any, Check]] = {
     "training.peak_rate": (None, _NUMBER),
     "training.warmup_steps": (None, _COUNT),
     "training.weight_decay": (0.0, partial(_NUMBER, allow_zero=True)),
+    "training.consistency": (0.0, partial(_NUMBER, allow_zero=True)),
     "training.clip_norm": (None, _or_none(_NUMBER)),
     "training.precision": ("float32", _one_of(*PRECISIONS)),
     "training.devices": ("auto", lambda name, value: str(value)),

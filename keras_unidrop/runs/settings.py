@@ -1,7 +1,7 @@
 """A training run's settings: a preset, under YAML files, under flags."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ def resolve(*layers: Layer, schema: Schema = TRANSLATION) -> Settings:
     """Lays mappings and YAML files over their preset, later ones on top, and checks the result."""
     given: dict[str, Any] = {}
     for layer in layers:
-        values = _read_layer(layer, schema)
+        values = _read(layer, lambda values: _checked(values, schema))
         for options in _ALTERNATIVES:
             unnamed = [keys for keys in options if all(values.get(key) is None for key in keys)]
             if len(unnamed) < len(options):
@@ -75,11 +75,16 @@ def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _read_layer(layer: Layer, schema: Schema) -> dict[str, Any]:
+def named_keys(layer: Layer) -> set[str]:
+    """Returns the keys that a layer sets, other than the rates, whatever its task."""
+    return set(_read(layer, lambda values: flatten({**values, "unidrop": None})))
+
+
+def _read(layer: Layer, parse: Callable[[Mapping[str, Any]], dict[str, Any]]) -> dict[str, Any]:
     if isinstance(layer, Mapping):
-        return _checked(layer, schema)
+        return parse(layer)
     try:
-        return _checked(read_yaml(Path(layer)), schema)
+        return parse(read_yaml(Path(layer)))
     except InputError as error:
         raise InputError(f"{layer}: {error}") from None
 

@@ -91,7 +91,8 @@ class Run:
             )
             names = ("peak_rate", "warmup_steps", "weight_decay", "clip_norm")
             optimizer = adam(**{name: options[name] for name in names})
-            model.compile(optimizer, task.loss(), accumulation_steps=options["accumulation_steps"])
+            step = {name: options[name] for name in ("accumulation_steps", "consistency")}
+            model.compile(optimizer, task.loss(), **step)
         logger.info(
             "Model: %s, %s parameters, %d subwords, %d replica(s).",
             task.settings.get("pretrained") or task.settings["preset"],

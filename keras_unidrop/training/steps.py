@@ -9,6 +9,7 @@ import keras
 import tensorflow as tf
 
 from keras_unidrop.training import replicas
+from keras_unidrop.training.consistency import with_second_pass
 from keras_unidrop.training.trainer import mean_loss
 from keras_unidrop.training.update import apply_sums
 
@@ -162,6 +163,8 @@ class Steps:
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
         outputs = model(x, training=training)
         loss, count = mean_loss(model, x, y, outputs, weights, training)
+        if training and model.consistency:
+            loss = with_second_pass(model, x, y, weights, outputs, loss)
         model.metrics[0].update_state(loss, sample_weight=count)
         model.compute_metrics(x, y, outputs, weights)
         return loss, count

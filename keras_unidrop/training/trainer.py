@@ -45,6 +45,7 @@ class TrainerMixin(_Model):
     """
 
     accumulation_steps = 1
+    consistency = 0.0
     progress: Progress | None = None
     _use_xla = False
     _steps: Any = None
@@ -55,6 +56,7 @@ class TrainerMixin(_Model):
         loss: Any = None,
         *,
         accumulation_steps: int | None = None,
+        consistency: float = 0.0,
         **kwargs: Any,
     ) -> None:
         """Works as `keras.Model.compile`, except that `jit_compile="auto"` means XLA.
@@ -64,6 +66,9 @@ class TrainerMixin(_Model):
             loss: One Keras loss. Whatever its reduction, it is averaged over all labels.
             accumulation_steps: How many batches make one update, weighted by their labels.
                 On TensorFlow, it takes over an optimizer's `gradient_accumulation_steps`.
+            consistency: R-Drop's weight α (Liang et al., 2021). Above 0, each batch passes
+                through the model twice, and the loss grows with the outputs' disagreement.
+                The outputs must be logits, or one score.
             **kwargs: As in Keras.
         """
         if isinstance(loss, list | tuple) or (isinstance(loss, dict) and "config" not in loss):
@@ -79,13 +84,16 @@ class TrainerMixin(_Model):
             steps = steps or inner.gradient_accumulation_steps
             inner.gradient_accumulation_steps = None
         steps = checks.check_integer("accumulation_steps", 1 if steps is None else steps)
-        if steps > 1 and not _on_tensorflow():
-            raise ValueError("`accumulation_steps` needs Keras's TensorFlow backend.")
+        consistency = checks.check_number("consistency", consistency, allow_zero=True)
+        if (steps > 1 or consistency) and not _on_tensorflow():
+            name = "consistency" if consistency else "accumulation_steps"
+            raise ValueError(f"`{name}` needs Keras's TensorFlow backend.")
         if kwargs.get("jit_compile", "auto") == "auto":
             can_compile = all(layer.supports_jit for layer in self.layers)
             kwargs["jit_compile"] = can_compile and not kwargs.get("run_eagerly")
         super().compile(optimizer, loss, **kwargs)
         self.accumulation_steps = steps
+        self.consistency = consistency
         self._steps = None
 
     @property
@@ -100,7 +108,8 @@ class TrainerMixin(_Model):
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()
-        return config and {**config, "accumulation_steps": self.accumulation_steps}
+        own = {"accumulation_steps": self.accumulation_steps, "consistency": self.consistency}
+        return config and {**config, **own}
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))

@@ -4,7 +4,7 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_unidrop.analysis.scores import class_scores, regression_scores
+from keras_unidrop.evaluation.scores import class_scores, regression_scores
 
 PAIRS = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), min_size=3).filter(
     lambda pairs: all(len(set(side)) > 1 for side in zip(*pairs, strict=True))

@@ -1,0 +1,145 @@
+"""The function that runs an ablation and writes its report."""
+
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from keras_unidrop import checks
+from keras_unidrop.analysis import processes, report, work
+from keras_unidrop.analysis.ablation_folder import AblationFolder, Trial
+from keras_unidrop.analysis.scheduling import Schedule
+from keras_unidrop.analysis.studies import Catalogue, request
+from keras_unidrop.analysis.summary import Summary, summarise
+from keras_unidrop.errors import InputError
+from keras_unidrop.files import PathLike, write_atomically
+from keras_unidrop.runs import claim
+from keras_unidrop.runs.schemas import CLASSIFICATION, TRANSLATION
+from keras_unidrop.runs.settings import Layer, Settings, named_keys, resolve
+
+logger = logging.getLogger(__name__)
+
+REPORT = "report.html"
+
+_KINDS = {"translation": "translator", "classification": "classifier"}
+_SCHEMAS = {"translator": TRANSLATION, "classifier": CLASSIFICATION}
+
+
+def ablate(
+    out: PathLike,
+    *settings: Layer,
+    studies: Iterable[str] | None = None,
+    sweeps: Mapping[str, Iterable[float] | None] | None = None,
+    residuals: Iterable[float] | None = None,
+    seeds: Iterable[int] = (1, 2, 3),
+    test: PathLike | tuple[PathLike, PathLike] | None = None,
+    task: str | None = None,
+    jobs: int | None = None,
+) -> Summary:
+    """Trains variants of one run that differ only in their dropout, and compares them.
+
+    It writes `report.html`, `results.json` and `best.yaml` after each run. Called again, it
+    resumes, and further studies reuse the folder's runs.
+
+    Args:
+        out: The ablation's folder.
+        *settings: As for `ud.runs.train` or `train_classifier`, with a budget of steps or epochs.
+            Their rates are what the studies call UniDrop.
+        studies: Any of `"compare"`, `"tuned"`, `"add"`, `"remove"`, `"features"`, `"structure"`
+            and `"consistency"`. By default the first, unless there are sweeps.
+        sweeps: Rates or groups, each with the values to try, or `None` for the usual ones.
+        residuals: The residual dropout rates that the study `"tuned"` chooses from.
+        seeds: Each variant runs once with each.
+        test: A labelled file; or a source and a target file, or one tab-separated file. It never
+            decides anything. Without it, the validation data is scored.
+        task: `"translation"` or `"classification"`, if the settings fit both.
+        jobs: How many runs to train at once. By default one a core, as far as the memory goes,
+            and one alone on a GPU.
+
+    Returns:
+        What `results.json` holds.
+    """
+    if studies is None:
+        studies = [] if sweeps else ["compare"]
+    requests = request(studies, sweeps or {}, residuals, seeds)
+    if jobs is not None:
+        checks.check_integer("jobs", jobs)
+    kind = _kind(task, settings)
+    tests = _test_files(kind, test)
+    _check_budget(resolve(*settings, schema=_SCHEMAS[kind]))
+    with tempfile.TemporaryFile() as log:
+        call = processes.Call(work.survey, (kind, settings, tests), processes.usable_cores(), log)
+        survey = call.answer()
+    base, description = survey["settings"], survey["description"]
+    Catalogue(description["settings"]).studies(requests)  # Raises before anything is written.
+
+    def job(trial: Trial, folder: Path) -> tuple[Callable, tuple]:
+        own = _variant(base, trial.arm.rates.get_config(), trial.arm.consistency)
+        return work.run, (kind, folder, {**own, "seed": trial.seed}, tests)
+
+    with claim.locked(Path(out)):
+        folder = AblationFolder.take(Path(out), description, requests)
+        chosen = folder.catalogue.studies({n: folder.header["studies"][n] for n in requests})
+        fitting = min(len(processes.usable_cores()), survey["cost"].most_at_once)
+        schedule = Schedule(folder, chosen, jobs or fitting)
+        logger.info("%s", schedule.forecast(survey["cost"]))
+        summaries = [_publish(folder, base)]
+        schedule.run(job, lambda: summaries.append(_publish(folder, base)))
+    return summaries[-1]
+
+
+def _kind(task: str | None, layers: tuple[Layer, ...]) -> str:
+    if task is not None:
+        return _KINDS[checks.check_choice("task", task, _KINDS)]
+    named = {key for layer in layers for key in named_keys(layer)}
+    only_classifiers = CLASSIFICATION.keys.keys() - TRANSLATION.keys.keys()
+    translates = named & {"data.source", "data.tsv"}
+    return "classifier" if named & only_classifiers and not translates else "translator"
+
+
+def _test_files(kind: str, test: Any) -> tuple[str, ...]:
+    files = () if test is None else tuple(test) if isinstance(test, tuple | list) else (test,)
+    most = 2 if kind == "translator" else 1
+    if len(files) > most or not all(isinstance(file, str | os.PathLike) for file in files):
+        takes = "a source and a target file, or one" if most == 2 else "one"
+        raise InputError(f"A {kind}'s `test` is {takes} file. Received: test={test!r}")
+    return tuple(map(os.fspath, files))
+
+
+def _check_budget(settings: Settings) -> None:
+    options = settings["training"]
+    if options["minutes"] or not (options["steps"] or options["epochs"]):
+        raise InputError(
+            "All runs of an ablation must get the same number of updates: give --steps or "
+            "--epochs, and no --minutes."
+        )
+
+
+def _variant(base: Settings, rates: dict[str, Any], consistency: float) -> Settings:
+    return {**base, "unidrop": rates, "training": {**base["training"], "consistency": consistency}}
+
+
+def _publish(folder: AblationFolder, base: Settings) -> Summary:
+    summary, best_yaml = summarise(folder), ""
+    if best := summary["best"]:
+        settings = _variant(base, best["unidrop"], best["consistency"])
+        best_yaml = yaml.safe_dump(_without_nones(settings), sort_keys=False)
+        write_atomically(folder.path / "best.yaml", best_yaml)
+    write_atomically(folder.path / "results.json", json.dumps(summary, indent=1) + "\n")
+    title = os.fsencode(folder.path.resolve().name).decode(errors="replace")
+    write_atomically(folder.path / REPORT, report.page(summary, title, best_yaml))
+    return summary
+
+
+def _without_nones(settings: Settings) -> Settings:
+    """Leaves out what is unset anyway."""
+    return {
+        key: _without_nones(value) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if value is not None or key in ("checkpoint_minutes", "clip_norm")
+    }

@@ -1,0 +1,54 @@
+"""Guessing a run's time and memory before it starts."""
+
+import os
+import time
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from keras_unidrop.data.autotune import untuned
+from keras_unidrop.runs.settings import Settings
+
+OVERHEAD_SECONDS = 60  # Starting, compiling and scoring.
+_SHARE_OF_PEAK = 0.4  # What a training step reaches of the rate of large matrix products.
+_BASE_BYTES, _BYTES_PER_PARAMETER = 2.5e9, 40
+_SAMPLED_BATCHES = 16
+
+
+class Cost(NamedTuple):
+    """A run's training time with the whole machine to itself, and how many runs fit at once."""
+
+    seconds: float
+    most_at_once: int
+
+
+def estimate(settings: Settings, batches: tf.data.Dataset, steps: int) -> Cost:
+    """Counts six operations for each weight and position, and times the machine."""
+    size = settings["model"]
+    width, decoders = size["hidden_dim"], size.get("num_decoder_layers", 0)
+    attention, feed_forward = 4 * width**2, 2 * width * size["intermediate_dim"]
+    layers = (size["num_encoder_layers"] + decoders) * (attention + feed_forward)
+    layers += decoders * attention
+    table = settings["data"]["vocabulary_size"] * width
+    positions = np.mean(
+        [
+            np.mean([ids.size for ids in inputs.values()])
+            for inputs, _ in untuned(batches.take(_SAMPLED_BATCHES)).as_numpy_iterator()
+        ]
+    )
+    passes = settings["training"]["accumulation_steps"] * steps
+    operations = 6 * (layers + (table if decoders else 0)) * positions * passes
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    fitting = int(memory / (_BASE_BYTES + _BYTES_PER_PARAMETER * (layers + table)))
+    has_gpu = bool(tf.config.list_physical_devices("GPU"))
+    return Cost(float(operations / (_SHARE_OF_PEAK * _peak())), 1 if has_gpu else max(1, fitting))
+
+
+def _peak(side: int = 1024) -> float:
+    matrix, times = tf.ones((side, side)), []
+    for _ in range(8):
+        start = time.perf_counter()
+        float(tf.matmul(matrix, matrix)[0, 0])
+        times.append(time.perf_counter() - start)
+    return 2 * side**3 / min(times)

@@ -1,0 +1,67 @@
+"""Pictures of a study's rows, as `summarise` gives them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+Row = Mapping[str, Any]
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_FIXED_COLOURS = {"plain": "#d55e00", "unidrop": "#0072b2"}
+_OTHER_COLOURS = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_CURVES = {"loss": "training loss, with dropout", "val_loss": "development loss"}
+
+
+def loss_curves(rows: Sequence[Row], names: Sequence[str] = tuple(_CURVES)) -> Figure:
+    """Draws the mean curves side by side, with a dot at each lowest development loss."""
+    figure = Figure(figsize=(2.4 + 4 * len(names), 3.6), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        axes.set(xlabel="updates", ylabel=_CURVES[name])
+        for row, style in zip(rows, _styles(rows), strict=True):
+            steps, losses = row["curves"]["step"], row["curves"][name]
+            marked = [int(np.argmin(losses))] if name == "val_loss" or len(steps) == 1 else []
+            axes.plot(steps, losses, marker="o", markevery=marked, label=row["label"], **style)
+        _zoom(axes, [row["curves"][name] for row in rows])
+        axes.grid(alpha=0.3)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    return figure
+
+
+def _styles(rows: Sequence[Row]) -> list[dict[str, str]]:
+    styles, others = [], 0
+    for row in rows:
+        lap, place = divmod(others, len(_OTHER_COLOURS))
+        colour = _FIXED_COLOURS.get(row["arm"])
+        dashes = "--" if lap % 2 and not colour else "-"
+        styles.append({"color": colour or _OTHER_COLOURS[place], "linestyle": dashes})
+        others += not colour
+    return styles
+
+
+def _zoom(axes: Any, curves: Sequence[Sequence[float]]) -> None:
+    """Cuts off the first fall, which would flatten the differences that follow."""
+    later = np.concatenate([curve[len(curve) // 6 :] for curve in curves])
+    if margin := 0.08 * np.ptp(later):
+        axes.set_ylim(later.min() - margin, later.max() + margin)
+
+
+def sweep(rows: Sequence[Row], rate: str, metric: str) -> Figure:
+    """Draws the score and the lowest development loss against a rate: means, and each seed."""
+    figure = Figure(figsize=(10.4, 3.2), layout="constrained")
+    labels = {"score": metric, "lowest_val_loss": "lowest development loss"}
+    for axes, (name, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
+        draw_sweep(axes, rows, name)
+        axes.set(xlabel=rate, ylabel=label)
+    return figure
+
+
+def draw_sweep(axes: Any, rows: Sequence[Row], name: str) -> None:
+    """Draws one figure of a sweep's rows."""
+    colour, values = _FIXED_COLOURS["unidrop"], [row["value"] for row in rows]
+    axes.plot(values, [row[name]["mean"] for row in rows], marker="o", color=colour)
+    each = [(row["value"], found) for row in rows for found in row[name]["values"]]
+    axes.scatter(*zip(*each, strict=True), s=12, color=colour, alpha=0.4)
+    axes.set_xticks(values)
+    axes.grid(alpha=0.3)

@@ -1,0 +1,185 @@
+"""Which dropout settings each study of an ablation compares."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from keras_unidrop import checks
+from keras_unidrop.config import GROUPS, UniDropConfig
+from keras_unidrop.errors import InputError
+
+# What was asked for: by study, its "seeds" and its "values". A sweep is named "sweep <rate>".
+Requests = dict[str, dict[str, list]]
+
+TITLES = {
+    "compare": "Plain against UniDrop",
+    "tuned": "UniDrop against a plain model with tuned residual dropout",
+    "add": "Each dropout alone",
+    "remove": "UniDrop less each dropout",
+    "features": "UniDrop less each feature dropout, and with one-stage data dropout",
+    "structure": "LayerDrop against DropHead and HeadMask",
+    "consistency": "UniDrop with R-Drop",
+}
+_SHORT = {"feature": "FD", "structure": "SD", "data": "DD"}
+_RATES = ("residual", *GROUPS["feature"], "encoder_layer", "decoder_layer", "head", "token")
+_SWEPT_VALUES = {
+    **dict.fromkeys((*GROUPS, *_RATES), (0.0, 0.1, 0.2, 0.3, 0.4)),
+    "sequence_keep": (0.0, 0.25, 0.5, 0.75),
+    "consistency": (0.0, 1.0, 3.0, 5.0),
+}
+_RESIDUALS = (0.1, 0.2, 0.3, 0.4)
+_SWEEP = "sweep "
+
+
+class Arm(NamedTuple):
+    """One setting of the dropouts. Arms with equal settings share their `name`, and their runs."""
+
+    label: str
+    name: str
+    rates: UniDropConfig
+    consistency: float
+
+
+class Study(NamedTuple):
+    """Arms to set side by side. The others are tested against `reference`.
+
+    Attributes:
+        values: In a sweep, each arm's value.
+        candidates: Arms that run with the first seed only, unless they validate best of these.
+    """
+
+    name: str
+    title: str
+    arms: list[Arm]
+    reference: Arm
+    seeds: list[int]
+    values: Sequence[float] = ()
+    candidates: Sequence[Arm] = ()
+
+
+def request(
+    studies: Iterable[str],
+    sweeps: Mapping[str, Iterable[float] | None],
+    residuals: Iterable[float] | None,
+    seeds: Iterable[int],
+) -> Requests:
+    """Checks `ablate`'s arguments, and fills in their default values."""
+    seeds = [checks.check_integer("seeds", seed, minimum=0) for seed in _listed("seeds", seeds)]
+    values: dict[str, list] = {
+        checks.check_choice("studies", name, TITLES): []
+        for name in ([studies] if isinstance(studies, str) else studies)
+    }
+    if "tuned" in values:
+        tried = _listed("residuals", _RESIDUALS if residuals is None else residuals)
+        values["tuned"] = [checks.check_rate("residuals", rate) for rate in tried]
+    elif residuals is not None:
+        raise InputError("`residuals` is for the study `tuned`, which was not asked for.")
+    for rate, given in sweeps.items():
+        checks.check_choice("sweeps", rate, _SWEPT_VALUES)
+        tried = _listed(rate, _SWEPT_VALUES[rate] if given is None else given)
+        values[_SWEEP + rate] = [_check_swept(rate, value) for value in tried]
+    return {name: {"seeds": seeds, "values": sorted(own)} for name, own in values.items()}
+
+
+def _listed(name: str, values: Any) -> list:
+    if not isinstance(values, Iterable) or not (found := [*dict.fromkeys(values)]):
+        raise InputError(f"`{name}` must list one number or more. Received: {name}={values!r}")
+    return found
+
+
+def _check_swept(rate: str, value: Any) -> float:
+    if rate == "consistency":
+        return checks.check_number(rate, value, allow_zero=True)
+    return (checks.check_probability if rate == "sequence_keep" else checks.check_rate)(rate, value)
+
+
+def merged(earlier: Requests, later: Requests) -> Requests:
+    """Returns what both ask for."""
+    both = dict(earlier)
+    for name, asked in later.items():
+        before = earlier.get(name, asked)
+        both[name] = {
+            "seeds": [*dict.fromkeys(before["seeds"] + asked["seeds"])],
+            "values": sorted({*before["values"], *asked["values"]}),
+        }
+    return both
+
+
+class Catalogue:
+    """Makes the studies around the settings under test, given by keys such as `unidrop.qkv`."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        rates = {k.split(".")[1]: v for k, v in settings.items() if k.startswith("unidrop.")}
+        self._rates = rates = UniDropConfig(**rates)
+        self._consistency = settings["training.consistency"]
+        decoders = settings.get("model.num_decoder_layers", 0)
+        self._translates = decoders > 0
+        attentions = settings["model.num_encoder_layers"] + 2 * decoders
+        self._heads = attentions * settings["model.num_heads"]
+        if rates == rates.without(*GROUPS):
+            raise InputError("UniDrop is off in these settings, so there is nothing to ablate.")
+        self._named = {
+            "unidrop": rates,
+            "plain": rates.without(*GROUPS),
+            **{f"only-{g}": rates.without(*GROUPS.keys() - {g}) for g in GROUPS},
+            **{f"without-{n}": rates.without(n) for n in (*GROUPS, *GROUPS["feature"])},
+            "one-stage": rates.replace(sequence_keep=0.0),
+        }
+
+    def studies(self, requests: Requests) -> list[Study]:
+        """Returns the studies that were asked for."""
+        return [self._study(name, **asked) for name, asked in requests.items()]
+
+    def _study(self, name: str, seeds: list[int], values: list[float]) -> Study:
+        plain, unidrop = self._arm("Plain", "plain"), self._arm("UniDrop", "unidrop")
+        if name.startswith(_SWEEP):
+            rate = name.removeprefix(_SWEEP)
+            arms = [self._swept(rate, value) for value in values]
+            return Study(name, f"A sweep of {rate}", arms, arms[0], seeds, values=values)
+        if name == "tuned":
+            tried = [self._plain_with(residual) for residual in values]
+            return Study(name, TITLES[name], [*tried, unidrop], unidrop, seeds, candidates=tried)
+        if name in ("compare", "add"):
+            alone = [self._arm(f"+{_SHORT[g]}", f"only-{g}") for g in GROUPS if name == "add"]
+            return Study(name, TITLES[name], [plain, *alone, unidrop], plain, seeds)
+        return Study(name, TITLES[name], [unidrop, *self._variants(name)], unidrop, seeds)
+
+    def _variants(self, study: str) -> list[Arm]:
+        if study == "remove":
+            return [self._arm(f"UniDrop less {_SHORT[g]}", f"without-{g}") for g in GROUPS]
+        if study == "features":
+            numbered = enumerate(GROUPS["feature"], 1)
+            less = [self._arm(f"UniDrop less FD-{n}", f"without-{name}") for n, name in numbered]
+            return [*less, self._arm("UniDrop, one-stage DD", "one-stage")]
+        if study == "consistency":  # R-Drop's authors use 5 for translation, and up to 1 for GLUE.
+            return [self._swept("consistency", 5.0 if self._translates else 1.0)]
+        bare = self._rates.without("structure")
+        rate = max(self._rates.encoder_layer or 0, self._rates.decoder_layer or 0) or 0.1
+        masked = max(1, round(rate * self._heads))
+        return [
+            self._arm("DropHead for LayerDrop", "drophead", bare.replace(head=rate)),
+            self._arm("HeadMask for LayerDrop", "headmask", bare.replace(masked_heads=masked)),
+            self._arm("UniDrop less SD", "without-structure"),
+        ]
+
+    def _plain_with(self, residual: float) -> Arm:
+        rates = self._named["plain"].replace(residual=residual)
+        return self._arm(f"Plain, residual {residual:g}", f"plain-{residual!r}", rates)
+
+    def _swept(self, rate: str, value: float) -> Arm:
+        name = f"{rate}-{value!r}"
+        if rate == "consistency":
+            name = "unidrop" if value == self._consistency else name
+            return Arm(f"UniDrop, R-Drop {value:g}", name, self._rates, value)
+        if rate == "decoder_layer" and not self._translates:
+            raise InputError("A classifier has no decoder_layer to sweep: sweep `structure`.")
+        fields: Sequence[str] = GROUPS.get(rate, [rate])
+        if rate == "structure":
+            usual = "decoder_layer" if self._translates else "encoder_layer"
+            fields = [field for field in fields[:3] if getattr(self._rates, field)] or [usual]
+        rates = self._rates.replace(**dict.fromkeys(fields, value))
+        return self._arm(f"UniDrop, {rate} {value:g}", name, rates)
+
+    def _arm(self, label: str, name: str, rates: UniDropConfig | None = None) -> Arm:
+        rates = rates or self._named[name]
+        name = next((known for known, same in self._named.items() if same == rates), name)
+        return Arm(label, name, rates, self._consistency)

@@ -1,0 +1,91 @@
+"""An ablation's results as means, spreads and tests: what `results.json` holds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_unidrop.analysis import measures
+from keras_unidrop.analysis.ablation_folder import FORMAT_VERSION, AblationFolder, Result, Trial
+from keras_unidrop.analysis.studies import Arm, Study
+
+Summary = dict[str, Any]
+
+_DESCRIPTION = ("task", "metric", "scored_on", "examples", "steps", "settings")
+
+
+def summarise(folder: AblationFolder) -> Summary:
+    """Covers the runs that have finished, and counts the others as `missing`."""
+    studies = folder.studies()
+    return {
+        "format_version": FORMAT_VERSION,
+        **{name: folder.header[name] for name in _DESCRIPTION},
+        "missing": len(folder.missing(studies)),
+        "best": _best(folder, studies),
+        "studies": {study.name: _study(folder, study) for study in studies},
+    }
+
+
+def _results(folder: AblationFolder, arm: Arm, seeds: Sequence[int]) -> dict[int, Result]:
+    found = {seed: folder.result(Trial(arm, seed)) for seed in seeds}
+    return {seed: result for seed, result in found.items() if result is not None}
+
+
+def _study(folder: AblationFolder, study: Study) -> dict[str, Any]:
+    reference = _results(folder, study.reference, study.seeds)
+    rows = []
+    for index, arm in enumerate(study.arms):
+        if not (own := _results(folder, arm, study.seeds)):
+            continue
+        row = {"label": arm.label, "arm": arm.name, "seeds": [*own], **_figures([*own.values()])}
+        if study.values:
+            row["value"] = study.values[index]
+        if study.candidates:
+            row["chosen"] = arm == folder.winner(study)
+        if arm.name != study.reference.name and (shared := [s for s in own if s in reference]):
+            sides = (np.array([side[s]["terms"] for s in shared]) for side in (own, reference))
+            row["difference"] = measures.paired_bootstrap(folder.header["metric"], *sides)._asdict()
+        rows.append(row)
+    return {"title": study.title, "reference": study.reference.label, "rows": rows}
+
+
+def _figures(results: Sequence[Result]) -> dict[str, Any]:
+    curves = [result["curves"] for result in results]
+    length = min(len(curve["step"]) for curve in curves)  # Patience may end runs at other steps.
+    return {
+        "score": _spread([result["score"] for result in results]),
+        "validation": _spread([result["validation"] for result in results]),
+        "lowest_val_loss": _spread([min(curve["val_loss"]) for curve in curves]),
+        "curves": {
+            name: np.mean([curve[name][:length] for curve in curves], axis=0).tolist()
+            for name in ("step", "loss", "val_loss")
+        },
+    }
+
+
+def _spread(values: list[float]) -> dict[str, Any]:
+    deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
+    return {"mean": float(np.mean(values)), "deviation": deviation, "values": values}
+
+
+def _best(folder: AblationFolder, studies: Sequence[Study]) -> dict[str, Any] | None:
+    """Compares validation scores on the seeds that all arms have, if there are any."""
+    seeds = sorted({seed for study in studies for seed in study.seeds})
+    arms = {arm.name: arm for study in studies[::-1] for arm in study.arms}
+    found = {arm: own for arm in arms.values() if (own := _results(folder, arm, seeds))}
+    if not found:
+        return None
+    shared = [seed for seed in seeds if all(seed in own for own in found.values())]
+    scores = {
+        arm: float(np.mean([own[seed]["validation"] for seed in shared or own]))
+        for arm, own in found.items()
+    }
+    best = max(scores, key=scores.__getitem__)
+    return {
+        "label": best.label,
+        "arm": best.name,
+        "validation": scores[best],
+        "seeds": shared or [*found[best]],
+        "unidrop": best.rates.get_config(),
+        "consistency": best.consistency,
+    }

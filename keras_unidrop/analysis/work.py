@@ -1,0 +1,107 @@
+"""What an ablation's processes do: look at the data, or train and score one run."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_unidrop import data, run_folder, runs
+from keras_unidrop.analysis import cost, measures
+from keras_unidrop.data.autotune import untuned
+from keras_unidrop.data.labelled import as_list
+from keras_unidrop.data.labels import encode_labels
+from keras_unidrop.errors import InputError
+from keras_unidrop.loading import load
+from keras_unidrop.runs import claim, sources
+from keras_unidrop.runs.classification_task import ClassificationTask
+from keras_unidrop.runs.settings import Layer, Settings
+from keras_unidrop.runs.translation_task import TranslationTask
+
+_BINDING = ("steps", "epochs", "patience", "keep")
+_CURVES = ("step", "loss", "val_loss")
+
+
+def survey(kind: str, layers: tuple[Layer, ...], test: tuple[str, ...]) -> dict[str, Any]:
+    """Reads all data. Returns the full `settings`, the header's `description`, and the `cost`."""
+    task = TranslationTask(layers) if kind == "translator" else ClassificationTask(layers)
+    settings, options = task.settings, task.settings["training"]
+    splits = _splits(kind, settings, test)
+    scored = splits[-1]
+    metric = "bleu"
+    if isinstance(task, ClassificationTask):
+        metric = "accuracy" if task.labels else "pearson"
+        encode_labels([label for _, label in scored], task.labels)
+        if len(scored[0][0]) != len(splits[0][0][0]):
+            raise InputError("Only one of the training and the test data has sentence pairs.")
+    digest = hashlib.sha256(ascii(scored).encode()).hexdigest() if test else None
+    identity = claim.identity_of(settings, {**task.contents(), "test data": digest})
+    identity |= {f"training.{name}": options[name] for name in _BINDING}
+    del identity["seed"]
+    batches, _ = task.batches(task.new_tokenizer(), None)
+    per_pass = -(-len(batches) // options["accumulation_steps"])
+    steps = min(n for n in (options["steps"], (options["epochs"] or 0) * per_pass) if n)
+    description = {
+        "task": kind,
+        "metric": metric,
+        "scored_on": "test" if test else "validation",
+        "examples": len(scored),
+        "steps": steps,
+        "settings": identity,
+    }
+    found = cost.estimate(settings, batches, steps)
+    return {"settings": settings, "description": description, "cost": found}
+
+
+def run(kind: str, folder: Path, settings: Settings, test: tuple[str, ...]) -> dict[str, Any]:
+    """Trains or resumes a run, and returns its result. Only its model is kept, for the space."""
+    checkpoints = folder / run_folder.CHECKPOINTS
+    if checkpoints.exists() or not (folder / run_folder.MODEL).exists():
+        (runs.train if kind == "translator" else runs.train_classifier)(folder, settings)
+    model = load(folder)
+    scores = []
+    for rows in _splits(kind, settings, test):
+        metric, terms = _terms(kind, model, rows)
+        scores.append(measures.score(metric, terms.sum(0)))
+    history = [json.loads(line) for line in (folder / run_folder.METRICS).read_text().splitlines()]
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    return {
+        "validation": scores[0],
+        "score": scores[-1],
+        "seconds": round(history[-1]["seconds"]),
+        "curves": {name: [round(record[name], 5) for record in history] for name in _CURVES},
+        "terms": terms.tolist(),
+    }
+
+
+def _splits(kind: str, settings: Settings, test: tuple[str, ...]) -> list[list[tuple]]:
+    """Returns the validation rows, and the test rows if there are any."""
+    options = settings["data"]
+    if kind == "classifier":
+        names = ("text", "label", "encoding")
+        tests = [data.read_labelled(path, **{n: options[n] for n in names}) for path in test]
+        return [as_list(split) for split in (sources.read_examples(options)[1], *tests)]
+    splits = [sources.read_pairs(options)[1]]
+    if len(test) == 2:
+        splits.append(data.read_parallel(*test, encoding=options["encoding"]))
+    elif test:
+        names = ("columns", "header", "encoding")
+        splits.append(data.read_tsv(*test, **{name: options[name] for name in names}))
+    return [_pairs(split) for split in splits]
+
+
+def _pairs(split: tf.data.Dataset) -> list[tuple]:
+    return [(s.decode(), t.decode()) for s, t in untuned(split).as_numpy_iterator()]
+
+
+def _terms(kind: str, model: Any, rows: list[tuple]) -> tuple[str, np.ndarray]:
+    inputs, answers = zip(*rows, strict=True)
+    if kind == "translator":
+        return "bleu", measures.bleu_terms(model.translate(inputs), answers)
+    found, truth = model.predict(inputs), encode_labels(answers, model.labels)
+    if model.labels:
+        return "accuracy", measures.accuracy_terms(found.argmax(1), truth)
+    return "pearson", measures.pearson_terms(found, truth)

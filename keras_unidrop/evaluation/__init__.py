@@ -1,0 +1,1 @@
+"""Judging a trained model: scores and pictures."""

@@ -1,0 +1,36 @@
+"""R-Drop (Liang et al., 2021): two passes with different dropout should agree."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.training.loss import weigh
+from keras_unidrop.training.trainer import TrainerMixin, mean_loss
+
+
+def with_second_pass(
+    model: TrainerMixin, x: Any, y: Tensor, sample_weight: Any, first: Tensor, loss: Tensor
+) -> Tensor:
+    """Returns R-Drop's loss, given the first pass's outputs and mean loss.
+
+    It is half of the paper's L₁ + L₂ + α · D, so that it stays comparable with one pass's loss.
+    """
+    second = model(x, training=True)
+    other, _ = mean_loss(model, x, y, second, sample_weight, True)
+    gaps = disagreement(first, second)
+    counted = weigh(ops.ones_like(gaps), model.label_mask(y, first))
+    gaps = ops.where(counted > 0, weigh(gaps, sample_weight), ops.zeros_like(gaps))
+    gap = ops.divide_no_nan(ops.sum(gaps), ops.sum(counted))
+    return (loss + other + model.consistency * gap) / 2
+
+
+def disagreement(first: Tensor, second: Tensor) -> Tensor:
+    """Returns the mean of both KL divergences between logits, or two scores' squared distance."""
+    dtype = keras.backend.result_type(first.dtype, "float32")
+    first, second = ops.cast(first, dtype), ops.cast(second, dtype)
+    if first.shape[-1] == 1:
+        return ops.square(first - second)[..., 0]
+    # The normalisers cancel, because the two distributions' difference sums to zero.
+    return ops.sum((ops.softmax(first) - ops.softmax(second)) * (first - second), axis=-1) / 2
