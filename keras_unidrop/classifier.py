@@ -114,7 +114,9 @@ class Classifier(BaseClassifier):
             max_length: It cuts a text to this many ids. By default, this classifier's limit.
             check: Whether to run the export, and keep it only if it answers as the model does.
         """
-        settings = self.settings() | ({} if max_length is None else {"max_length": max_length})
+        settings = self.settings()
+        if max_length is not None:
+            settings["max_length"] = max_length
         plain = Classifier(plain_copy(self.model), self.tokenizer, **settings)
         resources = [weight.value for weight in plain.model.weights]
         assets = {}

@@ -75,6 +75,8 @@ def ablate(
     with tempfile.TemporaryFile() as log:
         call = processes.Call(work.survey, (kind, settings, tests), processes.usable_cores(), log)
         survey = call.answer()
+    for level, note in survey["notes"]:
+        logger.log(level, "%s", note)
     base, description = survey["settings"], survey["description"]
     Catalogue(description["settings"]).studies(requests)  # Raises before anything is written.
 

@@ -52,13 +52,12 @@ def sweep(rows: Sequence[Row], rate: str, metric: str) -> Figure:
     figure = Figure(figsize=(10.4, 3.2), layout="constrained")
     labels = {"score": metric, "lowest_val_loss": "lowest development loss"}
     for axes, (name, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
-        draw_sweep(axes, rows, name)
+        _draw_sweep(axes, rows, name)
         axes.set(xlabel=rate, ylabel=label)
     return figure
 
 
-def draw_sweep(axes: Any, rows: Sequence[Row], name: str) -> None:
-    """Draws one figure of a sweep's rows."""
+def _draw_sweep(axes: Any, rows: Sequence[Row], name: str) -> None:
     colour, values = _FIXED_COLOURS["unidrop"], [row["value"] for row in rows]
     axes.plot(values, [row[name]["mean"] for row in rows], marker="o", color=colour)
     each = [(row["value"], found) for row in rows for found in row[name]["values"]]

@@ -108,8 +108,8 @@ class Catalogue:
     """Makes the studies around the settings under test, given by keys such as `unidrop.qkv`."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        rates = {k.split(".")[1]: v for k, v in settings.items() if k.startswith("unidrop.")}
-        self._rates = rates = UniDropConfig(**rates)
+        fields = {k.split(".")[1]: v for k, v in settings.items() if k.startswith("unidrop.")}
+        self._rates = rates = UniDropConfig(**fields)
         self._consistency = settings["training.consistency"]
         decoders = settings.get("model.num_decoder_layers", 0)
         self._translates = decoders > 0

@@ -33,7 +33,9 @@ def _spread(figure: Mapping[str, Any], digits: int) -> str:
 
 
 def _test(difference: Mapping[str, float] | None) -> list[str]:
-    if difference is None:
-        return ["", ""]
-    text = "{mean:+.2f} ({low:+.2f} to {high:+.2f})".format(**difference)
-    return [text.replace("-", "−"), f"{difference['p']:.3f}"]
+    return ["", ""] if difference is None else [signed(difference), f"{difference['p']:.3f}"]
+
+
+def signed(difference: Mapping[str, float]) -> str:
+    """Returns a difference with its interval."""
+    return "{mean:+.2f} ({low:+.2f} to {high:+.2f})".format(**difference).replace("-", "−")

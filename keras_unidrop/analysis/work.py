@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import logging
 import shutil
+import sys
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +22,7 @@ from keras_unidrop.loading import load
 from keras_unidrop.runs import claim, sources
 from keras_unidrop.runs.classification_task import ClassificationTask
 from keras_unidrop.runs.settings import Layer, Settings
+from keras_unidrop.runs.task import Task
 from keras_unidrop.runs.translation_task import TranslationTask
 
 _BINDING = ("steps", "epochs", "patience", "keep")
@@ -26,8 +30,23 @@ _CURVES = ("step", "loss", "val_loss")
 
 
 def survey(kind: str, layers: tuple[Layer, ...], test: tuple[str, ...]) -> dict[str, Any]:
-    """Reads all data. Returns the full `settings`, the header's `description`, and the `cost`."""
-    task = TranslationTask(layers) if kind == "translator" else ClassificationTask(layers)
+    """Reads all data.
+
+    Returns:
+        The full `settings`, the header's `description`, a run's `cost`, and as `notes` what was
+        logged about the data.
+    """
+    logger, notes = logging.getLogger("keras_unidrop"), BufferingHandler(sys.maxsize)
+    logger.addHandler(notes)
+    try:
+        found = _survey(kind, layers, test)
+    finally:
+        logger.removeHandler(notes)
+    return {**found, "notes": [*dict.fromkeys((r.levelno, r.getMessage()) for r in notes.buffer)]}
+
+
+def _survey(kind: str, layers: tuple[Layer, ...], test: tuple[str, ...]) -> dict[str, Any]:
+    task: Task = TranslationTask(layers) if kind == "translator" else ClassificationTask(layers)
     settings, options = task.settings, task.settings["training"]
     splits = _splits(kind, settings, test)
     scored = splits[-1]

@@ -9,16 +9,17 @@ from typing import Any, Self
 import tensorflow as tf
 
 from keras_unidrop import hub
+from keras_unidrop.data.tokenizer_file import TokenizerFile
 from keras_unidrop.data.wordpiece import WordPiece, is_wordpiece
 from keras_unidrop.errors import InputError
-from keras_unidrop.files import PathLike, write_atomically
+from keras_unidrop.files import PathLike
 from keras_unidrop.tokens import Framing
 
 # The padding, the start, the end, and how many ends stand between the sentences of a pair.
 _FRAMINGS = (("[PAD]", "[CLS]", "[SEP]", 1), ("<pad>", "<s>", "</s>", 2))
 
 
-class PretrainedTokenizer:
+class PretrainedTokenizer(TokenizerFile):
     """A BERT or RoBERTa tokenizer. Text such as "[SEP]" stays text, and gets no special id.
 
     WordPiece runs in the graph. Any other kind runs in the `tokenizers` library, so an export
@@ -41,7 +42,7 @@ class PretrainedTokenizer:
         if not framings:
             raise InputError("The tokenizer has neither BERT's special tokens nor RoBERTa's.")
         padding, start, end, ends_between = framings[0]
-        self.proto = proto
+        super().__init__(proto)
         self.framing = Framing(ids[padding], ids[start], ids[end], ends_between)
         self._ids = ids
         self._suffix_mark = spec["model"].get("continuing_subword_prefix")
@@ -58,18 +59,6 @@ class PretrainedTokenizer:
             settings = hub.find_file(source, "tokenizer_config.json")
             return cls(_bert_spec(path, hub.read_json(settings) if settings else {}))
         raise InputError(f"{source} has neither a tokenizer.json nor a vocab.txt.")
-
-    @classmethod
-    def load(cls, path: PathLike) -> Self:
-        """Reads a `tokenizer.json`."""
-        try:
-            return cls(Path(path).read_bytes())
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
-
-    def save(self, path: PathLike) -> None:
-        """Writes a `tokenizer.json`."""
-        write_atomically(Path(path), self.proto)
 
     @property
     def vocabulary_size(self) -> int:

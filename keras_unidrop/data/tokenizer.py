@@ -17,8 +17,8 @@ from sentencepiece import sentencepiece_model_pb2
 from keras_unidrop import checks
 from keras_unidrop.data.autotune import untuned
 from keras_unidrop.data.normalization import normalization_rules
+from keras_unidrop.data.tokenizer_file import TokenizerFile
 from keras_unidrop.errors import InputError
-from keras_unidrop.files import PathLike, write_atomically
 from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID, Framing
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ _SAMPLE_SENTENCE_BYTES = 2048
 _BYTES_PER_ID = 64
 
 
-class Tokenizer:
+class Tokenizer(TokenizerFile):
     """Subwords for both languages. Ids: 0 padding, 1 unknown, 2 start, 3 end.
 
     A character outside the vocabulary is spelt in bytes, so any text comes back as it went in,
@@ -60,7 +60,7 @@ class Tokenizer:
                 "The SentencePiece model must have pad_id=0, unk_id=1, bos_id=2 and eos_id=3, "
                 f"but has {special}."
             )
-        self.proto = proto
+        super().__init__(proto)
         self._pieces = tuple(pieces.id_to_piece(i) for i in range(pieces.get_piece_size()))
         with tf.init_scope():
             self.operations = tensorflow_text.SentencepieceTokenizer(model=proto)
@@ -88,18 +88,6 @@ class Tokenizer:
                 vocabulary_size,
             )
         return tokenizer
-
-    @classmethod
-    def load(cls, path: PathLike) -> Self:
-        """Reads a SentencePiece `.model` file."""
-        try:
-            return cls(Path(path).read_bytes())
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
-
-    def save(self, path: PathLike) -> None:
-        """Writes a SentencePiece `.model` file."""
-        write_atomically(Path(path), self.proto)
 
     @property
     def vocabulary_size(self) -> int:

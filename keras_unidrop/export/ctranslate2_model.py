@@ -66,7 +66,9 @@ def specification(model: Transformer, tokenizer: Tokenizer, positions: int) -> A
 
 
 def _set_block(place: Any, block: keras.layers.Layer) -> None:
-    parts = [(place.self_attention, block.self_attention, block.self_residual, _SELF_ATTENTION)]
+    parts: list[tuple] = [
+        (place.self_attention, block.self_attention, block.self_residual, _SELF_ATTENTION)
+    ]
     if hasattr(block, "cross_attention"):
         parts += [(place.attention, block.cross_attention, block.cross_residual, _CROSS_ATTENTION)]
     for theirs, ours, residual, groups in parts:

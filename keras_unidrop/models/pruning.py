@@ -11,7 +11,7 @@ from keras_unidrop.errors import InputError
 def pruned(model: Any, kept: Mapping[str, Iterable[int] | None]) -> Any:
     """Returns an uncompiled copy with the `kept` layers of each stack, or all for `None`."""
     config = model.get_config()
-    origins = {}
+    origins: dict[str, str] = {}
     for stack, given in kept.items():
         depth = config[f"num_{stack}_layers"]
         indices = range(depth) if given is None else _checked(f"{stack}_layers", given, depth)

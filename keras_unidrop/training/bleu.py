@@ -5,6 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_unidrop.data.autotune import untuned
+
 
 class ValidationBleu(keras.callbacks.Callback):
     """Adds `val_bleu` to each epoch's logs, for `Checkpoint` or `EarlyStopping` to monitor.
@@ -18,7 +20,7 @@ class ValidationBleu(keras.callbacks.Callback):
     def __init__(self, translator: Any, pairs: tf.data.Dataset, *, beam_size: int = 1) -> None:
         super().__init__()
         self._translator = translator
-        self._sides = tuple(zip(*pairs.as_numpy_iterator(), strict=True))
+        self._sides = tuple(zip(*untuned(pairs).as_numpy_iterator(), strict=True))
         self._beam_size = beam_size
 
     def score(self) -> float:

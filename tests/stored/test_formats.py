@@ -31,3 +31,11 @@ def test_runs_resume(sample, caplog):
     with caplog.at_level(logging.INFO, "keras_unidrop"):
         write_sample.train(sample, 200)
     assert caplog.text.count("Resuming from step 200") == 2
+
+
+@pytest.mark.parametrize("sample", [1], indirect=True)
+def test_a_ctranslate2_export_answers_as_it_did(sample):
+    """It is format 1's translator after `export --format ctranslate2`."""
+    shutil.unpack_archive(Path(__file__).with_name("ctranslate2_1.zip"), sample / "ctranslate2")
+    expected = json.loads((sample / "answers.json").read_text())["texts"][:3]
+    assert ud.load(sample / "ctranslate2").translate(write_sample.TEXTS) == expected
