@@ -116,8 +116,7 @@ def test_the_shipped_model_is_small_and_translates():
     base = support.ROOT / "saved_models" / "de_en"
     assert sum(path.stat().st_size for path in base.rglob("*") if path.is_file()) <= 10_000_000
     inspection.check_servable(base / "1")
-    lines = "Guten Morgen.\nDer Hund schläft.\n".encode()
+    lines = "Gute Nacht.\nDer Hund schläft.\n".encode()
     assert (
-        support.command("translate", base, stdin=lines)[1]
-        == "Good morning.\nThe dog is sleeping.\n"
+        support.command("translate", base, stdin=lines)[1] == "Good night.\nThe dog is sleeping.\n"
     )
