@@ -4,7 +4,7 @@ VENV ?= .venv$(if $(KERAS),-keras-$(KERAS))
 BIN := $(VENV)/bin
 PIN := $(if $(KERAS),"keras==$(KERAS).*")
 TESTS ?= tests
-# uv takes a third of pip's time, but does not read pip's settings. For those: make INSTALLER=pip
+# uv takes a third of pip's time, but does not read pip's settings, such as a private index.
 INSTALLER ?= uv
 INSTALL_uv = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/python
 INSTALL_pip = $(1)/bin/python -m pip install --quiet --disable-pip-version-check

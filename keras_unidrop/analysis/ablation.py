@@ -82,13 +82,12 @@ def ablate(
 
     def job(trial: Trial, folder: Path) -> tuple[Callable, tuple]:
         own = _variant(base, trial.arm.rates.get_config(), trial.arm.consistency)
-        return work.run, (kind, folder, {**own, "seed": trial.seed}, tests)
+        return work.run, (kind, folder, {**own, "seed": trial.seed}, tests, description)
 
-    with claim.locked(Path(out)):
+    with claim.locked(Path(out), is_run=False):
         folder = AblationFolder.take(Path(out), description, requests)
-        chosen = folder.catalogue.studies({n: folder.header["studies"][n] for n in requests})
         fitting = min(len(processes.usable_cores()), survey["cost"].most_at_once)
-        schedule = Schedule(folder, chosen, jobs or fitting)
+        schedule = Schedule(folder, folder.studies(requests), jobs or fitting)
         logger.info("%s", schedule.forecast(survey["cost"]))
         summaries = [_publish(folder, base)]
         schedule.run(job, lambda: summaries.append(_publish(folder, base)))
@@ -115,10 +114,10 @@ def _test_files(kind: str, test: Any) -> tuple[str, ...]:
 
 def _check_budget(settings: Settings) -> None:
     options = settings["training"]
-    if options["minutes"] or not (options["steps"] or options["epochs"]):
+    if options["minutes"] or options["patience"] or not (options["steps"] or options["epochs"]):
         raise InputError(
             "All runs of an ablation must get the same number of updates: give --steps or "
-            "--epochs, and no --minutes."
+            "--epochs, and neither --minutes nor --patience."
         )
 
 

@@ -41,20 +41,26 @@ class AblationFolder:
 
     @classmethod
     def take(cls, path: Path, description: dict[str, Any], requests: Requests) -> Self:
-        """Starts an ablation, or adds the requests to the same one."""
+        """Starts an ablation, or adds the requests to the same one if it has got anywhere."""
         if (path / HEADER).exists():
             stored = read_header(path / HEADER, FORMAT_VERSION)
-            claim.check_same(path, "ablation", stored["settings"], description["settings"])
-            requests = merged(stored["studies"], requests)
+            if any(path.glob(f"{RESULTS}/*.json")) or any(path.glob(f"{RUNS}/*/*/latest.npz")):
+                claim.check_same(path, "ablation", stored["settings"], description["settings"])
+                requests = merged(stored["studies"], requests)
         elif not run_folder.is_unused(path):
             raise InputError(f"{path} exists and is not an ablation. Choose another --out.")
         header = {"format_version": FORMAT_VERSION, **description, "studies": requests}
         write_atomically(path / HEADER, json.dumps(header, indent=1) + "\n")
         return cls(path)
 
-    def studies(self) -> list[Study]:
-        """Returns all that was ever asked for."""
-        return self.catalogue.studies(self.header["studies"])
+    def studies(self, requests: Requests | None = None) -> list[Study]:
+        """Returns those of one call, or all that were ever asked for."""
+        every = self.header["studies"]
+        chosen = dict(every if requests is None else requests)
+        if "tuned" in chosen:  # The same seed picks the winner in every call.
+            seeds = dict.fromkeys([every["tuned"]["seeds"][0], *chosen["tuned"]["seeds"]])
+            chosen["tuned"] = {**chosen["tuned"], "seeds": [*seeds]}
+        return self.catalogue.studies(chosen)
 
     def result(self, trial: Trial) -> Result | None:
         """Returns a finished run's result."""

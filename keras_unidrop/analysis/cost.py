@@ -1,7 +1,9 @@
 """Guessing a run's time and memory before it starts."""
 
+import math
 import os
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ OVERHEAD_SECONDS = 60  # Starting, compiling and scoring.
 _SHARE_OF_PEAK = 0.4  # What a training step reaches of the rate of large matrix products.
 _BASE_BYTES, _BYTES_PER_PARAMETER = 2.5e9, 40
 _SAMPLED_BATCHES = 16
+_CGROUP = Path("/sys/fs/cgroup")
 
 
 class Cost(NamedTuple):
@@ -39,10 +42,21 @@ def estimate(settings: Settings, batches: tf.data.Dataset, steps: int) -> Cost:
     )
     passes = settings["training"]["accumulation_steps"] * steps
     operations = 6 * (layers + (table if decoders else 0)) * positions * passes
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    fitting = int(memory / (_BASE_BYTES + _BYTES_PER_PARAMETER * (layers + table)))
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    memory = min(installed, _container_limit("memory.max"))
+    needed = _BASE_BYTES + _BYTES_PER_PARAMETER * (layers + table)
+    fitting = int(min(memory / needed, _container_limit("cpu.max")))
     has_gpu = bool(tf.config.list_physical_devices("GPU"))
     return Cost(float(operations / (_SHARE_OF_PEAK * _peak())), 1 if has_gpu else max(1, fitting))
+
+
+def _container_limit(name: str) -> float:
+    """Reads a limit of cgroup v2: bytes, or a quota and its period."""
+    try:
+        limit, *period = map(float, (_CGROUP / name).read_text().split())
+    except (OSError, ValueError):  # No container, or "max".
+        return math.inf
+    return limit / math.prod(period)
 
 
 def _peak(side: int = 1024) -> float:

@@ -8,6 +8,7 @@ from sacrebleu.metrics import BLEU
 
 NAMES = {"bleu": "BLEU", "accuracy": "accuracy (%)", "pearson": "Pearson correlation (%)"}
 RESAMPLES = 1000
+_T_DRAWS = 200_000  # Student's distribution, without depending on SciPy.
 
 
 def bleu_terms(translations: Sequence[str], references: Sequence[str]) -> np.ndarray:
@@ -53,7 +54,8 @@ def paired_bootstrap(metric: str, first: np.ndarray, second: np.ndarray) -> Diff
     """Tests `first` − `second`, both `(seeds, examples, terms)`.
 
     Examples (Koehn, 2004) and seeds (Sellam et al., 2022) are both drawn with replacement, the
-    same ones for both sides.
+    same ones for both sides. That alone is too sure of itself with a few seeds, so the result
+    also covers a paired t-test over them.
     """
     first, second = first.astype(float), second.astype(float)
     seeds, examples, _ = first.shape
@@ -67,7 +69,15 @@ def paired_bootstrap(metric: str, first: np.ndarray, second: np.ndarray) -> Diff
     for index in range(RESAMPLES):
         weights = np.bincount(generator.integers(examples, size=examples), minlength=examples)
         means[index] = generator.choice(differences(1.0 * weights), seeds).mean()
-    low, high = np.percentile(means, [2.5, 97.5]).tolist()
-    across = min(int((means <= 0).sum()), int((means >= 0).sum()))
-    p = min(1.0, 2 * (across + 1) / (RESAMPLES + 1))
-    return Difference(float(differences(np.ones(examples)).mean()), low, high, p)
+    observed, tests = differences(np.ones(examples)), [_interval(means)]
+    if seeds > 1:
+        error = observed.std(ddof=1) / seeds**0.5
+        tests.append(_interval(observed.mean() + error * generator.standard_t(seeds - 1, _T_DRAWS)))
+    lows, highs, ps = zip(*tests, strict=True)
+    return Difference(float(observed.mean()), min(lows), max(highs), max(ps))
+
+
+def _interval(draws: np.ndarray) -> tuple[float, float, float]:
+    low, high = np.percentile(draws, [2.5, 97.5]).tolist()
+    across = min(int((draws <= 0).sum()), int((draws >= 0).sum()))
+    return low, high, min(1.0, 2 * (across + 1) / (len(draws) + 1))

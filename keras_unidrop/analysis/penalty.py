@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -98,6 +99,10 @@ def _subject(model: Any, unidrop: UniDropConfig | None) -> Any:
     rates = model.unidrop if unidrop is None else as_config(unidrop)
     config = model.get_config()
     knows_words = config["word_start_ids"] is not None
+    if rates.head or rates.masked_heads:
+        warnings.warn("The structure penalty leaves DropHead and HeadMask out.", stacklevel=3)
+    if rates.whole_words and not knows_words:
+        warnings.warn("The model has no `word_start_ids`, so subwords are dropped.", stacklevel=3)
     rates = rates.replace(
         residual=0.0, data_mode="blank", whole_words=rates.whole_words and knows_words
     )

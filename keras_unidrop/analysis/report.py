@@ -28,9 +28,10 @@ th:first-child, td:first-child { text-align: left }
 _METHOD = (
     "Figures are means over seeds, ± their standard deviation. Runs with the same seed start from "
     "the same weights and see the same batches in the same order. Intervals and p-values come from "
-    f"a paired bootstrap of {measures.RESAMPLES:,} resamples of the examples and the seeds. With "
-    "one seed they leave out how much training itself varies, and they are not corrected for the "
-    "number of comparisons. A dot on a curve marks the lowest development loss."
+    f"a paired bootstrap of {measures.RESAMPLES:,} resamples of the examples and the seeds, "
+    "widened to cover a paired t-test over the seeds. With one seed they leave out how much "
+    "training itself varies, and they are not corrected for the number of comparisons. "
+    "A dot on a curve marks the lowest development loss."
 )
 
 
@@ -48,8 +49,8 @@ def page(summary: Summary, title: str, best_yaml: str) -> str:
         parts.append(
             _paragraph(
                 f"Best on the validation data: {best['label']}, with "
-                f"{measures.NAMES[summary['metric']]} {best['validation']:.2f}. Its settings are "
-                "at the end, and in best.yaml."
+                f"{measures.NAMES[summary['metric']]} {best['validation']:.2f} over "
+                f"{len(best['seeds'])} seed(s). Its settings are at the end, and in best.yaml."
             )
         )
     for name, study in summary["studies"].items():

@@ -93,13 +93,14 @@ def _check_swept(rate: str, value: Any) -> float:
 
 
 def merged(earlier: Requests, later: Requests) -> Requests:
-    """Returns what both ask for."""
+    """Returns what both ask for. The later candidates of `tuned` replace the earlier ones."""
     both = dict(earlier)
     for name, asked in later.items():
         before = earlier.get(name, asked)
+        values = asked["values"] + ([] if name == "tuned" else before["values"])
         both[name] = {
             "seeds": [*dict.fromkeys(before["seeds"] + asked["seeds"])],
-            "values": sorted({*before["values"], *asked["values"]}),
+            "values": sorted(set(values)),
         }
     return both
 
@@ -151,7 +152,8 @@ class Catalogue:
             less = [self._arm(f"UniDrop less FD-{n}", f"without-{name}") for n, name in numbered]
             return [*less, self._arm("UniDrop, one-stage DD", "one-stage")]
         if study == "consistency":  # R-Drop's authors use 5 for translation, and up to 1 for GLUE.
-            return [self._swept("consistency", 5.0 if self._translates else 1.0)]
+            usual_weight = 5.0 if self._translates else 1.0
+            return [self._swept("consistency", 0.0 if self._consistency else usual_weight)]
         bare = self._rates.without("structure")
         rate = max(self._rates.encoder_layer or 0, self._rates.decoder_layer or 0) or 0.1
         masked = max(1, round(rate * self._heads))
@@ -177,9 +179,11 @@ class Catalogue:
             usual = "decoder_layer" if self._translates else "encoder_layer"
             fields = [field for field in fields[:3] if getattr(self._rates, field)] or [usual]
         rates = self._rates.replace(**dict.fromkeys(fields, value))
+        name = f"{fields[0]}-{value!r}" if len(fields) == 1 else name
         return self._arm(f"UniDrop, {rate} {value:g}", name, rates)
 
     def _arm(self, label: str, name: str, rates: UniDropConfig | None = None) -> Arm:
         rates = rates or self._named[name]
         name = next((known for known, same in self._named.items() if same == rates), name)
-        return Arm(label, name, rates, self._consistency)
+        suffix = f", R-Drop {self._consistency:g}" if self._consistency else ""
+        return Arm(label + suffix, name, rates, self._consistency)

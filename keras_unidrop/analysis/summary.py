@@ -51,13 +51,12 @@ def _study(folder: AblationFolder, study: Study) -> dict[str, Any]:
 
 def _figures(results: Sequence[Result]) -> dict[str, Any]:
     curves = [result["curves"] for result in results]
-    length = min(len(curve["step"]) for curve in curves)  # Patience may end runs at other steps.
     return {
         "score": _spread([result["score"] for result in results]),
         "validation": _spread([result["validation"] for result in results]),
         "lowest_val_loss": _spread([min(curve["val_loss"]) for curve in curves]),
         "curves": {
-            name: np.mean([curve[name][:length] for curve in curves], axis=0).tolist()
+            name: np.mean([curve[name] for curve in curves], axis=0).tolist()
             for name in ("step", "loss", "val_loss")
         },
     }
@@ -69,23 +68,31 @@ def _spread(values: list[float]) -> dict[str, Any]:
 
 
 def _best(folder: AblationFolder, studies: Sequence[Study]) -> dict[str, Any] | None:
-    """Compares validation scores on the seeds that all arms have, if there are any."""
+    """Each arm challenges the best so far, on the validation scores of the seeds that both have."""
     seeds = sorted({seed for study in studies for seed in study.seeds})
-    arms = {arm.name: arm for study in studies[::-1] for arm in study.arms}
+    arms = {
+        arm.name: arm
+        for study in studies[::-1]
+        for arm in study.arms
+        if arm not in study.candidates or folder.winner(study) in (arm, None)
+    }
     found = {arm: own for arm in arms.values() if (own := _results(folder, arm, seeds))}
     if not found:
         return None
-    shared = [seed for seed in seeds if all(seed in own for own in found.values())]
-    scores = {
-        arm: float(np.mean([own[seed]["validation"] for seed in shared or own]))
-        for arm, own in found.items()
-    }
-    best = max(scores, key=scores.__getitem__)
+
+    def validation(arm: Arm, rival: Arm) -> float:
+        shared = [seed for seed in found[arm] if seed in found[rival]] or found[arm]
+        return float(np.mean([found[arm][seed]["validation"] for seed in shared]))
+
+    best, *others = sorted(found, key=lambda arm: -len(found[arm]))
+    for arm in others:
+        if validation(arm, best) > validation(best, arm):
+            best = arm
     return {
         "label": best.label,
         "arm": best.name,
-        "validation": scores[best],
-        "seeds": shared or [*found[best]],
+        "validation": validation(best, best),
+        "seeds": [*found[best]],
         "unidrop": best.rates.get_config(),
         "consistency": best.consistency,
     }

@@ -25,7 +25,7 @@ from keras_unidrop.runs.settings import Layer, Settings
 from keras_unidrop.runs.task import Task
 from keras_unidrop.runs.translation_task import TranslationTask
 
-_BINDING = ("steps", "epochs", "patience", "keep")
+_BINDING = ("steps", "epochs", "keep")
 _CURVES = ("step", "loss", "val_loss")
 
 
@@ -46,7 +46,7 @@ def survey(kind: str, layers: tuple[Layer, ...], test: tuple[str, ...]) -> dict[
 
 
 def _survey(kind: str, layers: tuple[Layer, ...], test: tuple[str, ...]) -> dict[str, Any]:
-    task: Task = TranslationTask(layers) if kind == "translator" else ClassificationTask(layers)
+    task = _task(kind, layers)
     settings, options = task.settings, task.settings["training"]
     splits = _splits(kind, settings, test)
     scored = splits[-1]
@@ -56,8 +56,7 @@ def _survey(kind: str, layers: tuple[Layer, ...], test: tuple[str, ...]) -> dict
         encode_labels([label for _, label in scored], task.labels)
         if len(scored[0][0]) != len(splits[0][0][0]):
             raise InputError("Only one of the training and the test data has sentence pairs.")
-    digest = hashlib.sha256(ascii(scored).encode()).hexdigest() if test else None
-    identity = claim.identity_of(settings, {**task.contents(), "test data": digest})
+    identity = claim.identity_of(settings, _contents(task, splits))
     identity |= {f"training.{name}": options[name] for name in _BINDING}
     del identity["seed"]
     batches, _ = task.batches(task.new_tokenizer(), None)
@@ -75,25 +74,46 @@ def _survey(kind: str, layers: tuple[Layer, ...], test: tuple[str, ...]) -> dict
     return {"settings": settings, "description": description, "cost": found}
 
 
-def run(kind: str, folder: Path, settings: Settings, test: tuple[str, ...]) -> dict[str, Any]:
+def run(
+    kind: str, folder: Path, settings: Settings, test: tuple[str, ...], description: dict[str, Any]
+) -> dict[str, Any]:
     """Trains or resumes a run, and returns its result. Only its model is kept, for the space."""
+    splits = _splits(kind, settings, test)
+    contents = _contents(_task(kind, (settings,)), splits)
+    for name, digest in contents.items():
+        if digest != description["settings"][name]:
+            raise InputError(f"The {name} has changed since the ablation began.")
     checkpoints = folder / run_folder.CHECKPOINTS
     if checkpoints.exists() or not (folder / run_folder.MODEL).exists():
         (runs.train if kind == "translator" else runs.train_classifier)(folder, settings)
-    model = load(folder)
-    scores = []
-    for rows in _splits(kind, settings, test):
-        metric, terms = _terms(kind, model, rows)
-        scores.append(measures.score(metric, terms.sum(0)))
+    stored = (run_folder.header_of(folder) or {}).get("training", {})
+    claim.check_same(folder, "run", stored, claim.identity_of(settings, contents))
     history = [json.loads(line) for line in (folder / run_folder.METRICS).read_text().splitlines()]
+    if history[-1]["step"] != description["steps"]:
+        raise InputError(
+            f"{folder} stands at step {history[-1]['step']}, and cannot be brought to step "
+            f"{description['steps']}. Move it away to train it anew."
+        )
+    model = load(folder)
+    terms = [_terms(kind, model, rows) for rows in splits]
+    scores = [measures.score(description["metric"], own.sum(0)) for own in terms]
     shutil.rmtree(checkpoints, ignore_errors=True)
     return {
         "validation": scores[0],
         "score": scores[-1],
         "seconds": round(history[-1]["seconds"]),
         "curves": {name: [round(record[name], 5) for record in history] for name in _CURVES},
-        "terms": terms.tolist(),
+        "terms": terms[-1].tolist(),
     }
+
+
+def _task(kind: str, layers: tuple[Layer, ...]) -> Task:
+    return TranslationTask(layers) if kind == "translator" else ClassificationTask(layers)
+
+
+def _contents(task: Task, splits: list[list[tuple]]) -> dict[str, str | None]:
+    digest = hashlib.sha256(ascii(splits[1]).encode()).hexdigest() if splits[1:] else None
+    return {**task.contents(), "test data": digest}
 
 
 def _splits(kind: str, settings: Settings, test: tuple[str, ...]) -> list[list[tuple]]:
@@ -116,11 +136,11 @@ def _pairs(split: tf.data.Dataset) -> list[tuple]:
     return [(s.decode(), t.decode()) for s, t in untuned(split).as_numpy_iterator()]
 
 
-def _terms(kind: str, model: Any, rows: list[tuple]) -> tuple[str, np.ndarray]:
+def _terms(kind: str, model: Any, rows: list[tuple]) -> np.ndarray:
     inputs, answers = zip(*rows, strict=True)
     if kind == "translator":
-        return "bleu", measures.bleu_terms(model.translate(inputs), answers)
+        return measures.bleu_terms(model.translate(inputs), answers)
     found, truth = model.predict(inputs), encode_labels(answers, model.labels)
     if model.labels:
-        return "accuracy", measures.accuracy_terms(found.argmax(1), truth)
-    return "pearson", measures.pearson_terms(found, truth)
+        return measures.accuracy_terms(found.argmax(1), truth)
+    return measures.pearson_terms(found, truth)

@@ -63,11 +63,14 @@ def ablate(arguments: Namespace) -> None:
     test = arguments.test_source, arguments.test_target
     if any(test) and (arguments.test or not all(test)):
         raise InputError("Give --test-source and --test-target together, or --test alone.")
+    sweeps = dict(arguments.sweep or [])
+    if len(sweeps) < len(arguments.sweep or []):
+        raise InputError("--sweep names a rate twice. Join its values, as in qkv=0.1,0.2.")
     summary = analysis.ablate(
         arguments.out,
         *_settings(arguments),
         studies=arguments.study,
-        sweeps=dict(arguments.sweep or []),
+        sweeps=sweeps,
         test=test if any(test) else arguments.test,
         **_given(arguments, "residuals", "seeds", "task", "jobs"),
     )

@@ -54,7 +54,7 @@ def either_task_flags(parser: argparse.ArgumentParser) -> None:
     add = _model_flags(parser, switch=False)
     add("--from", "MODEL", "fine-tune this run folder's translator", key="start_from")
     add("--pretrained", "NAME", _PRETRAINED)
-    add = _training_flags(parser, "budget (--steps or --epochs is needed)")
+    add = _training_flags(parser, open_ended=False)
     add("--batch-tokens", "N", _BATCH_TOKENS, type=int)
     add("--batch-size", "N", _BATCH_SIZE, type=int)
     add("--monitor", "LOG", "what ranks checkpoints: val_loss, val_bleu or val_accuracy")
@@ -115,17 +115,16 @@ def _model_flags(parser: argparse.ArgumentParser, switch: bool = True) -> Add:
     return add
 
 
-def _training_flags(
-    parser: argparse.ArgumentParser,
-    budget: str = "budget (default: until validation stops improving)",
-) -> Add:
+def _training_flags(parser: argparse.ArgumentParser, open_ended: bool = True) -> Add:
     parser.add_argument("--config", metavar="F.yaml", help="settings over the preset, under flags")
 
-    add = _group(parser, budget, "training.")
+    note = "default: until validation stops improving" if open_ended else "one is needed"
+    add = _group(parser, f"budget ({note})", "training.")
     add("--steps", "N", "updates", type=int)
     add("--epochs", "N", "passes over the data", type=int)
-    add("--minutes", "M", "training time", type=float)
-    add("--patience", "N", "stop after so many validations without a gain", type=int)
+    if open_ended:
+        add("--minutes", "M", "training time", type=float)
+        add("--patience", "N", "stop after so many validations without a gain", type=int)
 
     add = _group(parser, "training", "training.")
     add("--accumulation-steps", "N", "batches in an update", type=int)

@@ -41,7 +41,7 @@ def holds_this_run(folder: Path, identity: dict[str, Any]) -> bool:
         raise InputError(f"{folder} exists and is not a training run. Choose another --out.")
     if not _has_results(folder):
         return False
-    check_same(folder, "run", {**_UNSTATED, **stored}, identity)
+    check_same(folder, "run", stored, identity)
     if not (folder / run_folder.CHECKPOINTS / "latest.npz").exists():
         raise InputError(
             f"{folder} has a model but no checkpoint to go on from. To train it further, pass it "
@@ -52,6 +52,7 @@ def holds_this_run(folder: Path, identity: dict[str, Any]) -> bool:
 
 def check_same(folder: Path, kind: str, stored: dict[str, Any], identity: dict[str, Any]) -> None:
     """Raises, naming the differences, unless the folder's identity is this one."""
+    stored = {**_UNSTATED, **stored}
     differences = [
         f"the {key}" if " " in key else f"{key} (was {stored[key]}, now {value})"
         for key, value in identity.items()
@@ -71,8 +72,11 @@ def _has_results(folder: Path) -> bool:
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Creates the folder and keeps other processes from training into it."""
+def locked(folder: Path, is_run: bool = True) -> Iterator[None]:
+    """Creates the folder and keeps other processes from training into it.
+
+    A run's new folder is removed again if its input is refused before it has any results.
+    """
     if folder.is_file():
         raise InputError(f"{folder} is a file. A run needs a folder: choose another --out.")
     is_new = not folder.exists()
@@ -88,7 +92,7 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
-        if is_new and not _has_results(folder):
+        if is_run and is_new and not _has_results(folder):
             shutil.rmtree(folder)
         raise
     finally:

@@ -123,7 +123,8 @@ class Checkpoint(keras.callbacks.Callback):
 
     def _restore(self, arrays: list[np.ndarray], header: dict[str, Any]) -> None:
         for name, value in (self._identity or {}).items():
-            if header["identity"].get(name, value) != value:
+            # A checkpoint that does not name R-Drop's weight was trained without it.
+            if {"consistency": 0.0, **header["identity"]}.get(name, value) != value:
                 raise InputError(
                     f"{self.directory} holds another run: it differs in its {name}. "
                     "Use another folder, or delete this one to start afresh."
@@ -218,6 +219,7 @@ def _identity(model: keras.Model, data: str | None, steps_per_epoch: int | None)
         "optimizer": type(optimizer).__name__,
         "learning-rate schedule": schedule["config"] if isinstance(schedule, dict) else None,
         "accumulation_steps": model.accumulation_steps,
+        "consistency": model.consistency,
         "steps_per_epoch": steps_per_epoch,
     }
     return json.loads(json.dumps(identity, default=str))

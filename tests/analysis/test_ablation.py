@@ -10,7 +10,7 @@ import yaml
 from support import command
 
 import keras_unidrop as ud
-from keras_unidrop.analysis import measures, processes, work
+from keras_unidrop.analysis import cost, measures, processes, work
 from keras_unidrop.errors import AblationError, InputError
 from keras_unidrop.runs.settings import resolve
 
@@ -45,7 +45,7 @@ def trained(monkeypatch, here):
     """Replaces training. Residual 0.3 validates best, and 0.2 is best on the test data."""
     runs = []
 
-    def run(kind, folder, settings, test):
+    def run(kind, folder, settings, test, description):
         rates = settings["unidrop"]
         if rates["qkv"] == 0.9:
             raise AblationError("It diverged.")
@@ -87,8 +87,8 @@ def test_each_arm_changes_what_its_label_says_and_equal_arms_run_once(settings, 
         "headmask": sd | {"masked_heads": 1},
         "consistency-5.0": {},
         "feature-0.2": dict.fromkeys(fd, 0.2),
-        "structure-0.3": {"decoder_layer": 0.3},
-        "data-0.4": {"token": 0.4},
+        "decoder_layer-0.3": {"decoder_layer": 0.3},
+        "token-0.4": {"token": 0.4},
     }
     assert [name for name, _, weight in trained if weight] == ["consistency-5.0_seed4"]
 
@@ -116,6 +116,8 @@ def test_validation_alone_chooses_and_a_second_call_adds_only_what_is_new(
     assert str(tmp_path) not in (out / "ablation.json").read_text()
 
     before = support.snapshot(out)
+    with pytest.raises(InputError, match="same number of updates"):
+        ud.analysis.ablate(out, settings, {"training": {"minutes": 3}}, **options)
     with pytest.raises(InputError, match=r"training.steps \(was 2, now 3\)"):
         ud.analysis.ablate(out, settings, {"training": {"steps": 3}}, **options)
     assert support.snapshot(out) == before
@@ -126,12 +128,33 @@ def test_a_failed_run_is_named_and_the_others_are_kept(settings, trained, tmp_pa
         ud.analysis.ablate(tmp_path / "out", settings, sweeps={"qkv": [0.9, 0.95]}, seeds=[1])
     summary = json.loads((tmp_path / "out/results.json").read_text())
     assert summary["missing"] == 1 and summary["best"]["arm"] == "qkv-0.95"
+    ud.analysis.ablate(tmp_path / "out", settings, sweeps={"qkv": [0.95]}, seeds=[1, 2])
+    assert [name for name, *_ in trained] == ["qkv-0.95_seed1", "qkv-0.95_seed2"]
+
+
+def test_a_damaged_result_costs_no_other(settings, trained, tmp_path, monkeypatch):
+    def run(*arguments, real=work.run):
+        (tmp_path / "out/results").mkdir(exist_ok=True)
+        (tmp_path / "out/results/unidrop_seed1.json").write_text("{")
+        return real(*arguments)
+
+    monkeypatch.setattr(work, "run", run)
+    with pytest.raises(InputError, match=r"unidrop_seed1\.json is damaged"):
+        ud.analysis.ablate(tmp_path / "out", settings, seeds=[1], jobs=1)
+    assert (tmp_path / "out/results/plain_seed1.json").exists()
+
+
+def test_a_containers_limits_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(cost, "_CGROUP", tmp_path)
+    for text, limit in (("250000 100000", 2.5), ("4096", 4096), ("max 100000", float("inf"))):
+        (tmp_path / "limit").write_text(text + "\n")
+        assert cost._container_limit("limit") == limit
 
 
 @pytest.mark.parametrize(
     "flags, cause",
     [
-        ("--minutes 5", "same number of updates"),
+        ("--sweep qkv=0.1 qkv=0.2", "twice"),
         ("--study all", "'compare', 'tuned'"),
         ("--sweep qkv=1.5", "qkv=1.5"),
         ("--sweep heads", "'feature', 'structure'"),
@@ -155,9 +178,17 @@ def test_a_translator_is_scored_as_evaluate_scores_it(settings, overfitted, tmp_
     (folder / "metrics.jsonl").write_text('{"step": 1, "loss": 2, "val_loss": 3, "seconds": 4}')
     pairs = [(source, f"{target} NOW") for source, target in support.PAIRS]
     test = tuple(map(str, support.write_pairs(tmp_path, pairs, "test")))
-    result = work.run("translator", folder, resolve(settings), test)
+    survey = work.survey("translator", (settings,), test)
+    job = "translator", folder, survey["settings"], test, survey["description"]
+    with pytest.raises(InputError, match="stands at step 1, and cannot be brought to step 2"):
+        work.run(*job)
+    (folder / "metrics.jsonl").write_text('{"step": 2, "loss": 2, "val_loss": 3, "seconds": 4}')
+    result = work.run(*job)
     assert result["validation"] == pytest.approx(100)
     assert result["score"] == overfitted.evaluate(*zip(*pairs, strict=True))["bleu"] < 90
+    support.write_pairs(tmp_path, pairs[1:], "test")
+    with pytest.raises(InputError, match="test data has changed"):
+        work.run(*job)
 
 
 class Page(html.parser.HTMLParser):

@@ -44,3 +44,12 @@ def test_a_gain_in_one_seed_alone_is_not_significant():
     steady = measures.paired_bootstrap("accuracy", right(*[better] * 3), right(*[usual] * 3))
     assert lucky.p > 0.3 and steady.p < 0.01
     assert measures.paired_bootstrap("accuracy", right(usual), right(usual)) == (0, 0, 0, 1)
+
+
+def test_with_few_seeds_the_interval_covers_the_t_tests():
+    gains = [400, 500, 800]
+    first = right(*([1] * gain + [0] * (2000 - gain) for gain in gains))
+    found = measures.paired_bootstrap("accuracy", first, right(*[[0] * 2000] * 3))
+    expected = scipy.stats.ttest_1samp(np.array(gains) / 20, 0)
+    assert [found.low, found.high] == pytest.approx([*expected.confidence_interval()], abs=0.5)
+    assert found.p == pytest.approx(expected.pvalue, abs=0.002)
