@@ -89,7 +89,7 @@ def threads(folder: Path, sources: list) -> Result:
         if name == "ids":
             return name, {"token_ids": tf.constant([[generator.randint(-9, 9000), 7, 3]])}
         if name == "score":  # One in five has sides of unequal length, which is an error.
-            return name, {"text": text, "translation": text[generator.random() < 0.2 :]}
+            return name, {"text": text, "translation": text[int(generator.random() < 0.2) :]}
         return name, {"text": text}
 
     def ask(request: tuple[str, dict[str, tf.Tensor]]) -> Any:

@@ -1,7 +1,7 @@
 """Asks TF Serving for translations or labels, over REST or gRPC. docs/serving.md starts the server.
 
-    python examples/serving_client.py rest localhost:8501 de_en "Guten Morgen."
-    python examples/serving_client.py grpc localhost:8500 de_en "Guten Morgen."
+    python examples/serving_client.py rest localhost:8501 de_en "Der Hund schläft."
+    python examples/serving_client.py grpc localhost:8500 de_en "Der Hund schläft."
 
 REST needs only Python. gRPC needs the package tensorflow-serving-api.
 """

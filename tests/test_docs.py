@@ -16,7 +16,10 @@ import keras_unidrop as ud
 from keras_unidrop.cli.parser import build_parser
 from keras_unidrop.export import self_check
 
-PAGES = [support.ROOT / "README.md", *sorted(support.ROOT.glob("docs/*.md"))]
+PAGES = [
+    *(support.ROOT / name for name in ("README.md", "saved_models/README.md")),
+    *sorted(support.ROOT.glob("docs/*.md")),
+]
 MODULES = (ud, ud.layers, ud.data, ud.models, ud.training, ud.callbacks, ud.runs, ud.analysis)
 HUB_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SIZE = {**support.SMALL, "normalize_first": True}

@@ -1,0 +1,70 @@
+"""Writes docs/evidence.md and its pictures from the results: `python -m experiments.page`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from string import Template
+
+from matplotlib.figure import Figure
+
+from experiments.findings import findings
+from experiments.run import HERE, RESULTS
+from keras_unidrop.analysis import measures, plots
+from keras_unidrop.analysis.ablation_folder import HEADER, AblationFolder
+from keras_unidrop.analysis.summary import Summary, summarise
+from keras_unidrop.analysis.tables import table
+
+DOCS = HERE.parent / "docs"
+
+_DATASETS = ("tatoeba", "tatoeba_short", "trec", "mrpc")
+_NOT_RUN = "These runs have not been made."
+
+
+def page() -> tuple[str, dict[str, Figure]]:
+    """Returns the text, and the pictures by their paths in it."""
+    folders = {n: AblationFolder(RESULTS / n) for n in _DATASETS if (RESULTS / n / HEADER).exists()}
+    summaries = {name: summarise(folder) for name, folder in folders.items()}
+    pictures: dict[str, Figure] = {}
+    parts = {
+        name: "\n\n".join(_sections(name, summaries[name], pictures)) if name in summaries else ""
+        for name in _DATASETS
+    }
+    verdicts = _markdown(
+        [["The paper's finding", "Here", "Verdict"], *findings(folders, summaries)]
+    )
+    parts = {"findings": verdicts, **{name: text or _NOT_RUN for name, text in parts.items()}}
+    return Template((HERE / "page.md").read_text("utf-8")).substitute(parts), pictures
+
+
+def _sections(dataset: str, summary: Summary, pictures: dict[str, Figure]) -> Iterable[str]:
+    for name, study in summary["studies"].items():
+        if len(study["rows"]) < 2:
+            continue
+        path = f"pictures/{dataset}_{name.replace(' ', '_')}.png"
+        pictures[path] = _picture(summary, name, study)
+        yield from (f"### {study['title']}", _markdown(table(summary, study)))
+        yield f"![{study['title']}]({path})"
+    if summary["missing"]:
+        yield f"{summary['missing']} further run(s) of these studies have not been made."
+
+
+def _picture(summary: Summary, name: str, study: Mapping) -> Figure:
+    if "value" not in study["rows"][0]:
+        return plots.loss_curves(study["rows"])
+    metric = f"test {measures.NAMES[summary['metric']]}"
+    return plots.sweep(study["rows"], f"{name.split()[-1]} rate", metric)
+
+
+def _markdown(cells: Sequence[Sequence[str]]) -> str:
+    header, *rows = (f"| {' | '.join(row)} |" for row in cells)
+    return "\n".join([header, "|---" * len(cells[0]) + "|", *rows])
+
+
+def main() -> None:
+    text, pictures = page()
+    (DOCS / "pictures").mkdir(exist_ok=True)
+    (DOCS / "evidence.md").write_text(text, "utf-8")
+    for path, figure in pictures.items():
+        figure.savefig(DOCS / path, dpi=90)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,11 @@
+# Tatoeba's first 10,000 pairs, less those with a side of over 18 subwords.
+preset: mini
+data:
+  vocabulary_size: 1000
+  max_length: 19
+training:
+  epochs: 100
+  validate_every: 200
+  # The plain model's BLEU still rises after its loss has turned, so BLEU picks the checkpoint.
+  monitor: val_bleu
+  keep: 1

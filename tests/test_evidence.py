@@ -1,0 +1,22 @@
+"""docs/evidence.md says what the committed results do."""
+
+import support
+
+from experiments import findings, page
+from keras_unidrop.analysis.measures import Difference
+
+
+def test_the_page_is_up_to_date():
+    text, pictures = page.page()
+    assert text == (support.ROOT / "docs/evidence.md").read_text("utf-8")
+    assert {support.ROOT / "docs" / path for path in pictures} == set(
+        support.ROOT.glob("docs/pictures/*")
+    )
+
+
+def test_a_verdict_follows_the_interval():
+    gains = Difference(1, 0.1, 2, 0), Difference(1, -0.1, 2, 0), Difference(-1, -2, -0.1, 0)
+    verdicts = [findings._judge((gain, 3))[1] for gain in gains]
+    assert verdicts == ["agrees", "within noise", "disagrees"]
+    with_margin = [findings._judge((gains[0], 3), margin)[1] for margin in (1, 1.5, 2.5)]
+    assert with_margin == verdicts
