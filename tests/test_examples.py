@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 
 import pytest
 import support
@@ -7,6 +8,7 @@ import tiny_models
 import yaml
 
 import keras_unidrop as ud
+from keras_unidrop.export import self_check
 from keras_unidrop.runs.settings import resolve
 
 EXAMPLES = support.ROOT / "examples"
@@ -20,16 +22,36 @@ def last_number(text):
     return float(re.findall(r"\d+\.\d+", text)[-1])
 
 
-def test_translation_with_fit(tmp_path):
-    assert "BLEU" in run("translate_with_fit.py", tmp_path, 1)
+@pytest.fixture
+def run_shrunk(monkeypatch, capsys, eager):
+    """Runs an example's `main` here, on a small model and a few sentences."""
+
+    def few_pairs(folder):
+        folder.mkdir()
+        return dict.fromkeys(("train", "valid", "test"), support.write_pairs(folder))
+
+    monkeypatch.setattr(ud.data, "write_toy_corpus", few_pairs)
+    monkeypatch.setattr(ud.presets.Preset, "architecture", lambda _: dict(support.SMALL))
+    monkeypatch.setattr(self_check, "check_answers", lambda *_: None)  # It starts a process.
+
+    def run_main(name, *arguments):
+        runpy.run_path(str(EXAMPLES / name))["main"](*map(str, arguments))
+        return capsys.readouterr().out
+
+    return run_main
+
+
+def test_translation_with_fit(run_shrunk, tmp_path):
+    assert "BLEU" in run_shrunk("translate_with_fit.py", tmp_path, 1)
     assert ud.load(tmp_path / "serving").translate("Der Hund schläft.")
 
 
-def test_classification_with_fit(tmp_path):
+def test_classification_with_fit(run_shrunk, tmp_path):
     rows = [("text", "label"), *support.REVIEWS * 2]
     (tmp_path / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
     encoder = tiny_models.bert(tmp_path / "bert")
-    assert "macro-F1" in run("classify_with_fit.py", tmp_path / "train.csv", tmp_path, encoder, 1)
+    printed = run_shrunk("classify_with_fit.py", tmp_path / "train.csv", tmp_path, encoder, 1)
+    assert "macro-F1" in printed
     assert ud.load(tmp_path / "serving").classify("good bed") in dict(support.REVIEWS).values()
 
 

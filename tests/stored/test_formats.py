@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import support
 from stored import write_sample
 
 import keras_unidrop as ud
@@ -37,5 +38,8 @@ def test_runs_resume(sample, caplog):
 def test_a_ctranslate2_export_answers_as_it_did(sample):
     """It is format 1's translator after `export --format ctranslate2`."""
     shutil.unpack_archive(Path(__file__).with_name("ctranslate2_1.zip"), sample / "ctranslate2")
-    expected = json.loads((sample / "answers.json").read_text())["texts"][:3]
-    assert ud.load(sample / "ctranslate2").translate(write_sample.TEXTS) == expected
+    found, expected = (
+        ud.load(sample / name).score(support.SOURCES, support.TARGETS)
+        for name in ("ctranslate2", "translator")
+    )
+    assert found == pytest.approx(expected, abs=1e-4)

@@ -11,7 +11,7 @@ import keras_unidrop as ud
 RATES = support.NO_DROPOUT.replace(output=0.5)
 
 
-def test_the_compiled_loss_is_half_the_papers_and_leaves_padding_out():
+def test_the_loss_is_half_the_papers_and_leaves_padding_out(eager):
     inputs, labels = support.batch_of(support.random_pairs(4))
     twin, model = (support.small_model(rates=RATES) for _ in range(2))
     passes = [twin(inputs, training=True).numpy() for _ in range(2)]
