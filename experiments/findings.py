@@ -89,6 +89,7 @@ def _lowest(rows: list[dict]) -> Judged:
     if not (ours and plain):
         return NOT_RUN
     found = f"At most {max(ours):.3f}, and the plain models at least {min(plain):.3f}"
+    found += ", one seed" if len(ours) == 1 else ""
     if max(ours) < min(plain):
         return found, "agrees"
     return found, "disagrees" if min(ours) > max(plain) else "within noise"
