@@ -7,7 +7,7 @@ import shutil
 import sys
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -23,6 +23,7 @@ from keras_unidrop.runs import claim, sources
 from keras_unidrop.runs.classification_task import ClassificationTask
 from keras_unidrop.runs.settings import Layer, Settings
 from keras_unidrop.runs.task import Task
+from keras_unidrop.runs.training_run import last_step, updates_per_pass
 from keras_unidrop.runs.translation_task import TranslationTask
 
 _BINDING = ("steps", "epochs", "keep")
@@ -60,8 +61,8 @@ def _survey(kind: str, layers: tuple[Layer, ...], test: tuple[str, ...]) -> dict
     identity |= {f"training.{name}": options[name] for name in _BINDING}
     del identity["seed"]
     batches, _ = task.batches(task.new_tokenizer(), None)
-    per_pass = -(-len(batches) // options["accumulation_steps"])
-    steps = min(n for n in (options["steps"], (options["epochs"] or 0) * per_pass) if n)
+    per_pass = updates_per_pass(batches, options["accumulation_steps"])
+    steps = cast(int, last_step(options["steps"], options["epochs"], per_pass))  # One is given.
     description = {
         "task": kind,
         "metric": metric,

@@ -31,6 +31,16 @@ _FEWEST_DEFAULT_STEPS = 300  # A few epochs of a small file would end inside the
 _VALIDATION_STEPS = (100, 1000)
 
 
+def updates_per_pass(batches: tf.data.Dataset, accumulation_steps: int) -> int:
+    """Returns how many updates one pass over the batches makes."""
+    return -(-len(batches) // accumulation_steps)
+
+
+def last_step(steps: int | None, epochs: int | None, per_pass: int) -> int | None:
+    """Returns the update at which the nearer of the two budgets ends, if there is either."""
+    return min((n for n in (steps, epochs and epochs * per_pass) if n), default=None)
+
+
 class Run:
     """A run that holds its folder and has its data, tokenizer and model ready."""
 
@@ -105,7 +115,7 @@ class Run:
     def train(self, callbacks: list[keras.callbacks.Callback], verbose: bool) -> Any:
         """Runs `fit` to the end of the budget and writes the model."""
         options = self._options
-        per_pass = -(-len(self._train) // options["accumulation_steps"])
+        per_pass = updates_per_pass(self._train, options["accumulation_steps"])
         fewest, most = _VALIDATION_STEPS
         interval = options["validate_every"] or min(-(-fewest // per_pass) * per_pass, most)
         checkpoint = our_callbacks.Checkpoint(
@@ -142,8 +152,8 @@ class Run:
         if not any(options[name] for name in BUDGETS):
             epochs = max(self._task.default_epochs, -(-_FEWEST_DEFAULT_STEPS // steps_per_pass))
             patience = patience or _DEFAULT_PATIENCE
-        limits = [n for n in (options["steps"], epochs and epochs * steps_per_pass) if n]
-        budget = {"steps": min(limits, default=None), "minutes": options["minutes"]}
+        steps = last_step(options["steps"], epochs, steps_per_pass)
+        budget = {"steps": steps, "minutes": options["minutes"]}
         chosen: list[keras.callbacks.Callback] = [our_callbacks.Budget(**budget)]
         chosen += self._task.scorers(self._model, self._tokenizer)
         if patience:
