@@ -15,6 +15,7 @@ RESULTS = HERE / "results"
 _TATOEBA_PAIRS = 10_000
 _ONE_SEED = {"seeds": [1]}
 _BASELINES = {"studies": ["compare", "tuned"], "residuals": [0.1, 0.2, 0.3]}
+_SWEEPS = dict.fromkeys(("feature", "structure", "data"), (0.0, 0.1, 0.2, 0.4))
 _SHORT = {"training": {"epochs": 50}}
 # By name, the folder in `RESULTS` and the arguments of `ablate`.
 EXPERIMENTS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -24,7 +25,7 @@ EXPERIMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "trec": ("trec", {"studies": ["compare"]}),
     "mrpc": ("mrpc", {"studies": ["compare"]}),
     "features": ("trec", {"studies": ["features"], **_ONE_SEED}),
-    "sweeps": ("trec", {"sweeps": dict.fromkeys(("feature", "structure", "data")), **_ONE_SEED}),
+    "sweeps": ("trec", {"sweeps": _SWEEPS, **_ONE_SEED}),
     "short": ("tatoeba_short", {"studies": ["compare"], **_ONE_SEED}),
 }
 

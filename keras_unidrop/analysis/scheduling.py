@@ -76,6 +76,7 @@ class Schedule:
         """Starts runs in the free slots. Returns whether any is under way."""
         taken = {*self._failures, *(trial.name for trial, _ in self._running.values())}
         waiting = [t for t in self._folder.missing(self._studies) if t.name not in taken]
+        waiting.sort(key=_passes, reverse=True)  # A long run at the end would leave cores idle.
         free = [slot for slot in range(self._jobs) if slot not in self._running]
         for slot, trial in zip(free, waiting, strict=False):
             runs = self._folder.path / RUNS
