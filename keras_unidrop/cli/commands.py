@@ -4,28 +4,29 @@ import json
 import logging
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from keras_unidrop import analysis, checks, run_folder, runs
+from keras_unidrop import analysis, checks, runs
 from keras_unidrop.analysis.ablation import REPORT
 from keras_unidrop.analysis.tables import aligned, table
 from keras_unidrop.base_classifier import BaseClassifier
+from keras_unidrop.cli import scored_data
 from keras_unidrop.cli.streams import arrivals, print_lines
-from keras_unidrop.data import read_labelled, read_parallel
-from keras_unidrop.data.autotune import untuned
 from keras_unidrop.data.lines import read_stream
+from keras_unidrop.data.parallel import as_pairs
 from keras_unidrop.errors import InputError
 from keras_unidrop.loading import load, load_kind, load_run
 from keras_unidrop.runs.demo import run_demo
-from keras_unidrop.runs.schemas import CLASSIFICATION
-from keras_unidrop.runs.settings import resolve
 
 logger = logging.getLogger(__name__)
 
 _TOP_LEVEL_SETTINGS = ("preset", "unidrop", "seed", "start_from", "pretrained")
-_TRANSLATOR_FLAGS = ("source", "target", "beam_size", "length_penalty", "tokenize")
+_TRANSLATOR_FLAGS = (
+    *("source", "target", "tsv", "columns", "languages"),
+    *("beam_size", "length_penalty", "tokenize"),
+)
 _CLASSIFIER_FLAGS = ("data", "text", "label", "confusion")
 _TRANSLATOR_EXPORT_FLAGS = (
     "beam_size",
@@ -144,18 +145,15 @@ def evaluate(arguments: Namespace) -> None:
     """Prints the scores that fit the model."""
     model = load(arguments.model)
     if isinstance(model, BaseClassifier):
-        _check_flags(arguments, "classifier", needs=["data"], refuses=_TRANSLATOR_FLAGS)
-        options = {"encoding": arguments.encoding, **_columns(arguments)}
-        scores = model.evaluate(
-            read_labelled(arguments.data, **options), picture=arguments.confusion
-        )
+        _refuse(arguments, "classifier", *_TRANSLATOR_FLAGS)
+        scores = model.evaluate(scored_data.examples(arguments), picture=arguments.confusion)
         report = [
             f"{name} {value:.4f}" for name, value in scores.items() if isinstance(value, float)
         ]
     else:
-        _check_flags(arguments, "translator", needs=["source", "target"], refuses=_CLASSIFIER_FLAGS)
-        pairs = read_parallel(arguments.source, arguments.target, encoding=arguments.encoding)
-        sources, references = zip(*untuned(pairs).as_numpy_iterator(), strict=True)
+        pairs = scored_data.pairs(arguments)
+        _refuse(arguments, "translator", *_CLASSIFIER_FLAGS)
+        sources, references = zip(*as_pairs(pairs), strict=True)
         search = arguments.beam_size, arguments.length_penalty
         scores = model.evaluate(sources, references, *search, arguments.tokenize or "13a")
         report = [
@@ -165,26 +163,16 @@ def evaluate(arguments: Namespace) -> None:
     print_lines([json.dumps(scores)] if arguments.json else report)
 
 
-def _columns(arguments: Namespace) -> dict[str, Any]:
-    """The flags' columns, or else those that the run was trained on."""
-    config = Path(arguments.model, run_folder.CONFIG)
-    trained_on = resolve(config, schema=CLASSIFICATION)["data"] if config.is_file() else {}
-    given = {name: getattr(arguments, name) for name in ("text", "label")}
-    return {name: trained_on.get(name) if flag is None else flag for name, flag in given.items()}
-
-
 def export(arguments: Namespace) -> None:
     """Prints the new folder."""
     model = load_run(arguments.run, "Exporting")
     if isinstance(model, BaseClassifier):
-        _check_flags(
-            arguments, "classifier", [], refuses=["decoder_layers", *_TRANSLATOR_EXPORT_FLAGS]
-        )
+        _refuse(arguments, "classifier", "decoder_layers", *_TRANSLATOR_EXPORT_FLAGS)
         if arguments.format != "saved_model":
             raise InputError(f"The model is a classifier. {arguments.format} is for translators.")
         options = _given(arguments, "max_length")
     else:
-        _check_flags(arguments, "translator", [], refuses=["max_length"])
+        _refuse(arguments, "translator", "max_length")
         options = _given(arguments, "format", *_TRANSLATOR_EXPORT_FLAGS)
     if kept := _given(arguments, "encoder_layers", "decoder_layers"):
         model = model.prune(**kept)
@@ -197,10 +185,6 @@ def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
     }
 
 
-def _check_flags(
-    arguments: Namespace, kind: str, needs: Sequence[str], refuses: Sequence[str]
-) -> None:
-    for name in (*needs, *refuses):
-        if (getattr(arguments, name) is None) == (name in needs):
-            verb = "needs" if name in needs else "takes no"
-            raise InputError(f"The model is a {kind}, which {verb} --{name.replace('_', '-')}.")
+def _refuse(arguments: Namespace, kind: str, *names: str) -> None:
+    for name in _given(arguments, *names):
+        raise InputError(f"The model is a {kind}, which takes no --{name.replace('_', '-')}.")

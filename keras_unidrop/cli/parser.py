@@ -80,6 +80,10 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     flags = parser.add_argument_group("a translator: BLEU and chrF")
     flags.add_argument("--source", metavar="F", help="sentences, one a line")
     flags.add_argument("--target", metavar="F", help="their reference translations")
+    flags.add_argument("--tsv", metavar="F", help="or: one tab-separated file")
+    flags.add_argument(
+        "--columns", nargs=2, type=column, metavar="COL", help="its source and target"
+    )
     _search_flags(flags)
     flags.add_argument(
         "--tokenize", metavar="T", help="BLEU's: 13a (default), intl, zh, char, none"
@@ -99,6 +103,12 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_argument("--label", type=column, metavar="COL", help="the label's column")
     flags.add_argument("--confusion", metavar="F.png", help="draw the confusion matrix")
+
+    flags = parser.add_argument_group("TensorFlow Datasets, in place of files")
+    flags.add_argument("--tfds", metavar="NAME", help="a name or a folder")
+    flags.add_argument("--split", metavar="NAME", help="default: test")
+    flags.add_argument("--tfds-dir", metavar="DIR", help="where TFDS keeps its data")
+    flags.add_argument("--languages", nargs=2, metavar="LANG", help="the source and the target")
 
 
 def _export(parser: argparse.ArgumentParser) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from keras_unidrop.data.autotune import untuned
 from keras_unidrop.data.lines import count_lines, read_lines
 from keras_unidrop.data.tsv import TsvPairs
 from keras_unidrop.errors import InputError
@@ -83,6 +84,12 @@ def read_tsv(
     """
     pairs = TsvPairs(path, columns=columns, header=header, encoding=encoding)
     return _as_dataset(lambda: pairs, len(pairs), os.fspath(path))
+
+
+def as_pairs(pairs: tf.data.Dataset) -> list[tuple[str, str]]:
+    """Reads a dataset of pairs into memory."""
+    rows = untuned(pairs).as_numpy_iterator()
+    return [(s.decode(errors="replace"), t.decode(errors="replace")) for s, t in rows]
 
 
 def _as_dataset(

@@ -167,13 +167,20 @@ class LocalGlue(tfds.core.GeneratorBasedBuilder):
             yield i, {"idx": i, "sentence1": f"a {i}", "sentence2": "b", "label": label}
 
 
-def test_tfds_in_glues_layout_and_its_hidden_labels(tmp_path):
+def test_tfds_in_glues_layout_and_its_hidden_labels(tmp_path, tokenizer):
     train, test = (
         ud.data.read_labelled_tfds("local_glue", s, data_dir=tmp_path) for s in ("train", "test")
     )
     assert sorted(as_list(train)) == [(("a 0", "b"), "no"), (("a 1", "b"), "yes")]
     with pytest.raises(ValueError, match="GLUE's hidden test"):
         ud.data.label_names(test)
+
+    model = support.small_classifier(tokenizer.vocabulary_size, 2, labels=["no", "yes"])
+    classifier = ud.Classifier(model, tokenizer, pairs=True)
+    classifier.save(tmp_path / "run")
+    flags = "evaluate", tmp_path / "run", "--tfds", "local_glue", "--tfds-dir", tmp_path, "--json"
+    assert "GLUE's hidden test" in support.command(*flags)[2]
+    assert json.loads(support.command(*flags, "--split", "train")[1]) == classifier.evaluate(train)
 
 
 def test_labels_are_classes_or_scores():

@@ -1,9 +1,13 @@
+import json
+
 import pytest
+import support
 import tensorflow as tf
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.community import registry
 from tensorflow_datasets.core.utils import gcs_utils
 
+import keras_unidrop as ud
 from keras_unidrop.data.tfds import read_tfds, tfds_splits
 from keras_unidrop.errors import InputError
 
@@ -76,6 +80,15 @@ def test_a_prepared_folder_needs_no_builder(data_dir, folder):
     assert tfds_splits("local_phrases", data_dir=data_dir) == ["train", "validation"]
     assert tfds_splits(data_dir / folder) == ["train", "validation"]
     assert set(listed(read_tfds(str(data_dir / folder)))) == TRAIN
+
+
+def test_evaluate_scores_a_split(data_dir, run_folder):
+    flags = "evaluate", run_folder, "--tfds", "local_phrases", "--tfds-dir", data_dir, "--json"
+    status, _, err = support.command(*flags)
+    assert status == 1 and "split 'test'" in err
+    out = support.command(*flags, "--split", "train", "--languages", "de", "en")[1]
+    pairs = listed(read_tfds("local_phrases", data_dir=data_dir))
+    assert json.loads(out) == ud.load(run_folder).evaluate(*zip(*pairs, strict=True))
 
 
 def test_a_folder_must_hold_exactly_one_data_set(tmp_path):
