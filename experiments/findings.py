@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from keras_unidrop.analysis import measures
-from keras_unidrop.analysis.ablation_folder import AblationFolder, Trial
-from keras_unidrop.analysis.summary import Summary
+from keras_unidrop.analysis.ablation_folder import AblationFolder
+from keras_unidrop.analysis.summary import Gain, Summary, gain
 from keras_unidrop.analysis.tables import signed
 
 NOT_RUN = "", "not run"
@@ -14,16 +13,15 @@ _PAPERS_MARGIN = 1.5
 _GROUPS = {"feature": "FD", "structure": "SD", "data": "DD"}
 
 Folders = Mapping[str, AblationFolder]
-Gain = tuple[measures.Difference, int]  # And the number of seeds.
 Judged = tuple[str, str]  # What we found, and the verdict.
 
 
 def findings(folders: Folders, summaries: Mapping[str, Summary]) -> Iterator[tuple[str, str, str]]:
     """Yields the paper's finding, ours, and the verdict."""
     tatoeba, trec = folders.get("tatoeba"), folders.get("trec")
-    gain = _gain(tatoeba, "unidrop", "plain")
-    yield "UniDrop translates better", *_judge(gain)
-    yield f"By about {_PAPERS_MARGIN} BLEU", *_judge(gain, _PAPERS_MARGIN)
+    headline = _gain(tatoeba, "unidrop", "plain")
+    yield "UniDrop translates better", *_judge(headline)
+    yield f"By about {_PAPERS_MARGIN} BLEU", *_judge(headline, _PAPERS_MARGIN)
     curves = _overfitting(_rows(summaries, "tatoeba", "compare"))
     yield "The plain model overfits early, while UniDrop's development loss keeps falling", *curves
     yield "UniDrop reaches a lower development loss", *_lowest(_rows(summaries, "tatoeba", "tuned"))
@@ -47,23 +45,20 @@ def _rows(summaries: Mapping[str, Summary], dataset: str, study: str) -> list[di
 
 
 def _gain(folder: AblationFolder | None, arm: str, other: str) -> Gain | None:
-    """Tests one arm against another, on the seeds that both have."""
-    if folder is None:
+    """Tests two arms by their names, whichever studies they are in."""
+    studies = folder.studies() if folder else []
+    arms = {each.name: each for study in studies for each in study.arms}
+    if folder is None or not {arm, other} <= arms.keys():
         return None
-    trials = {(t.arm.name, t.seed): t for study in folder.studies() for t in folder.trials(study)}
-    done: dict[tuple[str, int], Trial] = {k: t for k, t in trials.items() if folder.result(t)}
-    seeds = sorted(seed for name, seed in done if name == arm and (other, seed) in done)
-    if not seeds:
-        return None
-    sides = ([folder.result(done[name, s])["terms"] for s in seeds] for name in (arm, other))
-    return measures.paired_bootstrap(folder.header["metric"], *map(np.array, sides)), len(seeds)
+    seeds = sorted({seed for study in studies for seed in study.seeds})
+    return gain(folder, arms[arm], arms[other], seeds)
 
 
-def _judge(gain: Gain | None, margin: float = 0) -> Judged:
+def _judge(tested: Gain | None, margin: float = 0) -> Judged:
     """Agrees if the gain is surely above 0 and reaches the margin."""
-    if gain is None:
+    if tested is None:
         return NOT_RUN
-    difference, seeds = gain
+    difference, seeds = tested
     found = signed(difference._asdict()) + (", one seed" if seeds == 1 else "")
     if difference.low > 0 and difference.mean >= margin:
         return found, "agrees"

@@ -21,13 +21,14 @@ from keras_unidrop.files import PathLike, write_atomically
 from keras_unidrop.runs import claim
 from keras_unidrop.runs.schemas import CLASSIFICATION, TRANSLATION
 from keras_unidrop.runs.settings import Layer, Settings, named_keys, resolve
+from keras_unidrop.runs.starting import TASKS
+from keras_unidrop.training.devices import count_workers
 
 logger = logging.getLogger(__name__)
 
 REPORT = "report.html"
 
 _KINDS = {"translation": "translator", "classification": "classifier"}
-_SCHEMAS = {"translator": TRANSLATION, "classifier": CLASSIFICATION}
 
 
 def ablate(
@@ -71,7 +72,9 @@ def ablate(
         checks.check_integer("jobs", jobs)
     kind = _kind(task, settings)
     tests = _test_files(kind, test)
-    _check_budget(resolve(*settings, schema=_SCHEMAS[kind]))
+    _check_budget(resolve(*settings, schema=TASKS[kind].schema))
+    if count_workers() > 1:
+        raise InputError("An ablation runs on one host, and TF_CONFIG names a cluster. Unset it.")
     with tempfile.TemporaryFile() as log:
         call = processes.Call(work.survey, (kind, settings, tests), processes.usable_cores(), log)
         survey = call.answer()

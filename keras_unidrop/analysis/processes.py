@@ -51,7 +51,7 @@ class Call:
             stdout=log,
             stderr=log,
             env=environment,
-            start_new_session=True,  # Or Ctrl-C would reach it twice, and cut its saving short.
+            process_group=0,  # Or Ctrl-C would reach it twice, and cut its saving short.
         )
         if hasattr(os, "sched_setaffinity"):
             with contextlib.suppress(ProcessLookupError):

@@ -1,7 +1,7 @@
 """An ablation's results as means, spreads and tests: what `results.json` holds."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,8 +31,23 @@ def _results(folder: AblationFolder, arm: Arm, seeds: Sequence[int]) -> dict[int
     return {seed: result for seed, result in found.items() if result is not None}
 
 
+class Gain(NamedTuple):
+    """One arm's score less another's, and on how many seeds."""
+
+    difference: measures.Difference
+    seeds: int
+
+
+def gain(folder: AblationFolder, arm: Arm, other: Arm, seeds: Sequence[int]) -> Gain | None:
+    """Tests one arm against another, on those of the seeds that both have finished."""
+    own, theirs = (_results(folder, each, seeds) for each in (arm, other))
+    if not (shared := [seed for seed in own if seed in theirs]):
+        return None
+    sides = (np.array([side[seed]["terms"] for seed in shared]) for side in (own, theirs))
+    return Gain(measures.paired_bootstrap(folder.header["metric"], *sides), len(shared))
+
+
 def _study(folder: AblationFolder, study: Study) -> dict[str, Any]:
-    reference = _results(folder, study.reference, study.seeds)
     rows = []
     for index, arm in enumerate(study.arms):
         if not (own := _results(folder, arm, study.seeds)):
@@ -42,9 +57,10 @@ def _study(folder: AblationFolder, study: Study) -> dict[str, Any]:
             row["value"] = study.values[index]
         if study.candidates:
             row["chosen"] = arm == folder.winner(study)
-        if arm.name != study.reference.name and (shared := [s for s in own if s in reference]):
-            sides = (np.array([side[s]["terms"] for s in shared]) for side in (own, reference))
-            row["difference"] = measures.paired_bootstrap(folder.header["metric"], *sides)._asdict()
+        if arm.name != study.reference.name and (
+            found := gain(folder, arm, study.reference, study.seeds)
+        ):
+            row["difference"] = found.difference._asdict()
         rows.append(row)
     return {"title": study.title, "reference": study.reference.label, "rows": rows}
 

@@ -10,21 +10,18 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import tensorflow as tf
 
-from keras_unidrop import data, run_folder, runs
+from keras_unidrop import run_folder
 from keras_unidrop.analysis import cost, measures
-from keras_unidrop.data.autotune import untuned
-from keras_unidrop.data.labelled import as_list
 from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.errors import InputError
 from keras_unidrop.loading import load
-from keras_unidrop.runs import claim, sources
+from keras_unidrop.runs import claim
 from keras_unidrop.runs.classification_task import ClassificationTask
 from keras_unidrop.runs.settings import Layer, Settings
+from keras_unidrop.runs.starting import prepare, start
 from keras_unidrop.runs.task import Task
 from keras_unidrop.runs.training_run import last_step, updates_per_pass
-from keras_unidrop.runs.translation_task import TranslationTask
 
 _BINDING = ("steps", "epochs", "keep")
 _CURVES = ("step", "loss", "val_loss")
@@ -47,16 +44,12 @@ def survey(kind: str, layers: tuple[Layer, ...], test: tuple[str, ...]) -> dict[
 
 
 def _survey(kind: str, layers: tuple[Layer, ...], test: tuple[str, ...]) -> dict[str, Any]:
-    task = _task(kind, layers)
+    task, _ = prepare(kind, layers)
     settings, options = task.settings, task.settings["training"]
-    splits = _splits(kind, settings, test)
-    scored = splits[-1]
+    splits = _splits(task, test)
     metric = "bleu"
     if isinstance(task, ClassificationTask):
         metric = "accuracy" if task.labels else "pearson"
-        encode_labels([label for _, label in scored], task.labels)
-        if len(scored[0][0]) != len(splits[0][0][0]):
-            raise InputError("Only one of the training and the test data has sentence pairs.")
     identity = claim.identity_of(settings, _contents(task, splits))
     identity |= {f"training.{name}": options[name] for name in _BINDING}
     del identity["seed"]
@@ -67,7 +60,7 @@ def _survey(kind: str, layers: tuple[Layer, ...], test: tuple[str, ...]) -> dict
         "task": kind,
         "metric": metric,
         "scored_on": "test" if test else "validation",
-        "examples": len(scored),
+        "examples": len(splits[-1]),
         "steps": steps,
         "settings": identity,
     }
@@ -79,14 +72,15 @@ def run(
     kind: str, folder: Path, settings: Settings, test: tuple[str, ...], description: dict[str, Any]
 ) -> dict[str, Any]:
     """Trains or resumes a run, and returns its result. Only its model is kept, for the space."""
-    splits = _splits(kind, settings, test)
-    contents = _contents(_task(kind, (settings,)), splits)
+    task, strategy = prepare(kind, (settings,))
+    splits = _splits(task, test)
+    contents = _contents(task, splits)
     for name, digest in contents.items():
         if digest != description["settings"][name]:
             raise InputError(f"The {name} has changed since the ablation began.")
     checkpoints = folder / run_folder.CHECKPOINTS
     if checkpoints.exists() or not (folder / run_folder.MODEL).exists():
-        (runs.train if kind == "translator" else runs.train_classifier)(folder, settings)
+        start(folder, task, strategy)
     stored = (run_folder.header_of(folder) or {}).get("training", {})
     claim.check_same(folder, "run", stored, claim.identity_of(settings, contents))
     history = [json.loads(line) for line in (folder / run_folder.METRICS).read_text().splitlines()]
@@ -108,33 +102,14 @@ def run(
     }
 
 
-def _task(kind: str, layers: tuple[Layer, ...]) -> Task:
-    return TranslationTask(layers) if kind == "translator" else ClassificationTask(layers)
+def _splits(task: Task, test: tuple[str, ...]) -> list[list[tuple]]:
+    """Returns the validation rows, and the test rows if there are any."""
+    return [task.validation_rows(), *([task.rows_in(*test)] if test else [])]
 
 
 def _contents(task: Task, splits: list[list[tuple]]) -> dict[str, str | None]:
     digest = hashlib.sha256(ascii(splits[1]).encode()).hexdigest() if splits[1:] else None
     return {**task.contents(), "test data": digest}
-
-
-def _splits(kind: str, settings: Settings, test: tuple[str, ...]) -> list[list[tuple]]:
-    """Returns the validation rows, and the test rows if there are any."""
-    options = settings["data"]
-    if kind == "classifier":
-        names = ("text", "label", "encoding")
-        tests = [data.read_labelled(path, **{n: options[n] for n in names}) for path in test]
-        return [as_list(split) for split in (sources.read_examples(options)[1], *tests)]
-    splits = [sources.read_pairs(options)[1]]
-    if len(test) == 2:
-        splits.append(data.read_parallel(*test, encoding=options["encoding"]))
-    elif test:
-        names = ("columns", "header", "encoding")
-        splits.append(data.read_tsv(*test, **{name: options[name] for name in names}))
-    return [_pairs(split) for split in splits]
-
-
-def _pairs(split: tf.data.Dataset) -> list[tuple]:
-    return [(s.decode(), t.decode()) for s, t in untuned(split).as_numpy_iterator()]
 
 
 def _terms(kind: str, model: Any, rows: list[tuple]) -> np.ndarray:

@@ -10,14 +10,14 @@ import tensorflow as tf
 from keras_unidrop import data
 from keras_unidrop.classifier import Classifier
 from keras_unidrop.data.framing import AnyTokenizer
-from keras_unidrop.data.labelled import as_list
+from keras_unidrop.data.labelled import Examples, as_list
 from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.errors import InputError
 from keras_unidrop.models import TransformerClassifier
 from keras_unidrop.models.pretrained import PretrainedEncoder
 from keras_unidrop.runs.schemas import CLASSIFICATION
 from keras_unidrop.runs.settings import Layer, Settings, check_inherited, resolve
-from keras_unidrop.runs.sources import read_examples
+from keras_unidrop.runs.sources import examples_in, read_examples
 from keras_unidrop.runs.task import Task
 
 logger = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ class ClassificationTask(Task):
     """Trains a `Classifier` from scratch, or from a pretrained encoder."""
 
     kind = "classifier"
+    schema = CLASSIFICATION
     unit = "examples"
 
     def __init__(self, layers: tuple[Layer, ...]) -> None:
@@ -46,11 +47,9 @@ class ClassificationTask(Task):
             )
         self._examples, self._valid = read_examples(settings["data"])
         self._rows, self._valid_rows = as_list(self._examples), as_list(self._valid)
-        if len(self._rows[0][0]) != len(self._valid_rows[0][0]):
-            raise InputError("Only one of the training and the validation data has sentence pairs.")
         self.labels = data.label_names(self._examples, regression=settings["data"]["regression"])
         self._targets = encode_labels([label for _, label in self._rows], self.labels)
-        encode_labels([label for _, label in self._valid_rows], self.labels)
+        self._check_fit(self._valid_rows, "validation")
         logger.info(
             "The labels are %s.", f"{len(self.labels)} classes" if self.labels else "scores"
         )
@@ -58,6 +57,19 @@ class ClassificationTask(Task):
         if self.labels is None and options["monitor"] == "val_accuracy":
             raise InputError("The labels are scores, which have no val_accuracy to monitor.")
         options["monitor"] = options["monitor"] or ("val_accuracy" if self.labels else "val_loss")
+
+    def _check_fit(self, rows: Examples, name: str) -> None:
+        if len(rows[0][0]) != len(self._rows[0][0]):
+            raise InputError(f"Only one of the training and the {name} data has sentence pairs.")
+        encode_labels([label for _, label in rows], self.labels)
+
+    def validation_rows(self) -> list[tuple]:
+        return self._valid_rows
+
+    def rows_in(self, *files: str) -> list[tuple]:
+        rows = as_list(examples_in(self.settings["data"], *files))
+        self._check_fit(rows, "test")
+        return rows
 
     def contents(self) -> dict[str, str | None]:
         found: dict[str, str | None] = {"model it starts from": None}

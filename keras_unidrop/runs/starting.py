@@ -2,7 +2,7 @@
 
 import contextlib
 import importlib.util
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,16 @@ from keras_unidrop.classifier import Classifier
 from keras_unidrop.errors import MissingExtraError
 from keras_unidrop.files import PathLike
 from keras_unidrop.runs.classification_task import ClassificationTask
-from keras_unidrop.runs.schemas import CLASSIFICATION, TRANSLATION, Schema
 from keras_unidrop.runs.settings import Layer, resolve
 from keras_unidrop.runs.task import Task
 from keras_unidrop.runs.training_run import Run
 from keras_unidrop.runs.translation_task import TranslationTask
 from keras_unidrop.training import find_strategy
 from keras_unidrop.translator import Translator
+
+TASKS: dict[str, type[TranslationTask | ClassificationTask]] = {
+    task.kind: task for task in (TranslationTask, ClassificationTask)
+}
 
 
 def train(
@@ -45,7 +48,7 @@ def train(
     translator = ud.runs.train("run", {"data": data, "training": {"minutes": 20}})
     ```
     """
-    return _start(TranslationTask, TRANSLATION, out, settings, callbacks, verbose)
+    return start(out, *prepare("translator", settings), callbacks, verbose)
 
 
 def train_classifier(
@@ -55,20 +58,25 @@ def train_classifier(
     verbose: bool = True,
 ) -> Classifier:
     """Trains a classifier into a run folder, or resumes the run that is there, as `train` does."""
-    return _start(ClassificationTask, CLASSIFICATION, out, settings, callbacks, verbose)
+    return start(out, *prepare("classifier", settings), callbacks, verbose)
 
 
-def _start(
-    make_task: Callable[[tuple[Layer, ...]], Task],
-    schema: Schema,
-    out: PathLike,
-    layers: tuple[Layer, ...],
-    callbacks: Sequence[keras.callbacks.Callback],
-    verbose: bool,
-) -> Any:
-    options = resolve(*layers, schema=schema)["training"]
+def prepare(kind: str, layers: tuple[Layer, ...]) -> tuple[Task, Any]:
+    """Returns the task and its strategy. The devices are chosen before TensorFlow reads data."""
+    options = resolve(*layers, schema=TASKS[kind].schema)["training"]
     if options["tensorboard"] and not importlib.util.find_spec("tensorboard"):
         raise MissingExtraError("Writing TensorBoard logs", "tensorboard")
-    strategy = find_strategy(options["devices"])  # Before the task runs anything in TensorFlow.
+    strategy = find_strategy(options["devices"])
+    return TASKS[kind](layers), strategy
+
+
+def start(
+    out: PathLike,
+    task: Task,
+    strategy: Any,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    verbose: bool = True,
+) -> Any:
+    """Trains what `prepare` returned into a run folder."""
     with contextlib.ExitStack() as stack:
-        return Run(Path(out), make_task(layers), strategy, stack).train([*callbacks], verbose)
+        return Run(Path(out), task, strategy, stack).train([*callbacks], verbose)

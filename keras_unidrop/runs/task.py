@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from keras_unidrop.config import UniDropConfig
+from keras_unidrop.runs.schemas import Schema
 from keras_unidrop.runs.settings import Settings
 
 
@@ -16,11 +17,13 @@ class Task(abc.ABC):
 
     Attributes:
         kind: What the run folder's header calls its product.
+        schema: The keys of its settings.
         unit: What the progress bar counts.
         default_epochs: The most epochs of a run with no budget.
     """
 
     kind: str
+    schema: Schema
     unit: str
     default_epochs = 100
 
@@ -31,6 +34,14 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def contents(self) -> dict[str, str | None]:
         """Returns hashes of what the run starts from, under names for an error message."""
+
+    @abc.abstractmethod
+    def validation_rows(self) -> list[tuple]:
+        """Returns each validation example as its input and its answer, in text."""
+
+    @abc.abstractmethod
+    def rows_in(self, *files: str) -> list[tuple]:
+        """Returns those of further files, which are read as the training files are."""
 
     @abc.abstractmethod
     def new_tokenizer(self) -> Any:

@@ -8,12 +8,14 @@ import tensorflow as tf
 
 from keras_unidrop.callbacks import ValidationBleu
 from keras_unidrop.data import Tokenizer, translation_dataset
+from keras_unidrop.data.parallel import as_pairs
 from keras_unidrop.data.tokenized import digest
 from keras_unidrop.loading import load_run
 from keras_unidrop.models import Transformer
 from keras_unidrop.runs import fine_tuning
+from keras_unidrop.runs.schemas import TRANSLATION
 from keras_unidrop.runs.settings import Layer, resolve
-from keras_unidrop.runs.sources import read_pairs
+from keras_unidrop.runs.sources import pairs_in, read_pairs
 from keras_unidrop.runs.task import Task
 from keras_unidrop.training import TokenCrossEntropy
 from keras_unidrop.translator import Translator
@@ -23,6 +25,7 @@ class TranslationTask(Task):
     """Trains a `Translator` from scratch, or from another run's."""
 
     kind = "translator"
+    schema = TRANSLATION
     unit = "tokens"
 
     def __init__(self, layers: tuple[Layer, ...]) -> None:
@@ -40,6 +43,12 @@ class TranslationTask(Task):
             "validation data": digest(self._valid_pairs),
             "model it starts from": fine_tuning.weights_digest(self._base) if self._base else None,
         }
+
+    def validation_rows(self) -> list[tuple]:
+        return as_pairs(self._valid_pairs)
+
+    def rows_in(self, *files: str) -> list[tuple]:
+        return as_pairs(pairs_in(self.settings["data"], *files))
 
     def new_tokenizer(self) -> Tokenizer:
         if self._base is not None:

@@ -25,7 +25,7 @@ def find_strategy(devices: str | int = "auto") -> Any:
 
     gpus = tf.config.list_physical_devices("GPU")
     kind, indices = _parse(str(devices).strip().lower(), len(gpus))
-    workers = _count_workers()
+    workers = count_workers()
     if workers > 1 and kind == "CPU" and len(indices) > 1:
         raise InputError("A worker of a cluster has one CPU device. Start more workers instead.")
     try:
@@ -73,7 +73,8 @@ def _parse(text: str, gpus: int) -> tuple[str, list[int]]:
     return kind, indices
 
 
-def _count_workers() -> int:
+def count_workers() -> int:
+    """Returns how many workers `TF_CONFIG` names, or 1 without it."""
     if not os.environ.get("TF_CONFIG", "").replace(" ", "").removeprefix("{}"):
         return 1
     try:

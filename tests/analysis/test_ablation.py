@@ -91,6 +91,7 @@ def test_each_arm_changes_what_its_label_says_and_equal_arms_run_once(settings, 
         "token-0.4": {"token": 0.4},
     }
     assert [name for name, _, weight in trained if weight] == ["consistency-5.0_seed4"]
+    assert trained[0][0] == "consistency-5.0_seed4"  # It takes longest.
 
 
 def test_validation_alone_chooses_and_a_second_call_adds_only_what_is_new(
@@ -170,6 +171,23 @@ def test_bad_input_is_named_before_anything_is_written(settings, here, tmp_path,
     status, _, err = command("ablate", *given)
     assert status == 1 and cause in err and "Traceback" not in err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_cluster_is_refused(settings, tmp_path, monkeypatch):
+    cluster = {"cluster": {"worker": ["localhost:1"] * 2}, "task": {"type": "worker", "index": 0}}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(cluster))
+    with pytest.raises(InputError, match="one host"):
+        ud.analysis.ablate(tmp_path / "out", settings)
+
+
+def test_a_run_gets_its_devices_in_a_new_process(settings, tmp_path):
+    settings["training"] = {"steps": 1, "devices": 2}
+    survey = work.survey("translator", (settings,), ())
+    job = "translator", tmp_path / "run", survey["settings"], (), survey["description"]
+    with (tmp_path / "log").open("wb") as log:
+        result = processes.Call(work.run, job, processes.usable_cores(), log).answer()
+    assert result["curves"]["step"] == [1]
+    assert "2 replica(s)" in (tmp_path / "log").read_text()
 
 
 def test_a_translator_is_scored_as_evaluate_scores_it(settings, overfitted, tmp_path):
