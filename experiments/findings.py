@@ -13,6 +13,7 @@ _PAPERS_MARGIN = 1.5
 _GROUPS = {"feature": "FD", "structure": "SD", "data": "DD"}
 
 Folders = Mapping[str, AblationFolder]
+Losses = Mapping[str, list[float]]
 Judged = tuple[str, str]  # What we found, and the verdict.
 
 
@@ -24,11 +25,17 @@ def findings(folders: Folders, summaries: Mapping[str, Summary]) -> Iterator[tup
     yield f"By about {_PAPERS_MARGIN} BLEU", *_judge(headline, _PAPERS_MARGIN)
     curves = _overfitting(_rows(summaries, "tatoeba", "compare"))
     yield "The plain model overfits early, while UniDrop's development loss keeps falling", *curves
-    yield "UniDrop reaches a lower development loss", *_lowest(_rows(summaries, "tatoeba", "tuned"))
+    losses = _losses(summaries)
+    yield "UniDrop reaches a lower development loss", *_lowest(losses)
+    yield "Each dropout alone lowers it", *_parts(losses, "only", "plain", "plain")
+    yield "Leaving any one out raises it", *_parts(losses, "without", "unidrop", "UniDrop")
     for group, short in _GROUPS.items():
-        yield f"{short} alone helps", *_judge(_gain(tatoeba, f"only-{group}", "plain"))
+        yield f"{short} alone raises BLEU", *_judge(_gain(tatoeba, f"only-{group}", "plain"))
     for group, short in _GROUPS.items():
-        yield f"UniDrop needs {short}", *_judge(_gain(tatoeba, "unidrop", f"without-{group}"))
+        yield (
+            f"UniDrop's BLEU needs {short}",
+            *_judge(_gain(tatoeba, "unidrop", f"without-{group}")),
+        )
     yield "It classifies better from scratch (TREC)", *_judge(_gain(trec, "unidrop", "plain"))
     pretrained = _judge(_gain(folders.get("mrpc"), "unidrop", "plain"))
     yield "And on a pretrained encoder (MRPC)", *pretrained
@@ -75,19 +82,43 @@ def _overfitting(rows: list[dict]) -> Judged:
     return found, "agrees" if plain < last / 2 and ours >= 0.9 * last else "disagrees"
 
 
-def _lowest(rows: list[dict]) -> Judged:
-    """Agrees if each of UniDrop's runs is below each plain one, whatever its residual dropout."""
-    ours, plain = (
-        [v for r in rows if (r["arm"] == "unidrop") == own for v in r["lowest_val_loss"]["values"]]
-        for own in (True, False)
-    )
-    if not (ours and plain):
+def _losses(summaries: Mapping[str, Summary]) -> dict[str, list[float]]:
+    """Returns each translation arm's lowest development loss, with every seed that it has."""
+    studies = summaries.get("tatoeba", {}).get("studies", {}).values()
+    rows = sorted((row for s in studies for row in s["rows"]), key=lambda row: len(row["seeds"]))
+    return {row["arm"]: row["lowest_val_loss"]["values"] for row in rows}
+
+
+def _below(low: list[float], high: list[float]) -> str:
+    """Agrees if each run on one side is below each run on the other."""
+    if max(low) < min(high):
+        return "agrees"
+    return "disagrees" if min(low) > max(high) else "within noise"
+
+
+def _span(losses: list[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{end(losses):.3f}" for end in (min, max)))
+
+
+def _lowest(losses: Losses) -> Judged:
+    """Sets UniDrop against every plain model, whatever its residual dropout."""
+    plain = [loss for arm, own in losses.items() if arm.startswith("plain") for loss in own]
+    if not (plain and (ours := losses.get("unidrop"))):
         return NOT_RUN
-    found = f"At most {max(ours):.3f}, and the plain models at least {min(plain):.3f}"
-    found += ", one seed" if len(ours) == 1 else ""
-    if max(ours) < min(plain):
-        return found, "agrees"
-    return found, "disagrees" if min(ours) > max(plain) else "within noise"
+    return f"{_span(ours)}, and the plain models {_span(plain)}", _below(ours, plain)
+
+
+def _parts(losses: Losses, prefix: str, reference: str, label: str) -> Judged:
+    """Each dropout alone should be below the plain model, and UniDrop below itself less each."""
+    parts = {short: losses.get(f"{prefix}-{group}", []) for group, short in _GROUPS.items()}
+    if not all(parts.values()):
+        return NOT_RUN
+    whole = losses[reference]
+    judged = [
+        (f"{short} {_span(own)}", _below(own, whole) if prefix == "only" else _below(whole, own))
+        for short, own in parts.items()
+    ]
+    return f"{', '.join(text for text, _ in judged)}; {label} {_span(whole)}", _all_of(judged)
 
 
 def _peak(folder: AblationFolder | None, rows: list[dict]) -> Judged:

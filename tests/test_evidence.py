@@ -20,3 +20,11 @@ def test_a_verdict_follows_the_interval():
     assert verdicts == ["agrees", "within noise", "disagrees"]
     with_margin = [findings._judge((gains[0], 3), margin)[1] for margin in (1, 1.5, 2.5)]
     assert with_margin == verdicts
+
+
+def test_a_loss_must_lie_beyond_every_seed_of_its_reference():
+    def verdict(loss):
+        losses = {"unidrop": [1.0, 1.2], **{f"without-{g}": [2] for g in ("feature", "structure")}}
+        return findings._parts({**losses, "without-data": [loss]}, "without", "unidrop", "")[1]
+
+    assert [verdict(loss) for loss in (1.3, 1.1, 0.9)] == ["agrees", "within noise", "disagrees"]
