@@ -9,6 +9,7 @@ from keras_unidrop.analysis.summary import Gain, Summary, gain
 from keras_unidrop.analysis.tables import signed
 
 NOT_RUN = "", "not run"
+_ONE_SEED = ", one seed"
 _PAPERS_MARGIN = 1.5
 _GROUPS = {"feature": "FD", "structure": "SD", "data": "DD"}
 
@@ -66,7 +67,7 @@ def _judge(tested: Gain | None, margin: float = 0) -> Judged:
     if tested is None:
         return NOT_RUN
     difference, seeds = tested
-    found = signed(difference._asdict()) + (", one seed" if seeds == 1 else "")
+    found = signed(difference._asdict()) + (_ONE_SEED if seeds == 1 else "")
     if difference.low > 0 and difference.mean >= margin:
         return found, "agrees"
     return found, "disagrees" if difference.high < margin else "within noise"
@@ -115,10 +116,13 @@ def _parts(losses: Losses, prefix: str, reference: str, label: str) -> Judged:
         return NOT_RUN
     whole = losses[reference]
     judged = [
-        (f"{short} {_span(own)}", _below(own, whole) if prefix == "only" else _below(whole, own))
-        for short, own in parts.items()
+        (_span(own), _below(own, whole) if prefix == "only" else _below(whole, own))
+        for own in parts.values()
     ]
-    return f"{', '.join(text for text, _ in judged)}; {label} {_span(whole)}", _all_of(judged)
+    found, verdict = _together(
+        [f"{'+' if prefix == 'only' else 'less '}{s}" for s in parts], judged
+    )
+    return f"{found}; {label} {_span(whole)}", verdict
 
 
 def _peak(folder: AblationFolder | None, rows: list[dict]) -> Judged:
@@ -127,8 +131,7 @@ def _peak(folder: AblationFolder | None, rows: list[dict]) -> Judged:
         return NOT_RUN
     top, ends = max(rows[1:-1], key=lambda row: row["validation"]["mean"]), (rows[0], rows[-1])
     judged = [_judge(_gain(folder, top["arm"], end["arm"])) for end in ends]
-    found = (f"{text} over {end['value']:g}" for (text, _), end in zip(judged, ends, strict=True))
-    return f"At {top['value']:g}: {', '.join(found)}", _all_of(judged)
+    return _together([f"{top['value']:g} against {end['value']:g}:" for end in ends], judged)
 
 
 def _order(folder: AblationFolder | None, sweeps: Mapping[str, list[dict]]) -> Judged:
@@ -137,10 +140,14 @@ def _order(folder: AblationFolder | None, sweeps: Mapping[str, list[dict]]) -> J
         return NOT_RUN
     pairs = ("structure", "feature"), ("data", "structure")
     judged = [_judge(_gain(folder, *(sweeps[g][-1]["arm"] for g in pair))) for pair in pairs]
-    found = (f"{a} over {b} {text}" for (a, b), (text, _) in zip(pairs, judged, strict=True))
-    return f"At the highest rate: {', '.join(found)}", _all_of(judged)
+    found, verdict = _together([f"{a} against {b}:" for a, b in pairs], judged)
+    return f"At the highest rate, {found}", verdict
 
 
-def _all_of(judged: list[Judged]) -> str:
-    verdicts = {verdict for _, verdict in judged}
-    return next(v for v in ("disagrees", "within noise", "agrees") if v in verdicts)
+def _together(names: list[str], judged: list[Judged]) -> Judged:
+    """Lists several findings, under the least favourable of their verdicts."""
+    texts, verdicts = zip(*judged, strict=True)
+    found = "; ".join(f"{name} {text}" for name, text in zip(names, texts, strict=True))
+    if all(text.endswith(_ONE_SEED) for text in texts):
+        found = found.replace(_ONE_SEED, "") + _ONE_SEED
+    return found, next(v for v in ("disagrees", "within noise", "agrees") if v in verdicts)

@@ -1,13 +1,13 @@
 """Writes docs/evidence.md and its pictures from the results: `python -m experiments.page`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from string import Template
 
 from matplotlib.figure import Figure
 
 from experiments.findings import findings
 from experiments.run import HERE, RESULTS
-from keras_unidrop.analysis import measures, plots
+from keras_unidrop.analysis import plots
 from keras_unidrop.analysis.ablation_folder import HEADER, AblationFolder
 from keras_unidrop.analysis.summary import Summary, summarise
 from keras_unidrop.analysis.tables import table
@@ -39,18 +39,14 @@ def _sections(dataset: str, summary: Summary, pictures: dict[str, Figure]) -> It
         if len(study["rows"]) < 2:
             continue
         path = f"pictures/{dataset}_{name.replace(' ', '_')}.png"
-        pictures[path] = _picture(summary, name, study)
+        is_sweep = "value" in study["rows"][0]
+        pictures[path] = (
+            plots.sweep(summary, name) if is_sweep else plots.loss_curves(study["rows"])
+        )
         yield from (f"### {study['title']}", _markdown(table(summary, study)))
         yield f"![{study['title']}]({path})"
     if summary["missing"]:
         yield f"{summary['missing']} further run(s) of these studies have not been made."
-
-
-def _picture(summary: Summary, name: str, study: Mapping) -> Figure:
-    if "value" not in study["rows"][0]:
-        return plots.loss_curves(study["rows"])
-    metric = f"test {measures.NAMES[summary['metric']]}"
-    return plots.sweep(study["rows"], f"{name.split()[-1]} rate", metric)
 
 
 def _markdown(cells: Sequence[Sequence[str]]) -> str:

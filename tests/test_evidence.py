@@ -1,5 +1,7 @@
 """docs/evidence.md says what the committed results do."""
 
+import re
+
 import support
 
 from experiments import findings, page
@@ -12,6 +14,16 @@ def test_the_page_is_up_to_date():
     assert {support.ROOT / "docs" / path for path in pictures} == set(
         support.ROOT.glob("docs/pictures/*")
     )
+
+
+def test_the_readme_repeats_the_pages_figures():
+    readme, text = (
+        (support.ROOT / f"{n}.md").read_text("utf-8") for n in ("README", "docs/evidence")
+    )
+    rows = re.findall(r"\| ([\d.]+ ± [\d.]+) \| ([\d.]+ ± [\d.]+) \|\n", readme)
+    assert len(rows) == 3
+    for loss, bleu in rows:
+        assert any(loss in line and bleu in line for line in text.splitlines())
 
 
 def test_a_verdict_follows_the_interval():

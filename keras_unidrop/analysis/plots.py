@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from keras_unidrop.analysis.measures import NAMES
+
 Row = Mapping[str, Any]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -14,10 +16,10 @@ _OTHER_COLOURS = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _CURVES = {"loss": "training loss, with dropout", "val_loss": "development loss"}
 
 
-def loss_curves(rows: Sequence[Row], names: Sequence[str] = tuple(_CURVES)) -> Figure:
+def loss_curves(rows: Sequence[Row]) -> Figure:
     """Draws the mean curves side by side, with a dot at each lowest development loss."""
-    figure = Figure(figsize=(2.4 + 4 * len(names), 3.6), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+    figure = Figure(figsize=(10.4, 3.6), layout="constrained")
+    for axes, name in zip(figure.subplots(1, 2), _CURVES, strict=True):
         axes.set(xlabel="updates", ylabel=_CURVES[name])
         for row, style in zip(rows, _styles(rows), strict=True):
             steps, losses = row["curves"]["step"], row["curves"][name]
@@ -47,19 +49,24 @@ def _zoom(axes: Any, curves: Sequence[Sequence[float]]) -> None:
         axes.set_ylim(later.min() - margin, later.max() + margin)
 
 
-def sweep(rows: Sequence[Row], rate: str, metric: str) -> Figure:
-    """Draws the score and the lowest development loss against a rate: means, and each seed."""
+def sweep(summary: Mapping[str, Any], name: str) -> Figure:
+    """Draws a sweep's scores and lowest development loss against its rate: means, and each seed."""
+    rows, rate = summary["studies"][name]["rows"], name.split()[-1]
     figure = Figure(figsize=(10.4, 3.2), layout="constrained")
-    labels = {"score": metric, "lowest_val_loss": "lowest development loss"}
-    for axes, (name, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
-        _draw_sweep(axes, rows, name)
-        axes.set(xlabel=rate, ylabel=label)
+    scores, losses = figure.subplots(1, 2)
+    _draw_sweep(scores, rows, "validation", _FIXED_COLOURS["unidrop"], "development")
+    if summary["scored_on"] == "test":
+        _draw_sweep(scores, rows, "score", _OTHER_COLOURS[0], "test")
+    scores.set(xlabel=rate, ylabel=NAMES[summary["metric"]])
+    scores.legend(frameon=False)
+    _draw_sweep(losses, rows, "lowest_val_loss", _FIXED_COLOURS["unidrop"])
+    losses.set(xlabel=rate, ylabel="lowest development loss")
     return figure
 
 
-def _draw_sweep(axes: Any, rows: Sequence[Row], name: str) -> None:
-    colour, values = _FIXED_COLOURS["unidrop"], [row["value"] for row in rows]
-    axes.plot(values, [row[name]["mean"] for row in rows], marker="o", color=colour)
+def _draw_sweep(axes: Any, rows: Sequence[Row], name: str, colour: str, label: str = "") -> None:
+    values = [row["value"] for row in rows]
+    axes.plot(values, [row[name]["mean"] for row in rows], marker="o", color=colour, label=label)
     each = [(row["value"], found) for row in rows for found in row[name]["values"]]
     axes.scatter(*zip(*each, strict=True), s=12, color=colour, alpha=0.4)
     axes.set_xticks(values)

@@ -87,8 +87,7 @@ def _section(summary: Summary, name: str, study: Mapping[str, Any]) -> list[str]
     lines = [_row("th", header), *(_row("td", row) for row in cells)]
     parts = [heading, '<div class="table"><table>', *lines, "</table></div>"]
     if "value" in rows[0]:
-        metric = f"{summary['scored_on']} {measures.NAMES[summary['metric']]}"
-        parts.append(_image(plots.sweep(rows, name.split()[-1], metric), "Scores by rate"))
+        parts.append(_image(plots.sweep(summary, name), "Scores by rate"))
     return [*parts, _image(plots.loss_curves(rows), "Training and development loss by update")]
 
 
