@@ -6,7 +6,7 @@ from string import Template
 from matplotlib.figure import Figure
 
 from experiments.findings import findings
-from experiments.run import HERE, RESULTS
+from experiments.run import EXPERIMENTS, HERE, RESULTS
 from keras_unidrop.analysis import plots
 from keras_unidrop.analysis.ablation_folder import HEADER, AblationFolder
 from keras_unidrop.analysis.summary import Summary, summarise
@@ -14,7 +14,7 @@ from keras_unidrop.analysis.tables import table
 
 DOCS = HERE.parent / "docs"
 
-_DATASETS = ("tatoeba", "tatoeba_short", "trec", "mrpc")
+_DATASETS = tuple(dict.fromkeys(folder for folder, _ in EXPERIMENTS.values()))
 _NOT_RUN = "These runs have not been made."
 
 

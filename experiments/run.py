@@ -16,7 +16,11 @@ _TATOEBA_PAIRS = 10_000
 _ONE_SEED = {"seeds": [1]}
 _BASELINES = {"studies": ["compare", "tuned"], "residuals": [0.1, 0.2, 0.3]}
 _SWEEPS = dict.fromkeys(("feature", "structure", "data"), (0.0, 0.1, 0.2, 0.4))
-_SHORT = {"training": {"epochs": 50}}
+# By folder, how its settings differ from its data set's.
+_CHANGES = {
+    "tatoeba_short": {"training": {"epochs": 50}},
+    "tatoeba_long": {"training": {"epochs": 200, "validate_every": 500}},
+}
 # By name, the folder in `RESULTS` and the arguments of `ablate`.
 EXPERIMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "tuning": ("tatoeba", {**_BASELINES, **_ONE_SEED}),
@@ -27,6 +31,9 @@ EXPERIMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "features": ("trec", {"studies": ["features"], **_ONE_SEED}),
     "sweeps": ("trec", {"sweeps": _SWEEPS, **_ONE_SEED}),
     "short": ("tatoeba_short", {"studies": ["compare"], **_ONE_SEED}),
+    "long": ("tatoeba_long", {"studies": ["compare"]}),
+    "long_tuning": ("tatoeba_long", {**_BASELINES, "residuals": [0.1, 0.3], **_ONE_SEED}),
+    "weights": ("tatoeba", {"sweeps": {"consistency": (0.0, 1.0, 5.0)}, **_ONE_SEED}),
 }
 
 
@@ -57,10 +64,9 @@ def main() -> None:
     logging.getLogger("keras_unidrop").setLevel(logging.INFO)
     for name in arguments.only:
         folder, options = EXPERIMENTS[name]
-        dataset = folder.removesuffix("_short")
-        files, test = _files(dataset, arguments.data, arguments.work)
-        budget = {} if folder == dataset else _SHORT
-        settings = HERE / "settings" / f"{dataset}.yaml", {"data": files}, budget
+        files, test = _files(folder, arguments.data, arguments.work)
+        common = HERE / "settings" / f"{folder.partition('_')[0]}.yaml"
+        settings = common, {"data": files}, _CHANGES.get(folder, {})
         ud.analysis.ablate(RESULTS / folder, *settings, test=test, jobs=arguments.jobs, **options)
 
 
