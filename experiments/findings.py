@@ -23,7 +23,9 @@ def findings(folders: Folders, summaries: Mapping[str, Summary]) -> Iterator[tup
     tatoeba, trec = folders.get("tatoeba"), folders.get("trec")
     headline = _gain(tatoeba, "unidrop", "plain")
     yield "UniDrop translates better", *_judge(headline)
-    yield f"By about {_PAPERS_MARGIN} BLEU", *_judge(headline, _PAPERS_MARGIN)
+    yield f"By about {_PAPERS_MARGIN} BLEU (100 epochs)", *_judge(headline, _PAPERS_MARGIN)
+    longer = _gain(folders.get("tatoeba_long"), "unidrop", "plain")
+    yield f"By about {_PAPERS_MARGIN} BLEU (200 epochs)", *_judge(longer, _PAPERS_MARGIN)
     curves = _overfitting(_rows(summaries, "tatoeba", "compare"))
     yield "The plain model overfits early, while UniDrop's development loss keeps falling", *curves
     losses = _losses(summaries)

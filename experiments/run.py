@@ -32,8 +32,7 @@ EXPERIMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "sweeps": ("trec", {"sweeps": _SWEEPS, **_ONE_SEED}),
     "short": ("tatoeba_short", {"studies": ["compare"], **_ONE_SEED}),
     "long": ("tatoeba_long", {"studies": ["compare"]}),
-    "long_tuning": ("tatoeba_long", {**_BASELINES, "residuals": [0.1, 0.3], **_ONE_SEED}),
-    "weights": ("tatoeba", {"sweeps": {"consistency": (0.0, 1.0, 5.0)}, **_ONE_SEED}),
+    "weight": ("tatoeba_short", {"sweeps": {"consistency": (0.0, 1.0)}, **_ONE_SEED}),
 }
 
 

@@ -21,7 +21,7 @@ def test_the_readme_repeats_the_pages_figures():
         (support.ROOT / f"{n}.md").read_text("utf-8") for n in ("README", "docs/evidence")
     )
     rows = re.findall(r"\| ([\d.]+ ± [\d.]+) \| ([\d.]+ ± [\d.]+) \|\n", readme)
-    assert len(rows) == 3
+    assert len(rows) == 5
     for loss, bleu in rows:
         assert any(loss in line and bleu in line for line in text.splitlines())
 
