@@ -63,7 +63,8 @@ def test_int8_is_smaller_and_runs_without_this_package(folder, overfitted, tmp_p
     assert (small / "model.bin").stat().st_size < 0.7 * (folder / "model.bin").stat().st_size
     pieces = sentencepiece.SentencePieceProcessor(str(small / "tokenizer.model"))
     engine = ctranslate2.Translator(str(small))
-    results = engine.translate_batch(pieces.encode(support.SOURCES, out_type=str))
+    # Greedy, as the engine's default beam of 2 can miss this model's best output, even in float32.
+    results = engine.translate_batch(pieces.encode(support.SOURCES, out_type=str), beam_size=1)
     assert [pieces.decode(result.hypotheses[0]) for result in results] == support.TARGETS
     assert engine.compute_type.startswith("int8")
 
