@@ -1,6 +1,6 @@
 """The paper's findings, each with the rule by which our results agree or disagree with it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _GROUPS = {"feature": "FD", "structure": "SD", "data": "DD"}
 Folders = Mapping[str, AblationFolder]
 Losses = Mapping[str, list[float]]
 Judged = tuple[str, str]  # What we found, and the verdict.
+Rule = Callable[[list[float], list[float]], str]
 
 
 def findings(folders: Folders, summaries: Mapping[str, Summary]) -> Iterator[tuple[str, str, str]]:
@@ -30,8 +31,8 @@ def findings(folders: Folders, summaries: Mapping[str, Summary]) -> Iterator[tup
     yield "The plain model overfits early, while UniDrop's development loss keeps falling", *curves
     losses = _losses(summaries)
     yield "UniDrop reaches a lower development loss", *_lowest(losses)
-    yield "Each dropout alone lowers it", *_parts(losses, "only", "plain", "plain")
-    yield "Leaving any one out raises it", *_parts(losses, "without", "unidrop", "UniDrop")
+    yield "Each dropout alone lowers it", *_each_alone(losses)
+    yield "Leaving any one out raises it", *_less_each(losses)
     for group, short in _GROUPS.items():
         yield f"{short} alone raises BLEU", *_judge(_gain(tatoeba, f"only-{group}", "plain"))
     for group, short in _GROUPS.items():
@@ -99,6 +100,10 @@ def _below(low: list[float], high: list[float]) -> str:
     return "disagrees" if min(low) > max(high) else "within noise"
 
 
+def _above(high: list[float], low: list[float]) -> str:
+    return _below(low, high)
+
+
 def _span(losses: list[float]) -> str:
     return " to ".join(dict.fromkeys(f"{end(losses):.3f}" for end in (min, max)))
 
@@ -111,19 +116,22 @@ def _lowest(losses: Losses) -> Judged:
     return f"{_span(ours)}, and the plain models {_span(plain)}", _below(ours, plain)
 
 
-def _parts(losses: Losses, prefix: str, reference: str, label: str) -> Judged:
-    """Each dropout alone should be below the plain model, and UniDrop below itself less each."""
-    parts = {short: losses.get(f"{prefix}-{group}", []) for group, short in _GROUPS.items()}
-    if not all(parts.values()):
+def _each_alone(losses: Losses) -> Judged:
+    parts = {f"+{short}": losses.get(f"only-{group}", []) for group, short in _GROUPS.items()}
+    return _parts(parts, "plain", losses.get("plain", []), _below)
+
+
+def _less_each(losses: Losses) -> Judged:
+    parts = {f"less {s}": losses.get(f"without-{group}", []) for group, s in _GROUPS.items()}
+    return _parts(parts, "UniDrop", losses.get("unidrop", []), _above)
+
+
+def _parts(parts: Losses, label: str, whole: list[float], rule: Rule) -> Judged:
+    """Sets each part's losses against the whole's."""
+    if not (whole and all(parts.values())):
         return NOT_RUN
-    whole = losses[reference]
-    judged = [
-        (_span(own), _below(own, whole) if prefix == "only" else _below(whole, own))
-        for own in parts.values()
-    ]
-    found, verdict = _together(
-        [f"{'+' if prefix == 'only' else 'less '}{s}" for s in parts], judged
-    )
+    judged = [(_span(own), rule(own, whole)) for own in parts.values()]
+    found, verdict = _together([*parts], judged)
     return f"{found}; {label} {_span(whole)}", verdict
 
 

@@ -36,12 +36,11 @@ def page() -> tuple[str, dict[str, Figure]]:
 
 def _sections(dataset: str, summary: Summary, pictures: dict[str, Figure]) -> Iterable[str]:
     for name, study in summary["studies"].items():
-        if len(study["rows"]) < 2:
+        if len(rows := study["rows"]) < 2:
             continue
         path = f"pictures/{dataset}_{name.replace(' ', '_')}.png"
-        is_sweep = "value" in study["rows"][0]
         pictures[path] = (
-            plots.sweep(summary, name) if is_sweep else plots.loss_curves(study["rows"])
+            plots.sweep(summary, name) if plots.is_sweep(rows) else plots.loss_curves(rows)
         )
         yield from (f"### {study['title']}", _markdown(table(summary, study)))
         yield f"![{study['title']}]({path})"

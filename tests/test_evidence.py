@@ -37,6 +37,6 @@ def test_a_verdict_follows_the_interval():
 def test_a_loss_must_lie_beyond_every_seed_of_its_reference():
     def verdict(loss):
         losses = {"unidrop": [1.0, 1.2], **{f"without-{g}": [2] for g in ("feature", "structure")}}
-        return findings._parts({**losses, "without-data": [loss]}, "without", "unidrop", "")[1]
+        return findings._less_each({**losses, "without-data": [loss]})[1]
 
     assert [verdict(loss) for loss in (1.3, 1.1, 0.9)] == ["agrees", "within noise", "disagrees"]

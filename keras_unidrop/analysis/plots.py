@@ -49,6 +49,11 @@ def _zoom(axes: Any, curves: Sequence[Sequence[float]]) -> None:
         axes.set_ylim(later.min() - margin, later.max() + margin)
 
 
+def is_sweep(rows: Sequence[Row]) -> bool:
+    """Whether `sweep` can draw them."""
+    return "value" in rows[0]
+
+
 def sweep(summary: Mapping[str, Any], name: str) -> Figure:
     """Draws a sweep's scores and lowest development loss against its rate: means, and each seed."""
     rows, rate = summary["studies"][name]["rows"], name.split()[-1]

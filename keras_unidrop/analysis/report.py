@@ -86,7 +86,7 @@ def _section(summary: Summary, name: str, study: Mapping[str, Any]) -> list[str]
     header, *cells = table(summary, study)
     lines = [_row("th", header), *(_row("td", row) for row in cells)]
     parts = [heading, '<div class="table"><table>', *lines, "</table></div>"]
-    if "value" in rows[0]:
+    if plots.is_sweep(rows):
         parts.append(_image(plots.sweep(summary, name), "Scores by rate"))
     return [*parts, _image(plots.loss_curves(rows), "Training and development loss by update")]
 
