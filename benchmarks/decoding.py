@@ -12,7 +12,7 @@ import keras_unidrop as ud
 from benchmarks.corpus import write_subwords, write_vocabulary
 from benchmarks.rounds import Result, interleave, ratio, spread
 from benchmarks.training import OURS
-from keras_unidrop.loading import load_run
+from keras_unidrop.inference.loading import load_run
 from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
 
 _TRAINING_STEPS = 2500

@@ -15,7 +15,7 @@ import tensorflow as tf
 
 import keras_unidrop as ud
 from benchmarks.rounds import Result, spread
-from keras_unidrop.decoding.metrics import corpus_scores
+from keras_unidrop.evaluation.translation import corpus_scores
 
 _PARTS = ("quality", "speed", "threads")
 _SINGLE_SENTENCES = 100

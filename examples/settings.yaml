@@ -58,6 +58,7 @@ training:
   accumulation_steps: 1     # batches in an update
   peak_rate: 0.003
   warmup_steps: 400
+  schedule: inverse_sqrt    # or linear, which falls to zero at the end of the budget
   label_smoothing: 0.1
   weight_decay: 0.0         # decoupled, as in AdamW
   clip_norm: null           # global norm, after the all-reduce

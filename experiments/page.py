@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from experiments.findings import findings
 from experiments.run import EXPERIMENTS, HERE, RESULTS
-from keras_unidrop.analysis import plots
-from keras_unidrop.analysis.ablation_folder import HEADER, AblationFolder
-from keras_unidrop.analysis.summary import Summary, summarise
-from keras_unidrop.analysis.tables import table
+from keras_unidrop.analysis.ablation import plots
+from keras_unidrop.analysis.ablation.folder import HEADER, AblationFolder
+from keras_unidrop.analysis.ablation.summary import Summary, summarise
+from keras_unidrop.analysis.ablation.tables import table
 
 DOCS = HERE.parent / "docs"
 

@@ -4,15 +4,37 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
-from keras_unidrop import checks
 from keras_unidrop.errors import InputError
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.setting import (
+    BOOLEAN,
+    PROBABILITY,
+    RATE,
+    STEP_RANGE,
+    Setting,
+    ValueType,
+    integer,
+    one_of,
+    optional,
+)
 
-GROUPS = {
-    "feature": ("attention", "activation", "qkv", "output"),
-    "structure": ("encoder_layer", "decoder_layer", "head", "masked_heads"),
-    "data": ("token",),
-}
-_DROPOUTS = ("residual", *(name for names in GROUPS.values() for name in names))
+
+def _field(
+    default: Any, value_type: ValueType, help: str, group: str | None = None, **more: Any
+) -> Any:
+    """Declares a field. Its check, its YAML key and its flag follow from this.
+
+    A dropout names its `group`, by which `without` and `off` set it to 0. Stored files do not
+    mention fields that were added later, so a new field's default must change nothing.
+    """
+    setting = Setting(default, value_type, help, **more)
+    return dataclasses.field(default=default, metadata={"setting": setting, "group": group})
+
+
+def _rate(default: float | None, help: str, group: str | None) -> Any:
+    """Declares a drop rate, which `ablate` can sweep."""
+    value_type = optional(RATE) if default is None else RATE
+    return _field(default, value_type, help, group, sweep=(0.0, 0.1, 0.2, 0.3, 0.4))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,38 +68,29 @@ class UniDropConfig:
     ```
     """
 
-    residual: float | None = None
-    attention: float = 0.1
-    activation: float = 0.1
-    qkv: float = 0.1
-    output: float = 0.1
-    encoder_layer: float | None = None
-    decoder_layer: float | None = None
-    head: float = 0.0
-    head_schedule: tuple[int, int] | None = None
-    masked_heads: int = 0
-    sequence_keep: float = 0.5
-    token: float = 0.2
-    data_mode: str = "delete"
-    data_side: str = "source"
-    whole_words: bool = False
+    residual: float | None = _rate(None, "the Transformer's own dropout", None)
+    attention: float = _rate(0.1, "FD-1, on the attention weights", "feature")
+    activation: float = _rate(0.1, "FD-2, inside the feed-forward networks", "feature")
+    qkv: float = _rate(0.1, "FD-3, on the queries, keys and values", "feature")
+    output: float = _rate(0.1, "FD-4, on the last layer's output", "feature")
+    encoder_layer: float | None = _rate(None, "LayerDrop in the encoder", "structure")
+    decoder_layer: float | None = _rate(None, "LayerDrop in the decoder", "structure")
+    head: float = _rate(0.0, "DropHead", "structure")
+    head_schedule: tuple[int, int] | None = _field(
+        None, STEP_RANGE, "DropHead's warm-up and total steps"
+    )
+    masked_heads: int = _field(0, integer(minimum=0), "HeadMask's number of heads", "structure")
+    sequence_keep: float = _field(
+        0.5, PROBABILITY, "the share of sequences that keep all words", sweep=(0.0, 0.25, 0.5, 0.75)
+    )
+    token: float = _rate(0.2, "word dropout in the other sequences", "data")
+    data_mode: str = _field("delete", one_of("delete", "blank"), "the form of word dropout")
+    data_side: str = _field("source", one_of("source", "target", "both"), "where words are dropped")
+    whole_words: bool = _field(False, BOOLEAN, "drop whole words rather than subwords")
 
     def __post_init__(self) -> None:
-        clean: dict[str, Any] = {
-            "head_schedule": checks.check_schedule("head_schedule", self.head_schedule),
-            "masked_heads": checks.check_integer("masked_heads", self.masked_heads, minimum=0),
-            "sequence_keep": checks.check_probability("sequence_keep", self.sequence_keep),
-        }
-        for name in (*GROUPS["feature"], "head", "token"):
-            clean[name] = checks.check_rate(name, getattr(self, name))
-        for name in ("residual", "encoder_layer", "decoder_layer"):
-            if getattr(self, name) is not None:
-                clean[name] = checks.check_rate(name, getattr(self, name))
-        for name, value in clean.items():
-            object.__setattr__(self, name, value)
-        checks.check_choice("data_mode", self.data_mode, ("delete", "blank"))
-        checks.check_choice("data_side", self.data_side, ("source", "target", "both"))
-        checks.check_flag("whole_words", self.whole_words)
+        for name, setting in FIELDS.items():
+            object.__setattr__(self, name, setting.type.check(name, getattr(self, name)))
         if self.data_mode == "delete" and self.data_side != "source":
             raise InputError(
                 "Deleting tokens from the decoder's input would misalign it with the labels: "
@@ -128,6 +141,16 @@ class UniDropConfig:
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """Reverses `get_config`."""
         return cls(**config)
+
+
+FIELDS: dict[str, Setting] = {
+    field.name: field.metadata["setting"] for field in dataclasses.fields(UniDropConfig)
+}
+GROUPS = {
+    group: tuple(f.name for f in dataclasses.fields(UniDropConfig) if f.metadata["group"] == group)
+    for group in ("feature", "structure", "data")
+}
+_DROPOUTS = ("residual", *(name for names in GROUPS.values() for name in names))
 
 
 def as_config(unidrop: UniDropConfig | Mapping[str, Any] | None) -> UniDropConfig:

@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from keras_unidrop import checks
 from keras_unidrop.config import UniDropConfig
+from keras_unidrop.utils import checks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,11 +22,11 @@ class Preset:
     vocabulary_size: int
     normalize_first: bool = False
 
-    def complete(self, rates: UniDropConfig) -> UniDropConfig:
+    def translator_rates(self, rates: UniDropConfig) -> UniDropConfig:
         """Fills in the rates that were left to the preset and to the task of translation."""
         return rates.with_defaults(residual=self.residual, encoder_layer=0.0, decoder_layer=0.1)
 
-    def complete_for_classifier(self, rates: UniDropConfig) -> UniDropConfig:
+    def classifier_rates(self, rates: UniDropConfig) -> UniDropConfig:
         """Does the same for the task of classification."""
         return rates.with_defaults(residual=self.residual, encoder_layer=0.1, decoder_layer=0.0)
 

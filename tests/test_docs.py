@@ -1,20 +1,25 @@
-"""The Python of the README, the manual and the docstrings runs, and their links lead somewhere."""
+"""The Python of the README, the manual and the docstrings does what they say. Links work."""
 
+import ast
 import inspect
 import re
 import shlex
 import shutil
 import textwrap
+import types
 
 import keras
 import pytest
 import support
 import tensorflow as tf
 import tiny_models
+from documented_results import DOCSTRINGS
+from documented_results import PAGES as PAGE_CHECKS
 
 import keras_unidrop as ud
 from keras_unidrop.cli.parser import build_parser
-from keras_unidrop.export import self_check
+from keras_unidrop.presets import Preset
+from keras_unidrop.storage.saved_model import self_check
 
 PAGES = [
     *(support.ROOT / name for name in ("README.md", "saved_models/README.md")),
@@ -34,6 +39,17 @@ def python_of(thing):
     return blocks(inspect.getdoc(thing) or "", "python")
 
 
+def run(code, names):
+    """Returns the code's variables, and as `shown` the values of its bare expressions."""
+    shown = []
+    for statement in ast.parse(code).body:
+        if isinstance(statement, ast.Expr):
+            shown.append(eval(ast.unparse(statement), names))
+        else:
+            exec(ast.unparse(statement), names)
+    return types.SimpleNamespace(**names, shown=shown)
+
+
 @pytest.fixture
 def workplace(tmp_path, monkeypatch, eager):
     """A folder with the files that the docs name. Their models are shrunk."""
@@ -41,7 +57,7 @@ def workplace(tmp_path, monkeypatch, eager):
     support.write_pairs(tmp_path, support.PAIRS * 2)
     rows = [("text", "label"), *support.REVIEWS * 2]
     (tmp_path / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
-    monkeypatch.setattr(ud.presets.Preset, "architecture", lambda _: dict(SIZE))
+    monkeypatch.setattr(Preset, "architecture", lambda _: dict(SIZE))
     monkeypatch.setattr(self_check, "check_answers", lambda *_: None)  # It starts a process.
     return tmp_path
 
@@ -49,27 +65,31 @@ def workplace(tmp_path, monkeypatch, eager):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p.read_text("utf-8"), "python")], ids=lambda p: p.name
 )
-def test_a_pages_python_runs(page, run_folder, workplace):
+def test_a_pages_python_does_what_it_says(page, run_folder, workplace):
     code = blocks(page.read_text("utf-8"), "python")
     if 'ud.load("run")' in code[0]:
         shutil.copytree(run_folder, workplace / "run")
-    names = {}
-    for block in code:
-        block = block.replace(HUB_MODEL, str(tiny_models.bert(workplace / "bert")))
-        exec(compile(block, page.name, "exec"), names)
-    assert names["ud"] is ud
+    encoder = str(tiny_models.bert(workplace / "bert"))
+    PAGE_CHECKS[page.name](run("\n".join(code).replace(HUB_MODEL, encoder), {}))
 
 
 @pytest.mark.parametrize("name", [name for name, thing in PUBLIC.items() if python_of(thing)])
-def test_a_docstrings_example_runs(name, workplace, tokenizer):
+def test_a_docstrings_example_does_what_it_says(name, workplace, tokenizer):
     names = {"ud": ud, "keras": keras, "tf": tf, "tokenizer": tokenizer}
     (code,) = python_of(PUBLIC[name])
     if re.search(r"\bmodel\b", code) and "model =" not in code:
         names["model"] = support.small_model(tokenizer.vocabulary_size)
         names["model"].compile()
         names["train"] = names["valid"] = ud.data.translation_dataset(support.pairs(), tokenizer)
-    exec(code.replace('"minutes": 20', '"steps": 2').replace("epochs=20", "epochs=2"), names)
-    assert name in code
+    code = code.replace('"minutes": 20', '"steps": 2').replace("epochs=20", "epochs=2")
+    assert DOCSTRINGS[name](run(code, names))
+
+
+def test_the_shipped_model_answers_as_the_readme_says():
+    line = r'echo "(.*)" \| keras-unidrop translate (saved_models/\w+) +# (.*)'
+    ((text, model, answer),) = re.findall(line, PAGES[0].read_text("utf-8"))
+    printed = support.command("translate", support.ROOT / model, stdin=text.encode())[1]
+    assert printed == f"{answer}\n"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

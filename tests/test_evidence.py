@@ -5,7 +5,7 @@ import re
 import support
 
 from experiments import findings, page
-from keras_unidrop.analysis.measures import Difference
+from keras_unidrop.evaluation.significance import Difference
 
 
 def test_the_page_is_up_to_date():

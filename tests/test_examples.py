@@ -8,8 +8,9 @@ import tiny_models
 import yaml
 
 import keras_unidrop as ud
-from keras_unidrop.export import self_check
-from keras_unidrop.runs.settings import resolve
+from keras_unidrop.presets import Preset
+from keras_unidrop.settings.resolve import resolve
+from keras_unidrop.storage.saved_model import self_check
 
 EXAMPLES = support.ROOT / "examples"
 
@@ -31,7 +32,7 @@ def run_shrunk(monkeypatch, capsys, eager):
         return dict.fromkeys(("train", "valid", "test"), support.write_pairs(folder))
 
     monkeypatch.setattr(ud.data, "write_toy_corpus", few_pairs)
-    monkeypatch.setattr(ud.presets.Preset, "architecture", lambda _: dict(support.SMALL))
+    monkeypatch.setattr(Preset, "architecture", lambda _: dict(support.SMALL))
     monkeypatch.setattr(self_check, "check_answers", lambda *_: None)  # It starts a process.
 
     def run_main(name, *arguments):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from keras_unidrop.cli import console
 from keras_unidrop.cli.parser import build_parser
-from keras_unidrop.messages import describe
+from keras_unidrop.utils.messages import describe
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -6,35 +6,47 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from keras_unidrop import analysis, checks, runs
-from keras_unidrop.analysis.ablation import REPORT
-from keras_unidrop.analysis.tables import aligned, table
-from keras_unidrop.base_classifier import BaseClassifier
-from keras_unidrop.cli import scored_data
+from keras_unidrop import analysis, runs
+from keras_unidrop.analysis.ablation.api import REPORT
+from keras_unidrop.analysis.ablation.tables import aligned, table
+from keras_unidrop.cli import evaluation
+from keras_unidrop.cli.demo import run_demo
 from keras_unidrop.cli.streams import arrivals, print_lines
-from keras_unidrop.data.lines import read_stream
-from keras_unidrop.data.parallel import as_pairs
+from keras_unidrop.cli.training_flags import given_settings
+from keras_unidrop.data.readers.lines import read_stream
 from keras_unidrop.errors import InputError
-from keras_unidrop.loading import load, load_kind, load_run
-from keras_unidrop.runs.demo import run_demo
+from keras_unidrop.inference.loading import load, load_kind, load_run
+from keras_unidrop.utils import checks
 
 logger = logging.getLogger(__name__)
 
-_TOP_LEVEL_SETTINGS = ("preset", "unidrop", "seed", "start_from", "pretrained")
-_TRANSLATOR_FLAGS = (
-    *("source", "target", "tsv", "columns", "languages"),
-    *("beam_size", "length_penalty", "tokenize"),
-)
-_CLASSIFIER_FLAGS = ("data", "text", "label", "confusion")
-_TRANSLATOR_EXPORT_FLAGS = (
-    "beam_size",
-    "length_penalty",
-    "max_source_length",
-    "max_output_length",
-    "quantization",
-)
+
+class _Kind(NamedTuple):
+    """What `evaluate` and `export` do for one kind of model, and the flags that only it takes."""
+
+    evaluate: Callable[[Any, Namespace], evaluation.Report]
+    evaluate_flags: tuple[str, ...]
+    export_flags: tuple[str, ...]
+    prune_flags: tuple[str, ...]
+
+
+_SEARCH_FLAGS = ("beam_size", "length_penalty")
+_KINDS = {
+    "translator": _Kind(
+        evaluation.evaluate_translator,
+        ("source", "target", "tsv", "columns", "languages", "tokenize", *_SEARCH_FLAGS),
+        ("max_source_length", "max_output_length", "quantization", *_SEARCH_FLAGS),
+        ("encoder_layers", "decoder_layers"),
+    ),
+    "classifier": _Kind(
+        evaluation.evaluate_classifier,
+        ("data", "text", "label", "confusion"),
+        ("max_length",),
+        ("encoder_layers",),
+    ),
+}
 
 
 def demo(arguments: Namespace) -> None:
@@ -55,8 +67,7 @@ def train_classifier(arguments: Namespace) -> None:
 
 
 def _settings(arguments: Namespace) -> list[Any]:
-    flags = {k: v for k, v in vars(arguments).items() if "." in k or k in _TOP_LEVEL_SETTINGS}
-    return [*filter(None, [arguments.config]), flags]
+    return [*filter(None, [arguments.config]), given_settings(arguments)]
 
 
 def ablate(arguments: Namespace) -> None:
@@ -144,37 +155,17 @@ def _standard_input(arguments: Namespace) -> Iterator[list[str]]:
 def evaluate(arguments: Namespace) -> None:
     """Prints the scores that fit the model."""
     model = load(arguments.model)
-    if isinstance(model, BaseClassifier):
-        _refuse(arguments, "classifier", *_TRANSLATOR_FLAGS)
-        scores = model.evaluate(scored_data.examples(arguments), picture=arguments.confusion)
-        report = [
-            f"{name} {value:.4f}" for name, value in scores.items() if isinstance(value, float)
-        ]
-    else:
-        pairs = scored_data.pairs(arguments)
-        _refuse(arguments, "translator", *_CLASSIFIER_FLAGS)
-        sources, references = zip(*as_pairs(pairs), strict=True)
-        search = arguments.beam_size, arguments.length_penalty
-        scores = model.evaluate(sources, references, *search, arguments.tokenize or "13a")
-        report = [
-            f"BLEU {scores['bleu']:.2f}  {scores['signature']}",
-            f"chrF {scores['chrf']:.2f}  {scores['chrf_signature']}",
-        ]
+    _refuse_other_kinds_flags(arguments, model.kind, lambda kind: kind.evaluate_flags)
+    scores, report = _KINDS[model.kind].evaluate(model, arguments)
     print_lines([json.dumps(scores)] if arguments.json else report)
 
 
 def export(arguments: Namespace) -> None:
     """Prints the new folder."""
     model = load_run(arguments.run, "Exporting")
-    if isinstance(model, BaseClassifier):
-        _refuse(arguments, "classifier", "decoder_layers", *_TRANSLATOR_EXPORT_FLAGS)
-        if arguments.format != "saved_model":
-            raise InputError(f"The model is a classifier. {arguments.format} is for translators.")
-        options = _given(arguments, "max_length")
-    else:
-        _refuse(arguments, "translator", "max_length")
-        options = _given(arguments, "format", *_TRANSLATOR_EXPORT_FLAGS)
-    if kept := _given(arguments, "encoder_layers", "decoder_layers"):
+    _refuse_other_kinds_flags(arguments, model.kind, lambda k: k.export_flags + k.prune_flags)
+    options = _given(arguments, "format", *_KINDS[model.kind].export_flags)
+    if kept := _given(arguments, *_KINDS[model.kind].prune_flags):
         model = model.prune(**kept)
     print_lines([str(model.export(arguments.out, check=not arguments.no_check, **options))])
 
@@ -185,6 +176,10 @@ def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
     }
 
 
-def _refuse(arguments: Namespace, kind: str, *names: str) -> None:
-    for name in _given(arguments, *names):
+def _refuse_other_kinds_flags(
+    arguments: Namespace, kind: str, flags_of: Callable[[_Kind], tuple[str, ...]]
+) -> None:
+    own = flags_of(_KINDS[kind])
+    others = [name for other in _KINDS.values() for name in flags_of(other) if name not in own]
+    for name in _given(arguments, *others):
         raise InputError(f"The model is a {kind}, which takes no --{name.replace('_', '-')}.")

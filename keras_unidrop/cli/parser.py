@@ -1,14 +1,11 @@
 """The commands and their flags. Nothing here loads TensorFlow."""
 
 import argparse
+from functools import partial
 from typing import Any
 
-from keras_unidrop.cli.training_flags import (
-    classifier_flags,
-    column,
-    either_task_flags,
-    translator_flags,
-)
+from keras_unidrop.cli.training_flags import add_ablation_flags, add_run_flags
+from keras_unidrop.utils.setting import column
 from keras_unidrop.version import __version__
 
 _MODEL_HELP = "a run folder or an export"
@@ -23,9 +20,13 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add_flags, summary in (
         ("demo", _demo, "train, evaluate, export and query a small translator"),
-        ("train", translator_flags, "train a translator, or resume its run"),
+        ("train", partial(add_run_flags, "translator"), "train a translator, or resume its run"),
         ("translate", _translate, "translate the lines of standard input"),
-        ("train-classifier", classifier_flags, "train a classifier, or resume its run"),
+        (
+            "train-classifier",
+            partial(add_run_flags, "classifier"),
+            "train a classifier, or resume its run",
+        ),
         ("classify", _classify, "label the lines of standard input"),
         ("evaluate", _evaluate, "score a translator or a classifier"),
         ("export", _export, "write a SavedModel for TF Serving, or a CTranslate2 model"),
@@ -119,8 +120,13 @@ def _export(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="gets the next DIR/<version>/, or for ctranslate2 is the new folder",
     )
-    parser.add_argument("--format", choices=("saved_model", "ctranslate2"), default="saved_model")
-    parser.add_argument("--quantization", choices=("int8",), help="for ctranslate2")
+    parser.add_argument(
+        "--format",
+        metavar="NAME",
+        default="saved_model",
+        help="saved_model (the default) or ctranslate2",
+    )
+    parser.add_argument("--quantization", metavar="NAME", help="int8, for ctranslate2")
     parser.add_argument("--no-check", action="store_true", help="keep the export without trying it")
 
     flags = parser.add_argument_group("pruning")
@@ -172,7 +178,7 @@ def _ablate(parser: argparse.ArgumentParser) -> None:
     flags.add_argument("--test-source", metavar="F", help="sentences, one a line")
     flags.add_argument("--test-target", metavar="F", help="their reference translations")
     flags.add_argument("--test", metavar="F", help="or: labelled text, or tab-separated pairs")
-    either_task_flags(parser)
+    add_ablation_flags(parser)
 
 
 def _sweep(text: str) -> tuple[str, list[float] | None]:

@@ -1,17 +1,17 @@
 """Text files and TFDS, to tokens, to word dropout, to packed batches. It knows no model."""
 
 from keras_unidrop.data.classification import classification_dataset
+from keras_unidrop.data.corpora.multi30k import fetch_multi30k
+from keras_unidrop.data.corpora.toy_corpus import write_toy_corpus
 from keras_unidrop.data.dropout import word_dropout
 from keras_unidrop.data.holdout import hold_out
-from keras_unidrop.data.labelled import read_labelled, stratified_split
 from keras_unidrop.data.labels import label_names
-from keras_unidrop.data.lines import read_lines
-from keras_unidrop.data.multi30k import fetch_multi30k
-from keras_unidrop.data.parallel import read_parallel, read_tsv
-from keras_unidrop.data.pretrained_tokenizer import PretrainedTokenizer
-from keras_unidrop.data.tfds import read_labelled_tfds, read_tfds
-from keras_unidrop.data.tokenizer import Tokenizer
-from keras_unidrop.data.toy_corpus import write_toy_corpus
+from keras_unidrop.data.readers.labelled import read_labelled, stratified_split
+from keras_unidrop.data.readers.lines import read_lines
+from keras_unidrop.data.readers.parallel import read_parallel, read_tsv
+from keras_unidrop.data.readers.tfds import read_labelled_tfds, read_tfds
+from keras_unidrop.data.tokenization.pretrained_tokenizer import PretrainedTokenizer
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.data.translation import translation_dataset
 
 __all__ = [

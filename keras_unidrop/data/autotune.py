@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 
-def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
     """Returns the dataset with autotuning off.
 
     Our pipelines have nothing to tune. When the cores are busy, the tuner's thread can miss that

@@ -7,16 +7,21 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop import checks
 from keras_unidrop.config import UniDropConfig
-from keras_unidrop.data import packing
-from keras_unidrop.data.corpus import BlockWriter, Bucket, Corpus
-from keras_unidrop.data.dropout import TokenDraw
-from keras_unidrop.data.framing import SHORTEST_MAX_LENGTH, AnyTokenizer, frame, model_inputs
-from keras_unidrop.data.labelled import Examples, as_list
+from keras_unidrop.data.batching import packing
+from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder
+from keras_unidrop.data.batching.row_store import BlockWriter, Bucket, Corpus
+from keras_unidrop.data.dropout import TokenDropper
 from keras_unidrop.data.labels import encode_labels
-from keras_unidrop.data.pipeline import Pipeline, check_clean, corpus_folder
-from keras_unidrop.files import PathLike
+from keras_unidrop.data.readers.labelled import Examples, as_list
+from keras_unidrop.data.tokenization.classifier_inputs import (
+    SHORTEST_MAX_LENGTH,
+    AnyTokenizer,
+    encode_texts,
+    model_inputs,
+)
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.files import PathLike
 
 logger = logging.getLogger(__name__)
 
@@ -66,13 +71,13 @@ def classification_dataset(
     rows = as_list(examples)
     targets = encode_labels([label for _, label in rows], labels)
     framing = tokenizer.framing
-    draw = TokenDraw.of(unidrop, tokenizer)
+    dropper = TokenDropper.of(unidrop, tokenizer)
 
     def make_element(ids: tf.Tensor, target: tf.Tensor, noise_seed: tf.Tensor) -> tuple:
         # The corpus pads with 0 and holds each id plus one, as 0 may be a real id here.
         ids = tf.where(ids == 0, framing.padding, ids - 1)
-        if draw is not None:
-            ids = draw.drop_from_rows(ids, model_inputs(ids, framing)["type_ids"], noise_seed)
+        if dropper is not None:
+            ids = dropper.drop_from_rows(ids, model_inputs(ids, framing)["type_ids"], noise_seed)
         return model_inputs(ids, framing), tf.bitcast(target[:, 0], targets.dtype)
 
     folder = corpus_folder(
@@ -80,7 +85,7 @@ def classification_dataset(
         lambda: (rows, labels, tokenizer.proto, batch_size, max_length),
         lambda partial: _write(partial, rows, targets, tokenizer, batch_size, max_length),
     )
-    pipeline = Pipeline(folder, make_element, draw, shuffle, seed)
+    pipeline = Pipeline(folder, make_element, dropper, shuffle, seed)
     _report(pipeline.corpus)
     return pipeline.seek()
 
@@ -98,7 +103,7 @@ def _write(
     ids, lengths, cut = [], [], 0
     for start in range(0, len(rows), _READ_EXAMPLES):
         sides = zip(*(rows[i][0] for i in order[start : start + _READ_EXAMPLES]), strict=True)
-        framed, was_cut = frame(tokenizer, [tf.constant(side) for side in sides], max_length)
+        framed, was_cut = encode_texts(tokenizer, [tf.constant(side) for side in sides], max_length)
         ids.append(framed.values.numpy() + 1)
         lengths.append(framed.row_lengths().numpy())
         cut += int(tf.math.count_nonzero(was_cut))

@@ -6,17 +6,17 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from keras_unidrop import checks
 from keras_unidrop.config import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
-from keras_unidrop.marks import mark_word_dropout
 from keras_unidrop.tokens import PAD_ID, PROTECTED_IDS
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.dataset_marks import mark_word_dropout
 
 Field = str | int
 
 
 @dataclasses.dataclass(frozen=True)
-class TokenDraw:
+class TokenDropper:
     """Decides which tokens stay. `word_dropout` documents the attributes."""
 
     sequence_keep: float
@@ -28,7 +28,7 @@ class TokenDraw:
 
     @classmethod
     def of(cls, unidrop: UniDropConfig | None, tokenizer: Any) -> Self | None:
-        """Returns the draw that these rates ask of a pipeline, if any."""
+        """Returns the word dropout that these rates ask of a pipeline, if any."""
         if unidrop is None or not (rates := as_config(unidrop)).deletes_tokens:
             return None
         starts = tokenizer.word_start_ids if rates.whole_words else None
@@ -36,6 +36,16 @@ class TokenDraw:
         return cls(
             rates.sequence_keep, rates.token, special.protected_ids, (), starts, special.padding
         )
+
+    def fingerprint(self) -> dict[str, Any]:
+        """Returns what a checkpoint stores of a pipeline's word dropout."""
+        return {
+            "sequence_keep": self.sequence_keep,
+            "token": self.token,
+            "protected_ids": list(self.protected_ids),
+            "word_start_ids": self.word_start_ids,
+            "padding_id": self.padding_id,
+        }
 
     def stays(self, tokens: tf.Tensor, sequences: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         """Returns a boolean for each of a flat vector's `tokens`.
@@ -130,7 +140,7 @@ def word_dropout(
     noisy = ids.cache().apply(ud.data.word_dropout(0.5, 0.2, fields="text", seed=1))
     ```
     """
-    draw = TokenDraw(
+    dropper = TokenDropper(
         checks.check_probability("sequence_keep", sequence_keep),
         checks.check_rate("token", token),
         protected_ids,
@@ -143,7 +153,7 @@ def word_dropout(
     def drop(element: Any, number: tf.Tensor) -> Any:
         for index, path in enumerate(paths):
             field_seed = tf.stack([number, index])
-            element = _update(element, path, lambda tokens, s=field_seed: draw.drop(tokens, s))
+            element = _update(element, path, lambda tokens, s=field_seed: dropper.drop(tokens, s))
         return element
 
     def transform(dataset: tf.data.Dataset) -> tf.data.Dataset:

@@ -7,7 +7,7 @@ import logging
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.data.autotune import untuned
+from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def _sample(pairs: tf.data.Dataset, size: int, seed: int) -> _Sample:
     largest_first: list[int] = []  # A heap of the negated hashes.
     corpus_size = 0
     batches = pairs.batch(_BATCH).map(lambda source, target: (_hash(source, seed), source, target))
-    for keys, sources, targets in untuned(batches).as_numpy_iterator():
+    for keys, sources, targets in without_autotuning(batches).as_numpy_iterator():
         corpus_size += len(keys)
         for key, source, target in zip(keys.tolist(), sources, targets, strict=True):
             too_large = len(kept) == size and key > -largest_first[0]
@@ -123,5 +123,5 @@ def _without(pairs: tf.data.Dataset, sorted_keys: list[int], seed: int) -> tf.da
         return tf.boolean_mask(sources, stays), tf.boolean_mask(targets, stays)
 
     batches = pairs.batch(_BATCH).map(keep)
-    size = sum(len(sources) for sources, _ in untuned(batches).as_numpy_iterator())
+    size = sum(len(sources) for sources, _ in without_autotuning(batches).as_numpy_iterator())
     return batches.unbatch().apply(tf.data.experimental.assert_cardinality(size))

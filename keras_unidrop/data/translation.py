@@ -5,15 +5,15 @@ import logging
 
 import tensorflow as tf
 
-from keras_unidrop import checks
 from keras_unidrop.config import UniDropConfig
-from keras_unidrop.data.corpus import Corpus, write_corpus
-from keras_unidrop.data.dropout import TokenDraw
-from keras_unidrop.data.pipeline import Pipeline, check_clean, corpus_folder
-from keras_unidrop.data.tokenized import check_pairs, digest
-from keras_unidrop.data.tokenizer import Tokenizer
-from keras_unidrop.files import PathLike
+from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder
+from keras_unidrop.data.batching.row_store import Corpus, write_corpus
+from keras_unidrop.data.batching.tokenized import check_pairs, digest
+from keras_unidrop.data.dropout import TokenDropper
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.tokens import END_ID, PAD_ID, START_ID
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.files import PathLike
 
 logger = logging.getLogger(__name__)
 
@@ -68,23 +68,23 @@ def translation_dataset(
     if max_length is not None:
         checks.check_integer("max_length", max_length, minimum=2, maximum=_LONGEST_MAX_LENGTH)
     check_clean("pairs", pairs)
-    draw = TokenDraw.of(unidrop, tokenizer)
+    dropper = TokenDropper.of(unidrop, tokenizer)
     layout = (batch_tokens, max_length, pack)
     folder = corpus_folder(
         cache_dir,
         lambda: (digest(pairs), tokenizer.proto, layout),
         lambda partial: write_corpus(partial, pairs, tokenizer, *layout),
     )
-    pipeline = Pipeline(folder, functools.partial(_element, draw, pack), draw, shuffle, seed)
+    pipeline = Pipeline(folder, functools.partial(_element, dropper, pack), dropper, shuffle, seed)
     _report(pipeline.corpus)
     return pipeline.seek()
 
 
 def _element(
-    draw: TokenDraw | None, pack: bool, source: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor
+    dropper: TokenDropper | None, pack: bool, source: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor
 ) -> tuple:
-    if draw is not None:
-        source = draw.drop_from_rows(source, _sentence_numbers(source), seed)
+    if dropper is not None:
+        source = dropper.drop_from_rows(source, _sentence_numbers(source), seed)
     # The decoder reads each label's predecessor, and the start id before a sentence's first.
     previous = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=END_ID)
     target = tf.where(labels == PAD_ID, PAD_ID, tf.where(previous == END_ID, START_ID, previous))

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_unidrop.data.tokenizer import Tokenizer
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.tokens import END_ID, PAD_ID, UNKNOWN_ID
 
 _BREAKS = r"[\s\p{Cc}\x{2028}\x{2029}]+"

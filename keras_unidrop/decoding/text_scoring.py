@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from keras_unidrop.data.tokenizer import Tokenizer, tokenize_start
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
 from keras_unidrop.decoding.chunks import in_chunks
 from keras_unidrop.decoding.sentences import cap, with_end
 from keras_unidrop.tokens import PAD_ID, START_ID

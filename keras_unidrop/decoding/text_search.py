@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import tensorflow as tf
 
-from keras_unidrop.data.tokenizer import Tokenizer, tokenize_start
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
 from keras_unidrop.decoding.beam_search import Beams, beam_search
 from keras_unidrop.decoding.chunks import in_chunks
 from keras_unidrop.decoding.sentences import before_end, cap, ranked_texts, with_end

@@ -9,7 +9,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from keras_unidrop.errors import InputError
-from keras_unidrop.files import PathLike, atomically
+from keras_unidrop.utils.files import PathLike, atomically
 
 _MOST_CLASSES = 100
 _MOST_WITH_COUNTS = 20

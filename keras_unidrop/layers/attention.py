@@ -6,13 +6,13 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop import checks
 from keras_unidrop.layers import segments
 from keras_unidrop.layers.drop_head import DropHead
 from keras_unidrop.layers.feature_dropout import FeatureDropout
 from keras_unidrop.layers.linear import Linear
-from keras_unidrop.layers.noise import part_of
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.layers.noise import sublayer_arguments
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 # Keys and values, each (batch, heads, length, head_dim).
 Cache = tuple[Tensor, Tensor]
@@ -71,11 +71,15 @@ class MultiHeadAttention(keras.layers.Layer):
         self.head_dropout = checks.check_rate("head_dropout", head_dropout)
         self.head_schedule = checks.check_schedule("head_schedule", head_schedule)
         self.seed = seed
-        self.drop_queries = FeatureDropout(qkv_dropout, **part_of(self, "drop_queries"))
-        self.drop_keys = FeatureDropout(qkv_dropout, **part_of(self, "drop_keys"))
-        self.drop_values = FeatureDropout(qkv_dropout, **part_of(self, "drop_values"))
-        self.drop_weights = FeatureDropout(attention_dropout, **part_of(self, "drop_weights"))
-        self.drop_heads = DropHead(head_dropout, head_schedule, **part_of(self, "drop_heads"))
+        self.drop_queries = FeatureDropout(qkv_dropout, **sublayer_arguments(self, "drop_queries"))
+        self.drop_keys = FeatureDropout(qkv_dropout, **sublayer_arguments(self, "drop_keys"))
+        self.drop_values = FeatureDropout(qkv_dropout, **sublayer_arguments(self, "drop_values"))
+        self.drop_weights = FeatureDropout(
+            attention_dropout, **sublayer_arguments(self, "drop_weights")
+        )
+        self.drop_heads = DropHead(
+            head_dropout, head_schedule, **sublayer_arguments(self, "drop_heads")
+        )
 
     def build(self, query_shape: tuple, context_shape: tuple | None = None) -> None:
         width = query_shape[-1]
@@ -86,10 +90,10 @@ class MultiHeadAttention(keras.layers.Layer):
                 f"Received: num_heads={self.num_heads}"
             )
         self.head_dim = width // self.num_heads
-        self.query_dense = Linear(width, width, **part_of(self, "query"))
-        self.key_dense = Linear(context_width, width, **part_of(self, "key"))
-        self.value_dense = Linear(context_width, width, **part_of(self, "value"))
-        self.output_dense = Linear(width, width, **part_of(self, "output"))
+        self.query_dense = Linear(width, width, **sublayer_arguments(self, "query"))
+        self.key_dense = Linear(context_width, width, **sublayer_arguments(self, "key"))
+        self.value_dense = Linear(context_width, width, **sublayer_arguments(self, "value"))
+        self.output_dense = Linear(width, width, **sublayer_arguments(self, "output"))
 
     def call(
         self,

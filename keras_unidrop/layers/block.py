@@ -5,12 +5,12 @@ from typing import Any
 
 import keras
 
-from keras_unidrop import checks
 from keras_unidrop.layers.attention import MultiHeadAttention
 from keras_unidrop.layers.feature_dropout import FeatureDropout
 from keras_unidrop.layers.feed_forward import FeedForward
-from keras_unidrop.layers.noise import part_of
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.layers.noise import sublayer_arguments
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 
 class Residual(keras.layers.Layer):
@@ -24,7 +24,7 @@ class Residual(keras.layers.Layer):
             epsilon=block.layer_norm_epsilon, dtype=self.dtype_policy, name="norm"
         )
         self.norm.build((None, None, width))
-        self.drop = FeatureDropout(block.dropout, **part_of(self, "drop"))
+        self.drop = FeatureDropout(block.dropout, **sublayer_arguments(self, "drop"))
         self.built = True
 
     def enter(self, inputs: Tensor) -> Tensor:
@@ -69,21 +69,21 @@ class Block(keras.layers.Layer):
             qkv_dropout=qkv_dropout,
             head_dropout=head_dropout,
             head_schedule=head_schedule,
-            **part_of(self, "self_attention"),
+            **sublayer_arguments(self, "self_attention"),
         )
         self.feed_forward = FeedForward(
             intermediate_dim,
             activation=activation,
             activation_dropout=activation_dropout,
-            **part_of(self, "feed_forward"),
+            **sublayer_arguments(self, "feed_forward"),
         )
 
     def build(self, inputs_shape: tuple) -> None:
         self.self_attention.build(inputs_shape)
         self.feed_forward.build(inputs_shape)
         width = inputs_shape[-1]
-        self.self_residual = Residual(self, width, **part_of(self, "self_residual"))
-        self.feed_residual = Residual(self, width, **part_of(self, "feed_residual"))
+        self.self_residual = Residual(self, width, **sublayer_arguments(self, "self_residual"))
+        self.feed_residual = Residual(self, width, **sublayer_arguments(self, "feed_residual"))
 
     def _feed(self, inputs: Tensor, training: bool = False) -> Tensor:
         update = self.feed_forward(self.feed_residual.enter(inputs), training=training)

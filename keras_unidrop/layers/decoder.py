@@ -5,9 +5,9 @@ from keras import ops
 
 from keras_unidrop.layers.attention import Cache, MultiHeadAttention
 from keras_unidrop.layers.block import Block, Residual
-from keras_unidrop.layers.noise import part_of
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.layers.noise import sublayer_arguments
 from keras_unidrop.layers.segments import resolve_segments
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -41,11 +41,11 @@ class TransformerDecoder(Block):
         self.has_context = context_shape is not None
         if self.has_context:
             self.cross_attention = MultiHeadAttention(
-                **self._attention_config(), **part_of(self, "cross_attention")
+                **self._attention_config(), **sublayer_arguments(self, "cross_attention")
             )
             self.cross_attention.build(inputs_shape, context_shape)
             self.cross_residual = Residual(
-                self, inputs_shape[-1], **part_of(self, "cross_residual")
+                self, inputs_shape[-1], **sublayer_arguments(self, "cross_residual")
             )
 
     def call(

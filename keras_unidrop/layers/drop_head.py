@@ -5,10 +5,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop import checks
 from keras_unidrop.layers.noise import NoiseLayer, random_bits, survives
-from keras_unidrop.layers.replica import Tensor
 from keras_unidrop.layers.segments import sentence_index, whole_rows
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")

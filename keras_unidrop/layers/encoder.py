@@ -3,8 +3,8 @@
 import keras
 
 from keras_unidrop.layers.block import Block
-from keras_unidrop.layers.replica import Tensor
 from keras_unidrop.layers.segments import resolve_segments
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")

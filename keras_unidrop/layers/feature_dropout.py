@@ -5,10 +5,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop import checks
-from keras_unidrop.layers.gates import gate
 from keras_unidrop.layers.noise import NoiseLayer, element_index, random_bits, survives
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.layers.noise_override import overriding_mask
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -41,7 +41,7 @@ class FeatureDropout(NoiseLayer):
         if self.rate == 0:
             return inputs
         if not training:
-            factors = gate(self, inputs)
+            factors = overriding_mask(self, inputs)
             return inputs if factors is None else inputs * factors
         bits = random_bits(self.next_key(), element_index(ops.shape(inputs)))
         scaled = inputs * (1 / (1 - self.rate))

@@ -5,11 +5,11 @@ from typing import Any
 
 import keras
 
-from keras_unidrop import checks
 from keras_unidrop.layers.feature_dropout import FeatureDropout
 from keras_unidrop.layers.linear import Linear
-from keras_unidrop.layers.noise import part_of
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.layers.noise import sublayer_arguments
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -47,13 +47,15 @@ class FeedForward(keras.layers.Layer):
         self.activation_dropout = checks.check_rate("activation_dropout", activation_dropout)
         self.seed = seed
         self.drop_activations = FeatureDropout(
-            activation_dropout, **part_of(self, "drop_activations")
+            activation_dropout, **sublayer_arguments(self, "drop_activations")
         )
 
     def build(self, input_shape: tuple) -> None:
         width = input_shape[-1]
-        self.inner_dense = Linear(width, self.intermediate_dim, **part_of(self, "inner"))
-        self.output_dense = Linear(self.intermediate_dim, width, **part_of(self, "output"))
+        self.inner_dense = Linear(width, self.intermediate_dim, **sublayer_arguments(self, "inner"))
+        self.output_dense = Linear(
+            self.intermediate_dim, width, **sublayer_arguments(self, "output")
+        )
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         hidden = self.activation(self.inner_dense(inputs))

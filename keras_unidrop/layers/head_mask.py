@@ -5,9 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop import checks
 from keras_unidrop.layers.noise import NoiseLayer, element_index, random_bits
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")

@@ -5,27 +5,27 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from keras_unidrop import checks
-from keras_unidrop.layers.gates import gate
-from keras_unidrop.layers.linear import products_only_if
+from keras_unidrop.layers.linear import skip_products_unless
 from keras_unidrop.layers.noise import NoiseLayer, random_bits, survives
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.layers.noise_override import overriding_mask
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 
-def _gate(value: Tensor, keep: Tensor) -> Tensor:
+def _zero_unless(value: Tensor, keep: Tensor) -> Tensor:
     return ops.where(keep, value, ops.zeros((), value.dtype))
 
 
-class _MaskKeepingGate(keras.layers.Layer):
-    """`_gate` as a layer, which is how a tensor's Keras mask gets through."""
+class _ZeroUnless(keras.layers.Layer):
+    """`_zero_unless` as a layer, which is how a tensor's Keras mask gets through."""
 
     def __init__(self) -> None:
-        super().__init__(autocast=False, name="gate")
+        super().__init__(autocast=False, name="zero_unless")
         self.supports_masking = True
         self.built = True
 
     def call(self, value: Tensor, keep: Tensor) -> Tensor:
-        return _gate(value, keep)
+        return _zero_unless(value, keep)
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -60,7 +60,7 @@ class LayerDrop(NoiseLayer):
             raise ValueError(f"`layer` must be a Keras layer. Received: layer={layer!r}")
         self.layer = layer
         self.rate = checks.check_rate("rate", rate)
-        self._gate = _MaskKeepingGate()
+        self._zero_unless = _ZeroUnless()
 
     def build(self, inputs_shape: tuple) -> None:
         """Does nothing: the wrapped layer is built from the arguments of the first call."""
@@ -75,34 +75,39 @@ class LayerDrop(NoiseLayer):
         if not training or self.rate == 0:
             outputs = self.layer(inputs, *args, training=training, **kwargs)
             self._check_shape(inputs, outputs)
-            factor = gate(self, outputs) if self.rate else None
+            factor = overriding_mask(self, outputs) if self.rate else None
             return outputs if factor is None else inputs + (outputs - inputs) * factor
         if not self.layer.built:
             self.compute_output_spec(inputs, *args, **kwargs)
         keep = survives(random_bits(self.next_key(per_replica=False), 0), self.rate)
-        outputs = self._call_gated(keep, (inputs, *args), kwargs)
+        outputs = self._call_isolated(keep, (inputs, *args), kwargs)
         self._check_shape(inputs, outputs)
         return ops.where(keep, outputs, ops.cast(inputs, outputs.dtype))
 
-    def _call_gated(self, keep: Tensor, args: tuple, kwargs: dict[str, Any]) -> Tensor:
+    def _call_isolated(self, keep: Tensor, args: tuple, kwargs: dict[str, Any]) -> Tensor:
         """Calls the layer so that, unless `keep`, nothing flows back out of it.
 
         Selecting the output is not enough, as 0 × inf is NaN in the backward pass. So every
         float that enters, weights included, goes through a selection too.
         """
 
-        def gate_argument(value: Any) -> Any:
+        def isolate(value: Any) -> Any:
             is_float = ops.is_tensor(value) and keras.backend.is_float_dtype(value.dtype)
-            return self._gate(value, keep) if is_float else value
+            return self._zero_unless(value, keep) if is_float else value
 
-        args, kwargs = keras.tree.map_structure(gate_argument, (args, kwargs))
+        args, kwargs = keras.tree.map_structure(isolate, (args, kwargs))
         state = self.layer.non_trainable_variables
-        mapping = [(w, _gate(ops.convert_to_tensor(w), keep)) for w in self.layer.trainable_weights]
+        mapping = [
+            (w, _zero_unless(ops.convert_to_tensor(w), keep)) for w in self.layer.trainable_weights
+        ]
         mapping += [(variable, ops.convert_to_tensor(variable)) for variable in state]
-        with keras.StatelessScope(mapping, collect_losses=True) as scope, products_only_if(keep):
+        with (
+            keras.StatelessScope(mapping, collect_losses=True) as scope,
+            skip_products_unless(keep),
+        ):
             outputs = self.layer(*args, training=True, **kwargs)
         for loss in scope.losses:
-            self.add_loss(_gate(loss, keep))
+            self.add_loss(_zero_unless(loss, keep))
         statistics = {id(weight) for weight in self.layer.non_trainable_weights}
         for variable in state:
             value = scope.get_current_value(variable)

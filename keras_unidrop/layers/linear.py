@@ -9,7 +9,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop.layers.replica import Tensor, branches_are_cheap
+from keras_unidrop.layers.backend import branches_are_cheap
+from keras_unidrop.utils.typing import Tensor
 
 # A smaller product takes less time in a whole run than its branch takes to compile.
 _SMALLEST_SKIPPED_KERNEL = 128 * 128
@@ -17,7 +18,7 @@ _needed: contextvars.ContextVar[Tensor | None] = contextvars.ContextVar("needed"
 
 
 @contextlib.contextmanager
-def products_only_if(needed: Tensor) -> Iterator[None]:
+def skip_products_unless(needed: Tensor) -> Iterator[None]:
     """Lets `project` return zeros, at no cost, when the scalar `needed` is false.
 
     One branch around a whole layer would have to hand every intermediate value to the backward

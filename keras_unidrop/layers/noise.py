@@ -12,8 +12,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_unidrop import checks
-from keras_unidrop.layers.replica import Tensor, replica_id
+from keras_unidrop.layers.backend import replica_id
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 Key = tuple[Tensor, Tensor]
 
@@ -25,8 +26,8 @@ def site_seed(seed: int | None, site: str) -> int | None:
     return int.from_bytes(hashlib.sha256(f"{seed}/{site}".encode()).digest()[:4]) >> 1
 
 
-def part_of(layer: keras.layers.Layer, name: str) -> dict[str, Any]:
-    """Returns the arguments that make a sub-layer a named site of `layer`."""
+def sublayer_arguments(layer: keras.layers.Layer, name: str) -> dict[str, Any]:
+    """Returns a sub-layer's name, its dtype, and a seed of its own derived from `layer`'s."""
     return {"name": name, "seed": site_seed(layer.seed, name), "dtype": layer.dtype_policy}
 
 
@@ -93,7 +94,14 @@ class NoiseLayer(keras.layers.Layer):
         store["noise"] = self.seed_generator.state
 
     def load_own_variables(self, store: Any) -> None:
-        self.seed_generator.state.assign(store["noise"])
+        if "noise" not in store:
+            return  # The file is older than this layer, whose noise then starts afresh.
+        state = np.array(store["noise"])
+        if self.seed is not None:
+            # Keras numbers a model's layers of one class in order, so after a layer was added
+            # this may be a neighbour's state. Two layers with one seed would draw the same masks.
+            state[0] = self.seed_generator.state.numpy()[0]
+        self.seed_generator.state.assign(state)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "seed": self.seed}

@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_unidrop import checks
 from keras_unidrop.layers import segments
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")

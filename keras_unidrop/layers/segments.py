@@ -4,7 +4,7 @@ import keras
 from keras import ops
 
 from keras_unidrop.layers.noise import element_index
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.utils.typing import Tensor
 
 
 def resolve_segments(segment_ids: Tensor | None, *masks: Tensor | None) -> Tensor | None:

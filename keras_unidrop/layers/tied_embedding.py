@@ -5,10 +5,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop import checks
 from keras_unidrop.layers.linear import project
-from keras_unidrop.layers.replica import Tensor
 from keras_unidrop.tokens import PAD_ID
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")

@@ -7,12 +7,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_unidrop import checks
 from keras_unidrop.layers import segments
-from keras_unidrop.layers.gates import gate
 from keras_unidrop.layers.noise import Key, NoiseLayer, element_index, random_bits, survives
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.layers.noise_override import overriding_mask
 from keras_unidrop.tokens import PROTECTED_IDS
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -78,7 +78,7 @@ class WordDropout(NoiseLayer):
             return inputs
         segment_ids = segments.resolve_segments(segment_ids, mask, inputs_mask)
         if not training:
-            factors = gate(self, inputs, token_ids, segment_ids)
+            factors = overriding_mask(self, inputs, token_ids, segment_ids)
             return inputs if factors is None else inputs * factors
         if segment_ids is None:
             segment_ids = segments.whole_rows(inputs)

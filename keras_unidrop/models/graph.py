@@ -5,13 +5,14 @@ from typing import Any
 
 import keras
 
-from keras_unidrop import checks, layers
+from keras_unidrop import layers
 from keras_unidrop.config import UniDropConfig
 from keras_unidrop.errors import InputError
+from keras_unidrop.layers.head_draw import HeadDraw
 from keras_unidrop.layers.noise import site_seed
-from keras_unidrop.layers.replica import Tensor
-from keras_unidrop.models.head_draw import HeadDraw
 from keras_unidrop.tokens import PROTECTED_IDS
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 _SIZES = ("vocabulary_size", "hidden_dim", "intermediate_dim", "num_heads", "max_positions")
 
@@ -41,11 +42,13 @@ class Graph:
         elif rates.blanks_tokens and rates.whole_words:
             raise InputError("To blank whole words, pass word_start_ids=tokenizer.word_start_ids.")
 
-    def _site(self, name: str) -> dict[str, Any]:
+    def _layer_arguments(self, name: str) -> dict[str, Any]:
         return {"name": name, "seed": site_seed(self.arguments["seed"], name), "dtype": self.policy}
 
     def _head_weights(self, heads_per_layer: Sequence[int], ids: Tensor) -> list[Tensor]:
-        return HeadDraw(heads_per_layer, self.rates.masked_heads, **self._site("head_draw"))(ids)
+        return HeadDraw(
+            heads_per_layer, self.rates.masked_heads, **self._layer_arguments("head_draw")
+        )(ids)
 
     def _word_dropout(
         self, side: str, protected_ids: Sequence[int] = PROTECTED_IDS
@@ -57,11 +60,11 @@ class Graph:
             rates.token if blanks else 0.0,
             protected_ids,
             self.arguments["word_start_ids"] if rates.whole_words else None,
-            **self._site(f"{side}_word_dropout"),
+            **self._layer_arguments(f"{side}_word_dropout"),
         )
 
     def _dropout(self, rate: float | None, name: str) -> layers.FeatureDropout:
-        return layers.FeatureDropout(rate or 0.0, **self._site(name))
+        return layers.FeatureDropout(rate or 0.0, **self._layer_arguments(name))
 
     def _block(self, kind: type, stack: str, index: int) -> layers.LayerDrop:
         rates = self.rates
@@ -77,10 +80,10 @@ class Graph:
             activation=self.arguments["activation"],
             normalize_first=self.arguments["normalize_first"],
             layer_norm_epsilon=self._epsilon,
-            **self._site(f"{stack}_block_{index}"),
+            **self._layer_arguments(f"{stack}_block_{index}"),
         )
         rate = getattr(rates, f"{stack}_layer")
-        return layers.LayerDrop(block, rate, **self._site(f"{stack}_{index}"))
+        return layers.LayerDrop(block, rate, **self._layer_arguments(f"{stack}_{index}"))
 
     def _norm(self, name: str) -> keras.layers.Layer:
         return keras.layers.LayerNormalization(epsilon=self._epsilon, dtype=self.policy, name=name)

@@ -5,9 +5,9 @@ from typing import Any
 
 from keras import ops
 
-from keras_unidrop.layers.replica import Tensor
 from keras_unidrop.models.transformer import Transformer
 from keras_unidrop.tokens import PAD_ID
+from keras_unidrop.utils.typing import Tensor
 
 
 class TransformerStepper:

@@ -7,13 +7,13 @@ import keras
 from keras import ops
 
 from keras_unidrop.config import UniDropConfig, as_config
-from keras_unidrop.layers.replica import Tensor
 from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.translation_graph import TranslationGraph
 from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.presets import PRESETS, get_preset
 from keras_unidrop.tokens import PAD_ID
 from keras_unidrop.training import TokenCrossEntropy, adam
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -53,6 +53,8 @@ class Transformer(UniDropModel, keras.Model):
     Reference: Wu et al., 2021, https://arxiv.org/abs/2104.04946
     """
 
+    kind = "translator"
+
     def __init__(
         self,
         vocabulary_size: int,
@@ -89,10 +91,10 @@ class Transformer(UniDropModel, keras.Model):
             "preset": preset,
             "seed": seed,
         }
-        rates = get_preset(preset).complete(as_config(unidrop))
+        rates = get_preset(preset).translator_rates(as_config(unidrop))
         graph = TranslationGraph(arguments, rates, dtype)
         super().__init__(inputs=graph.inputs, outputs=graph.outputs, name=name)
-        self._adopt(graph, trainable)
+        self._init_from_graph(graph, trainable)
 
     @classmethod
     def from_preset(cls, preset: str, vocabulary_size: int, **kwargs: Any) -> Self:
@@ -120,7 +122,7 @@ class Transformer(UniDropModel, keras.Model):
         """
         return pruned(self, {"encoder": encoder_layers, "decoder": decoder_layers})
 
-    def _complete(self, inputs: Any) -> dict[str, Any]:
+    def _with_optional_inputs(self, inputs: Any) -> dict[str, Any]:
         if not isinstance(inputs, Mapping) or not {"source", "target"} <= inputs.keys():
             raise ValueError(
                 'A Transformer takes a dict of ids with the keys "source" and "target". '

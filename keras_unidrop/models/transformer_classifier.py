@@ -5,17 +5,17 @@ from typing import Any, Self
 
 import keras
 
-from keras_unidrop import checks
 from keras_unidrop.config import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
-from keras_unidrop.files import PathLike
 from keras_unidrop.models.classifier_graph import ClassifierGraph
-from keras_unidrop.models.pretrained import PretrainedEncoder
+from keras_unidrop.models.pretrained.loader import PretrainedEncoder
 from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.presets import classifier_recipe, get_preset
 from keras_unidrop.tokens import PROTECTED_IDS
 from keras_unidrop.training import adam
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.files import PathLike
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -52,6 +52,8 @@ class TransformerClassifier(UniDropModel, keras.Model):
 
     Reference: Wu et al., 2021, https://arxiv.org/abs/2104.04946
     """
+
+    kind = "classifier"
 
     def __init__(
         self,
@@ -102,12 +104,12 @@ class TransformerClassifier(UniDropModel, keras.Model):
             "pretrained": pretrained,
             "seed": seed,
         }
-        rates = get_preset(preset).complete_for_classifier(as_config(unidrop))
+        rates = get_preset(preset).classifier_rates(as_config(unidrop))
         if rates.data_side == "target":
             raise InputError('A classifier has no target to drop from: use data_side="source".')
         graph = ClassifierGraph(arguments, rates, dtype)
         super().__init__(inputs=graph.inputs, outputs=graph.outputs, name=name)
-        self._adopt(graph, trainable)
+        self._init_from_graph(graph, trainable)
 
     @property
     def labels(self) -> list[str] | None:
@@ -137,7 +139,9 @@ class TransformerClassifier(UniDropModel, keras.Model):
             **kwargs: The class's arguments other than the encoder's size.
         """
         encoder = PretrainedEncoder(source)
-        rates = as_config(kwargs.pop("unidrop", None)).with_defaults(residual=encoder.residual)
+        rates = as_config(kwargs.pop("unidrop", None)).with_defaults(
+            residual=encoder.own_dropouts["residual"]
+        )
         model = cls(
             num_classes=num_classes,
             unidrop=rates,
@@ -146,14 +150,23 @@ class TransformerClassifier(UniDropModel, keras.Model):
             **encoder.arguments,
             **kwargs,
         )
-        encoder.load_into(model)
+        encoder.load_into(model.get_backbone())
         return model
+
+    def get_backbone(self) -> keras.Model:
+        """Returns the encoder without the head. It shares this model's layers and weights.
+
+        It takes a dict of `"token_ids"` and `"type_ids"`, and gives each token's features,
+        `(batch, length, hidden_dim)`.
+        """
+        token_features, _ = self.get_layer("pooling").input
+        return keras.Model(self.input, token_features, name="backbone")
 
     def prune(self, *, encoder_layers: Iterable[int] | None = None) -> Self:
         """Returns an uncompiled copy with only these layers, as `Transformer.prune` does."""
         return pruned(self, {"encoder": encoder_layers})
 
-    def _complete(self, inputs: Any) -> dict[str, Any]:
+    def _with_optional_inputs(self, inputs: Any) -> dict[str, Any]:
         inputs = inputs if isinstance(inputs, Mapping) else {"token_ids": inputs}
         if "token_ids" not in inputs:
             raise ValueError(

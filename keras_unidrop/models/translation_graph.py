@@ -7,9 +7,9 @@ import keras
 
 from keras_unidrop import layers
 from keras_unidrop.config import UniDropConfig
-from keras_unidrop.layers.replica import Tensor
 from keras_unidrop.layers.segments import SegmentIds
 from keras_unidrop.models.graph import Graph
+from keras_unidrop.utils.typing import Tensor
 
 
 class TranslationGraph(Graph):
@@ -25,7 +25,7 @@ class TranslationGraph(Graph):
             arguments["vocabulary_size"],
             arguments["hidden_dim"],
             mask_zero=False,  # Segment ids mark the padding.
-            **self._site("embedding"),
+            **self._layer_arguments("embedding"),
         )
         self.outputs = self._connect()
 
@@ -61,6 +61,6 @@ class TranslationGraph(Graph):
         hidden = layers.PositionEmbedding(
             learned=self.arguments["learned_positions"],
             max_length=self.arguments["max_positions"],
-            **self._site(f"{side}_positions"),
+            **self._layer_arguments(f"{side}_positions"),
         )(hidden, segments)
         return self._dropout(self.rates.residual, f"{side}_dropout")(hidden), segments

@@ -6,17 +6,19 @@ from typing import Any, Self, TypeVar
 import keras
 from keras import ops
 
-from keras_unidrop.layers.replica import Tensor
-from keras_unidrop.marks import has_word_dropout
 from keras_unidrop.models.graph import Graph
 from keras_unidrop.training import TrainerMixin
 from keras_unidrop.training.loss import weigh
+from keras_unidrop.utils.dataset_marks import has_word_dropout
+from keras_unidrop.utils.typing import Tensor
 
 
 class UniDropModel(TrainerMixin):
     """A mixin for a functional model that is made from a `Graph`, and saved as its arguments."""
 
-    def _adopt(self, graph: Graph, trainable: bool) -> None:
+    kind: str  # What stored files and messages call a model of this class.
+
+    def _init_from_graph(self, graph: Graph, trainable: bool) -> None:
         if graph.policy.name != keras.config.dtype_policy().name:
             self.dtype_policy = graph.policy
         self.trainable = trainable
@@ -25,18 +27,18 @@ class UniDropModel(TrainerMixin):
         self._arguments = tuple(graph.arguments.items())
         self._has_warned = False
 
-    def _complete(self, inputs: Any) -> dict[str, Any]:
+    def _with_optional_inputs(self, inputs: Any) -> dict[str, Any]:
         """Checks the inputs, and adds the optional ones, which Keras wants to see as `None`."""
         raise NotImplementedError
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
-        return super().__call__(self._complete(inputs), *args, **kwargs)
+        return super().__call__(self._with_optional_inputs(inputs), *args, **kwargs)
 
     def stateless_call(
         self, trainable_variables: Any, non_trainable_variables: Any, inputs: Any, **kwargs: Any
     ) -> tuple:
         variables = trainable_variables, non_trainable_variables
-        return super().stateless_call(*variables, self._complete(inputs), **kwargs)
+        return super().stateless_call(*variables, self._with_optional_inputs(inputs), **kwargs)
 
     def compute_metrics(self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Any = None) -> Any:
         mask = self.label_mask(y, y_pred)

@@ -21,12 +21,12 @@ class ProgressBar(keras.callbacks.Callback):
         self._seconds = minutes and 60 * minutes
         self._bar: tqdm | None = None
         self._logged_at = time.monotonic()
-        # (seconds, step, labels) after recent steps, so that compiling does not count.
+        # (seconds, step, tokens) after recent steps, so that compiling does not count.
         self._recent: collections.deque = collections.deque(maxlen=_RECENT_STEPS)
 
     def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
         progress = self.model.progress
-        self._recent.append((progress.seconds, progress.step, progress.labels))
+        self._recent.append((progress.seconds, progress.step, progress.token_count))
         if len(self._recent) < 2:
             return
         seconds, steps, tokens = (

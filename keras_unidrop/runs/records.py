@@ -7,8 +7,8 @@ from typing import Any
 import keras
 from matplotlib.figure import Figure
 
-from keras_unidrop import run_folder
-from keras_unidrop.files import atomically, write_atomically
+from keras_unidrop.storage import run_folder
+from keras_unidrop.utils.files import atomically, write_atomically
 
 
 class Records(keras.callbacks.Callback):

@@ -16,7 +16,7 @@ def select_weights(
     model: keras.Model,
     checkpoint: Checkpoint,
     batches: tf.data.Dataset,
-    scorers: Sequence[keras.callbacks.Callback],
+    metric_callbacks: Sequence[keras.callbacks.Callback],
 ) -> None:
     """Gives the model the mean of the best 1, 2, 3, 5, ... checkpoints that validates best."""
     model.compile(jit_compile=False)
@@ -26,8 +26,8 @@ def select_weights(
         model.set_weights(checkpoint.average_weights(count))
         results = model.evaluate(batches, verbose=0, return_dict=True)
         trials.append({"count": count, **{f"val_{name}": v for name, v in results.items()}})
-        for scorer in scorers:
-            scorer.on_epoch_end(0, trials[-1])
+        for callback in metric_callbacks:
+            callback.on_epoch_end(0, trials[-1])
     best = ranked(trials, monitor, checkpoint.mode)[0]
     model.set_weights(checkpoint.average_weights(best["count"]))
     steps = ", ".join(map(str, sorted(record["step"] for record in kept[: best["count"]])))

@@ -11,17 +11,19 @@ import tensorflow as tf
 import yaml
 
 from keras_unidrop import callbacks as our_callbacks
-from keras_unidrop import run_folder
 from keras_unidrop.errors import DivergedError, InputError, TrainingInterrupted
-from keras_unidrop.files import remove_partial, write_atomically
 from keras_unidrop.models.unidrop_model import plain_copy
-from keras_unidrop.runs import claim
+from keras_unidrop.runs.folder_lock import locked
+from keras_unidrop.runs.identity import holds_this_run, identity_of
 from keras_unidrop.runs.progress_bar import ProgressBar
 from keras_unidrop.runs.records import Records
-from keras_unidrop.runs.schemas import BUDGETS
 from keras_unidrop.runs.selection import select_weights
-from keras_unidrop.runs.task import Task
-from keras_unidrop.training import adam, replicas
+from keras_unidrop.runs.tasks.base import Task
+from keras_unidrop.settings.schemas import BUDGETS
+from keras_unidrop.storage import run_folder
+from keras_unidrop.training import adam
+from keras_unidrop.training.tf_backend import replicas
+from keras_unidrop.utils.files import remove_partial, write_atomically
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +68,7 @@ class Run:
         proto, problem = b"", ""
         if self._is_chief:
             try:
-                stack.enter_context(claim.locked(self._folder))
+                stack.enter_context(locked(self._folder))
                 proto = self._open_folder().proto
             except InputError as error:
                 problem = str(error)
@@ -76,13 +78,13 @@ class Run:
 
     def _open_folder(self) -> Any:
         folder, task = self._folder, self._task
-        identity = claim.identity_of(task.settings, task.contents())
-        if claim.holds_this_run(folder, identity):
+        identity = identity_of(task.kind, task.settings, task.input_digests())
+        if holds_this_run(folder, task.kind, identity):
             tokenizer = run_folder.open_tokenizer(folder)
         else:
             tokenizer = task.new_tokenizer()
             run_folder.start(
-                folder, task.kind, tokenizer, task.product_settings(), training=identity
+                folder, task.kind, tokenizer, task.predictor_settings(), training=identity
             )
         remove_partial(folder)
         write_atomically(folder / run_folder.CONFIG, yaml.safe_dump(task.settings, sort_keys=False))
@@ -99,7 +101,7 @@ class Run:
                 seed=task.settings["seed"],
                 dtype=options["precision"],
             )
-            names = ("peak_rate", "warmup_steps", "weight_decay", "clip_norm")
+            names = ("peak_rate", "warmup_steps", "schedule", "weight_decay", "clip_norm")
             optimizer = adam(**{name: options[name] for name in names})
             step = {name: options[name] for name in ("accumulation_steps", "consistency")}
             model.compile(optimizer, task.loss(), **step)
@@ -155,7 +157,7 @@ class Run:
         steps = last_step(options["steps"], epochs, steps_per_pass)
         budget = {"steps": steps, "minutes": options["minutes"]}
         chosen: list[keras.callbacks.Callback] = [our_callbacks.Budget(**budget)]
-        chosen += self._task.scorers(self._model, self._tokenizer)
+        chosen += self._task.metric_callbacks(self._model, self._tokenizer)
         if patience:
             chosen.append(our_callbacks.EarlyStopping(options["monitor"], patience=patience))
         if self._is_chief:
@@ -173,11 +175,11 @@ class Run:
             if checkpoint.kept() and interrupted:  # A scheduler may not wait for more validation.
                 model.set_weights(checkpoint.best_weights())
             elif checkpoint.kept():
-                scorers = self._task.scorers(model, self._tokenizer)
-                select_weights(model, checkpoint, self._valid, scorers)
+                metric_callbacks = self._task.metric_callbacks(model, self._tokenizer)
+                select_weights(model, checkpoint, self._valid, metric_callbacks)
                 model = plain_copy(model)  # Uncompiled, so that no optimizer is saved.
             if self._model.progress.step:
                 run_folder.write_model(self._folder, model)
             if not interrupted:
                 shutil.rmtree(self._folder / run_folder.CACHE, ignore_errors=True)
-        return self._task.product(model, self._tokenizer)
+        return self._task.predictor(model, self._tokenizer)

@@ -5,13 +5,12 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop.layers.replica import Tensor
-from keras_unidrop.training.loss import weigh
-from keras_unidrop.training.trainer import TrainerMixin, mean_loss
+from keras_unidrop.training.loss import mean_loss, weigh
+from keras_unidrop.utils.typing import Tensor
 
 
 def with_second_pass(
-    model: TrainerMixin, x: Any, y: Tensor, sample_weight: Any, first: Tensor, loss: Tensor
+    model: keras.Model, x: Any, y: Tensor, sample_weight: Any, first: Tensor, loss: Tensor
 ) -> Tensor:
     """Returns R-Drop's loss, given the first pass's outputs and mean loss.
 

@@ -5,9 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop import checks
-from keras_unidrop.layers.replica import Tensor
 from keras_unidrop.tokens import PAD_ID
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -82,3 +82,15 @@ def token_losses(labels: Tensor, logits: Tensor, smoothing: float) -> Tensor:
         return (ops.log(total) + top - expected)[..., 0], gradient
 
     return losses(logits)
+
+
+def mean_loss(
+    model: keras.Model, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool
+) -> tuple[Tensor, Tensor]:
+    """Returns a batch's mean loss with its penalties, 0 for no labels, and the label count."""
+    total, count = model.compute_loss_sums(x, y, y_pred, sample_weight, training)
+    count = ops.cast(count, total.dtype)
+    loss = ops.divide_no_nan(total, count)
+    for penalty in model.losses:
+        loss = loss + ops.sum(ops.cast(penalty, loss.dtype))
+    return ops.where(count > 0, loss, ops.zeros_like(loss)), count

@@ -17,8 +17,8 @@ class Progress:
             `steps_per_epoch`.
         data_position: Batches taken from the current pass.
         shuffle_seed: What orders arrays that were passed to `fit`.
-        labels: Labels trained on so far: a translator's target tokens.
-        epoch_labels: Labels trained on in the current epoch.
+        labels: How many labels were trained on so far. See `token_count`.
+        epoch_labels: How many were in the current epoch.
         epoch_loss: Their mean loss.
         seconds: Wall time spent in `fit`, over all restarts.
         history: One record for each epoch's end: its logs, and `epoch`, `step` and `seconds`.
@@ -39,6 +39,11 @@ class Progress:
     seconds: float = 0.0
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     stop_signal: int = 0
+
+    @property
+    def token_count(self) -> float:
+        """The target tokens trained on so far, or a classifier's examples. Stored as `labels`."""
+        return self.labels
 
     @property
     def is_recorded(self) -> bool:

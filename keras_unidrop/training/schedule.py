@@ -5,13 +5,24 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop import checks
-from keras_unidrop.layers.replica import Tensor
+from keras_unidrop.errors import InputError
+from keras_unidrop.schedules import SCHEDULES
+from keras_unidrop.utils import checks, keras_internals
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
 class WarmupSchedule(keras.optimizers.schedules.LearningRateSchedule):
-    """Rises linearly to `peak_rate` at update `warmup_steps`, then falls as 1 / √update.
+    """Rises linearly to `peak_rate` at update `warmup_steps`, and then falls.
+
+    Args:
+        peak_rate: The learning rate at the end of the warm-up.
+        warmup_steps: The warm-up's length in updates.
+        schedule: `"inverse_sqrt"` falls as 1 / √update. `"linear"` falls to zero at the end of
+            training, and in a run of under two warm-ups turns before it reaches the peak.
+        total_steps: Where `"linear"` ends. By default, the `fit` of a model with `TrainerMixin`
+            works that out from its epochs and its `Budget`. Where the end is not known, the rate
+            falls as 1 / √update.
 
     Example:
 
@@ -20,14 +31,55 @@ class WarmupSchedule(keras.optimizers.schedules.LearningRateSchedule):
     ```
     """
 
-    def __init__(self, peak_rate: float, warmup_steps: int) -> None:
+    def __init__(
+        self,
+        peak_rate: float,
+        warmup_steps: int,
+        *,
+        schedule: str = "inverse_sqrt",
+        total_steps: int | None = None,
+    ) -> None:
         self.peak_rate = checks.check_number("peak_rate", peak_rate)
         self.warmup_steps = checks.check_integer("warmup_steps", warmup_steps)
+        self.schedule = checks.check_choice("schedule", schedule, SCHEDULES)
+        self.total_steps = total_steps and checks.check_integer("total_steps", total_steps)
+        self._decay = SCHEDULES[schedule]
+        if total_steps is not None and not (total_steps and self._decay.ends_with_training):
+            raise InputError(
+                "`total_steps` must be above 0, and is for a schedule with an end, such as "
+                f'"linear". Received: schedule={schedule!r}, total_steps={total_steps!r}'
+            )
+        # The optimizer's count of updates at the start and at the end of `fit`, where an end of 0
+        # is not known. It is a variable, so that `fit` can move the end without compiling again.
+        self._span: Any = None
+        if self._decay.ends_with_training and total_steps is None:
+            self._span = keras.Variable([0.0, 0.0], dtype="float32", trainable=False, name="span")
 
     def __call__(self, step: Tensor) -> Tensor:
         # Keras counts from 0, and the first update should not have a rate of 0.
-        share = (ops.cast(step, "float32") + 1) / self.warmup_steps
-        return self.peak_rate * ops.minimum(share, ops.rsqrt(share))
+        update = ops.cast(step, "float32") + 1
+        warmups = update / self.warmup_steps
+        if not self._decay.ends_with_training:
+            return self.peak_rate * ops.minimum(warmups, self._decay.factor(warmups))
+        start, end = (0.0, float(self.total_steps)) if self.total_steps else ops.unstack(self._span)
+        falling = ops.where(end > 0, self._towards_the_end(update, start, end), ops.rsqrt(warmups))
+        return self.peak_rate * ops.minimum(warmups, falling)
+
+    def _towards_the_end(self, update: Tensor, start: Tensor, end: Tensor) -> Tensor:
+        warmup = float(self.warmup_steps)
+        length = ops.where(
+            start < warmup, ops.maximum(end + 1 - warmup, warmup), ops.maximum(end - start, 1.0)
+        )
+        share_left = ops.clip((end + 1 - update) / length, 0.0, 1.0)
+        # A further call to `fit` starts as high as 1 / √update would stand, not at the peak.
+        return ops.rsqrt(ops.maximum(start / warmup, 1.0)) * self._decay.factor(share_left)
 
     def get_config(self) -> dict[str, Any]:
-        return {"peak_rate": self.peak_rate, "warmup_steps": self.warmup_steps}
+        names = ("peak_rate", "warmup_steps", "schedule", "total_steps")
+        return {name: getattr(self, name) for name in names}
+
+
+def span_variable(optimizer: keras.optimizers.Optimizer) -> keras.Variable | None:
+    """Returns the variable in which the optimizer's schedule wants `fit`'s start and end."""
+    schedule = keras_internals.learning_rate_of(optimizer)
+    return schedule._span if isinstance(schedule, WarmupSchedule) else None

@@ -1,17 +1,18 @@
 """The mixin that gives a Keras model our step and our `fit`."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import keras
 from keras import ops
 
-from keras_unidrop import checks
-from keras_unidrop.layers.replica import Tensor
 from keras_unidrop.tokens import PAD_ID
-from keras_unidrop.training.keras_internals import mask_of
-from keras_unidrop.training.loss import TokenCrossEntropy, token_losses, weigh
+from keras_unidrop.training.loss import TokenCrossEntropy, mean_loss, token_losses, weigh
 from keras_unidrop.training.progress import Progress
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.keras_internals import mask_of
+from keras_unidrop.utils.typing import Tensor
 
 # Keras rewrites the bases of a class that builds itself functionally. A base class derived from
 # keras.Model would be rewritten with it, for all of its subclasses; a plain mixin is left alone.
@@ -168,57 +169,42 @@ class TrainerMixin(_Model):
     def _run(self, name: str, stock: Callable, args: tuple, kwargs: dict[str, Any]) -> Any:
         if not _on_tensorflow():
             return stock(*args, **kwargs)
-        from keras_unidrop.training import loops
-
-        return getattr(loops, name)(self, *args, **kwargs)
+        return getattr(_tf_backend(), name)(self, *args, **kwargs)
 
     def train_step(self, *args: Any) -> Any:
         if not _on_tensorflow():
             return super().train_step(*args)
-        from keras_unidrop.training.steps import steps_of
-
-        return steps_of(self).train_replica(*args)
+        return _tf_backend().steps_of(self).train_replica(*args)
 
     def test_step(self, *args: Any) -> Any:
         if not _on_tensorflow():
             return super().test_step(*args)
-        from keras_unidrop.training.steps import steps_of
-
-        return steps_of(self).test_replica(*args)
+        return _tf_backend().steps_of(self).test_replica(*args)
 
     def make_train_function(self, force: bool = False) -> None:
         """Serves `train_on_batch`."""
         if not _on_tensorflow():
             return super().make_train_function(force)
-        from keras_unidrop.training.steps import steps_of
-
-        steps = steps_of(self, renew=force)
+        steps = _tf_backend().steps_of(self, renew=force)
         self.train_function = lambda iterator: steps.train([next(iterator)])[0]
 
     def make_test_function(self, force: bool = False) -> None:
         """Serves `test_on_batch`."""
         if not _on_tensorflow():
             return super().make_test_function(force)
-        from keras_unidrop.training.steps import steps_of
-
-        steps = steps_of(self, renew=force)
+        steps = _tf_backend().steps_of(self, renew=force)
         self.test_function = lambda iterator: steps.test(next(iterator))
-
-
-def mean_loss(
-    model: TrainerMixin, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool
-) -> tuple[Tensor, Tensor]:
-    """Returns a batch's mean loss with its penalties, 0 for no labels, and the label count."""
-    total, count = model.compute_loss_sums(x, y, y_pred, sample_weight, training)
-    count = ops.cast(count, total.dtype)
-    loss = ops.divide_no_nan(total, count)
-    for penalty in model.losses:
-        loss = loss + ops.sum(ops.cast(penalty, loss.dtype))
-    return ops.where(count > 0, loss, ops.zeros_like(loss)), count
 
 
 def _on_tensorflow() -> bool:
     return keras.config.backend() == "tensorflow"
+
+
+def _tf_backend() -> ModuleType:
+    """Imports our loops on first use, as the rest of this module works without TensorFlow."""
+    from keras_unidrop.training import tf_backend
+
+    return tf_backend
 
 
 def _unreduced(loss: Any, y: Tensor, y_pred: Tensor, training: bool) -> Tensor:

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_unidrop as ud
-from keras_unidrop.data import packing, translation_dataset
+from keras_unidrop.data import translation_dataset
+from keras_unidrop.data.batching import packing
 
 WORDS = " ".join(support.SOURCES).split()
 

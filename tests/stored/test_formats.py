@@ -10,7 +10,7 @@ import support
 from stored import write_sample
 
 import keras_unidrop as ud
-from keras_unidrop import run_folder
+from keras_unidrop.storage import run_folder
 
 
 @pytest.fixture(params=range(1, run_folder.FORMAT_VERSION + 1))

@@ -1,0 +1,1 @@
+"""Training variants of one run, and comparing them."""

@@ -1,0 +1,149 @@
+"""The function that runs an ablation and writes its report."""
+
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from keras_unidrop.analysis.ablation import processes, report, worker
+from keras_unidrop.analysis.ablation.folder import AblationFolder, Trial
+from keras_unidrop.analysis.ablation.scheduling import Schedule
+from keras_unidrop.analysis.ablation.studies import Catalogue, request
+from keras_unidrop.analysis.ablation.summary import Summary, summarise
+from keras_unidrop.errors import InputError
+from keras_unidrop.runs.folder_lock import locked
+from keras_unidrop.runs.tasks import TASKS
+from keras_unidrop.settings.resolve import Settings, SettingsSource, named_keys, resolve
+from keras_unidrop.training.devices import count_workers
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.files import PathLike, write_atomically
+
+logger = logging.getLogger(__name__)
+
+REPORT = "report.html"
+
+
+def ablate(
+    out: PathLike,
+    *settings: SettingsSource,
+    studies: Iterable[str] | None = None,
+    sweeps: Mapping[str, Iterable[float] | None] | None = None,
+    residuals: Iterable[float] | None = None,
+    seeds: Iterable[int] = (1, 2, 3),
+    test: PathLike | tuple[PathLike, PathLike] | None = None,
+    task: str | None = None,
+    jobs: int | None = None,
+) -> Summary:
+    """Trains variants of one run that differ only in their dropout, and compares them.
+
+    It writes `report.html`, `results.json` and `best.yaml` after each run. Called again, it
+    resumes, and further studies reuse the folder's runs.
+
+    Args:
+        out: The ablation's folder.
+        *settings: As for `ud.runs.train` or `train_classifier`, with a budget of steps or epochs.
+            Their rates are what the studies call UniDrop.
+        studies: Any of `"compare"`, `"tuned"`, `"add"`, `"remove"`, `"features"`, `"structure"`
+            and `"consistency"`. By default the first, unless there are sweeps.
+        sweeps: Rates, their groups, or settings such as `weight_decay`,
+            each with the values to try, or `None` for the usual ones.
+        residuals: The residual dropout rates that the study `"tuned"` chooses from.
+        seeds: Each variant runs once with each.
+        test: A labelled file; or a source and a target file, or one tab-separated file. It never
+            decides anything. Without it, the validation data is scored.
+        task: `"translation"` or `"classification"`, if the settings fit both.
+        jobs: How many runs to train at once. By default one a core, as far as the memory goes,
+            and one alone on a GPU.
+
+    Returns:
+        What `results.json` holds.
+    """
+    if studies is None:
+        studies = [] if sweeps else ["compare"]
+    requests = request(studies, sweeps or {}, residuals, seeds)
+    if jobs is not None:
+        checks.check_integer("jobs", jobs)
+    kind = _kind(task, settings)
+    tests = _test_files(kind, test)
+    _check_budget(resolve(*settings, schema=TASKS[kind].schema))
+    if count_workers() > 1:
+        raise InputError("An ablation runs on one host, and TF_CONFIG names a cluster. Unset it.")
+    with tempfile.TemporaryFile() as log:
+        call = processes.Call(worker.survey, (kind, settings, tests), processes.usable_cores(), log)
+        survey = call.answer()
+    for level, note in survey["notes"]:
+        logger.log(level, "%s", note)
+    base, description = survey["settings"], survey["description"]
+    Catalogue(kind, description["settings"]).studies(requests)  # Raises before anything is written.
+
+    def job(trial: Trial, folder: Path) -> tuple[Callable, tuple]:
+        own = _variant(base, trial.arm.settings())
+        return worker.run, (kind, folder, {**own, "seed": trial.seed}, tests, description)
+
+    with locked(Path(out), is_run=False):
+        folder = AblationFolder.take(Path(out), description, requests)
+        fitting = min(len(processes.usable_cores()), survey["cost"].most_at_once)
+        schedule = Schedule(folder, folder.studies(requests), jobs or fitting)
+        logger.info("%s", schedule.forecast(survey["cost"]))
+        summaries = [_publish(folder, base)]
+        schedule.run(job, lambda: summaries.append(_publish(folder, base)))
+    return summaries[-1]
+
+
+def _kind(task: str | None, sources: tuple[SettingsSource, ...]) -> str:
+    """Returns the kind of the named task, or else of the one that knows most of the settings."""
+    if task is not None:
+        kinds = {each.name: kind for kind, each in TASKS.items()}
+        return kinds[checks.check_choice("task", task, kinds)]
+    named = {key for source in sources for key in named_keys(source)}
+    return max(TASKS, key=lambda kind: len(named & TASKS[kind].schema.keys.keys()))
+
+
+def _test_files(kind: str, test: Any) -> tuple[str, ...]:
+    files = () if test is None else tuple(test) if isinstance(test, tuple | list) else (test,)
+    most = TASKS[kind].most_test_files
+    if len(files) > most or not all(isinstance(file, str | os.PathLike) for file in files):
+        takes = "a source and a target file, or one" if most == 2 else "one"
+        raise InputError(f"A {kind}'s `test` is {takes} file. Received: test={test!r}")
+    return tuple(map(os.fspath, files))
+
+
+def _check_budget(settings: Settings) -> None:
+    options = settings["training"]
+    if options["minutes"] or options["patience"] or not (options["steps"] or options["epochs"]):
+        raise InputError(
+            "All runs of an ablation must get the same number of updates: give --steps or "
+            "--epochs, and neither --minutes nor --patience."
+        )
+
+
+def _variant(base: Settings, arm: Mapping[str, Any]) -> Settings:
+    """Returns the settings with an arm's rates and training options."""
+    options = {name: value for name, value in arm.items() if name in base["training"]}
+    return {**base, "unidrop": arm["unidrop"], "training": {**base["training"], **options}}
+
+
+def _publish(folder: AblationFolder, base: Settings) -> Summary:
+    summary, best_yaml = summarise(folder), ""
+    if best := summary["best"]:
+        settings = _variant(base, best)
+        best_yaml = yaml.safe_dump(_without_nones(settings), sort_keys=False)
+        write_atomically(folder.path / "best.yaml", best_yaml)
+    write_atomically(folder.path / "results.json", json.dumps(summary, indent=1) + "\n")
+    title = os.fsencode(folder.path.resolve().name).decode(errors="replace")
+    write_atomically(folder.path / REPORT, report.page(summary, title, best_yaml))
+    return summary
+
+
+def _without_nones(settings: Settings) -> Settings:
+    """Leaves out what is unset anyway."""
+    return {
+        key: _without_nones(value) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if value is not None or key in ("checkpoint_minutes", "clip_norm")
+    }

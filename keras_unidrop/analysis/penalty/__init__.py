@@ -1,0 +1,1 @@
+"""What each dropout adds to the expected loss."""

@@ -1,0 +1,174 @@
+"""A corpus as finished rows in small files, which an epoch can read in any order."""
+
+import dataclasses
+import hashlib
+import json
+import tempfile
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import tensorflow as tf
+
+from keras_unidrop.data.batching import packing
+from keras_unidrop.data.batching.packing import Shape
+from keras_unidrop.data.batching.tokenized import TokenizedPairs
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.errors import InputError
+
+DEFAULT_MAX_LENGTH = 256
+
+# Attention costs the square of the row's length, so without an explicit limit the rarest long
+# pairs do not get to set it.
+_ALWAYS_KEPT_LENGTH = 64
+_OUTLIER_SHARE = 10_000
+_BLOCK_TOKENS = 8192
+
+
+@dataclasses.dataclass(frozen=True)
+class Bucket:
+    """The batches of one shape. Block `n` is the file `prefix + n`.
+
+    A block holds little-endian int32 rows, each a source followed by its target.
+    """
+
+    prefix: str
+    shape: Shape
+    batches: int = 0
+
+    @property
+    def block_batches(self) -> int:
+        """The batches in each block but the last."""
+        return max(1, _BLOCK_TOKENS // (self.shape.rows * self.shape.target_width))
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    """What a corpus's folder holds, and what was left out of it."""
+
+    buckets: list[Bucket]
+    pairs: int
+    blank: int
+    overlong: int
+    length_limit: int
+    target_tokens: int
+    checksum: str
+
+    def write_index(self, folder: Path) -> None:
+        """Completes the folder."""
+        (folder / "index.json").write_text(json.dumps(dataclasses.asdict(self)))
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        """Reads what `write_index` left."""
+        index = json.loads((folder / "index.json").read_text())
+        buckets = [Bucket(b["prefix"], Shape(*b["shape"]), b["batches"]) for b in index["buckets"]]
+        return cls(**{**index, "buckets": buckets})
+
+
+def write_corpus(
+    folder: Path,
+    pairs: tf.data.Dataset,
+    tokenizer: Tokenizer,
+    batch_tokens: int,
+    max_length: int | None,
+    pack: bool,
+) -> None:
+    """Tokenizes and packs the pairs into a new folder, in memory that their number doesn't set."""
+    folder.mkdir()
+    with tempfile.TemporaryFile(dir=folder) as scratch:
+        tokenized = TokenizedPairs(pairs, tokenizer, max_length or DEFAULT_MAX_LENGTH, scratch)
+        limit = max_length or _automatic_limit(tokenized.counts)
+        counts = tokenized.counts[: limit + 1, : limit + 1]
+        if not counts.any():
+            raise InputError(
+                f"No sentence pair is usable: {tokenized.blank} have a blank side, and "
+                f"{tokenized.overlong} have more than max_length={limit} subwords."
+            )
+        shapes = packing.padded_shapes(counts, batch_tokens)
+        if pack:
+            shapes = [packing.packed_shape(counts, batch_tokens)]
+        writers = [BlockWriter(folder, Bucket(f"{i}-", s)) for i, s in enumerate(shapes)]
+        for source, target in tokenized.chunks():
+            _distribute(source, target, limit, writers, pack)
+    buckets = [bucket for writer in writers if (bucket := writer.close()).batches]
+    corpus = Corpus(
+        buckets=buckets,
+        pairs=int(counts.sum()),
+        blank=tokenized.blank,
+        overlong=tokenized.overlong + int(tokenized.counts.sum() - counts.sum()),
+        length_limit=limit,
+        target_tokens=int(counts.sum(axis=0) @ np.arange(limit + 1)),
+        checksum="".join(writer.checksum.hexdigest() for writer in writers),
+    )
+    corpus.write_index(folder)
+
+
+def _automatic_limit(counts: np.ndarray) -> int:
+    total = counts.sum()
+    limits = range(_ALWAYS_KEPT_LENGTH, DEFAULT_MAX_LENGTH, 8)
+    beyond = {limit: total - counts[: limit + 1, : limit + 1].sum() for limit in limits}
+    enough = [limit for limit in limits if beyond[limit] <= total // _OUTLIER_SHARE]
+    return enough[0] if enough and beyond[enough[0]] else DEFAULT_MAX_LENGTH
+
+
+def _distribute(
+    source: packing.Side,
+    target: packing.Side,
+    limit: int,
+    writers: list["BlockWriter"],
+    pack: bool,
+) -> None:
+    """Gives each pair within the limit to the first writer whose rows can hold it."""
+    waiting = np.maximum(source.lengths, target.lengths) <= limit
+    for writer in writers:
+        shape = writer.bucket.shape
+        fits = (source.lengths <= shape.source_width) & (target.lengths <= shape.target_width)
+        chosen = waiting & fits
+        waiting &= ~fits
+        if not chosen.any():
+            continue
+        sources, targets = source.select(chosen), target.select(chosen)
+        rows = np.arange(chosen.sum())
+        if pack:
+            rows = packing.assign_rows(sources.lengths, targets.lengths, shape)
+            # The rows come in order of length, and a block should be a fair sample.
+            rows = np.argsort(np.arange(rows.max() + 1) * 0.6180339887 % 1)[rows]
+        source_rows = packing.fill_rows(sources, rows, shape.source_width)
+        writer.add(np.hstack([source_rows, packing.fill_rows(targets, rows, shape.target_width)]))
+
+
+class BlockWriter:
+    """Cuts a stream of rows into one bucket's blocks."""
+
+    def __init__(self, folder: Path, bucket: Bucket) -> None:
+        self.bucket = bucket
+        # Checkpoints store the checksum, so this text stays as it is.
+        header = "Shape(rows={}, source_width={}, target_width={})".format(*bucket.shape)
+        self.checksum = hashlib.sha256(header.encode())
+        self._folder = folder
+        self._rows = np.zeros((0, bucket.shape.source_width + bucket.shape.target_width), "<i4")
+        self._batches = 0
+
+    def add(self, rows: np.ndarray) -> None:
+        self._rows = np.vstack([self._rows, rows])
+        size = self.bucket.block_batches * self.bucket.shape.rows
+        while len(self._rows) >= size:
+            self._write(size)
+
+    def close(self) -> Bucket:
+        """Fills the last batch with empty rows."""
+        if len(self._rows):
+            self._rows = np.pad(
+                self._rows, [(0, -len(self._rows) % self.bucket.shape.rows), (0, 0)]
+            )
+            self._write(len(self._rows))
+        return dataclasses.replace(self.bucket, batches=self._batches)
+
+    def _write(self, count: int) -> None:
+        content = self._rows[:count].tobytes()
+        name = f"{self.bucket.prefix}{self._batches // self.bucket.block_batches}"
+        (self._folder / name).write_bytes(content)
+        self.checksum.update(content)
+        self._batches += count // self.bucket.shape.rows
+        self._rows = self._rows[count:]

@@ -1,0 +1,1 @@
+"""The corpora of the demo."""

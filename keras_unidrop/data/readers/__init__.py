@@ -1,0 +1,1 @@
+"""Text files, tables and TensorFlow Datasets, read as datasets of strings."""

@@ -1,1 +1,0 @@
-"""Writing and reading the formats that a trained model is served in."""

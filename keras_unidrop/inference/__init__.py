@@ -1,0 +1,1 @@
+"""Translating and classifying raw text, with a model in memory or with an export."""

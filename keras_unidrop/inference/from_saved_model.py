@@ -1,0 +1,87 @@
+"""SavedModel exports: writing one, and opening it again to run the graphs that a server would."""
+
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_text  # noqa: F401 (registers the tokenizers' operations)
+
+from keras_unidrop.data import PretrainedTokenizer
+from keras_unidrop.data.tokenization.classifier_inputs import encode_texts
+from keras_unidrop.errors import InputError
+from keras_unidrop.inference.base_classifier import BaseClassifier
+from keras_unidrop.inference.base_translator import BaseTranslator
+from keras_unidrop.storage import run_folder
+from keras_unidrop.storage.saved_model import inspection, writer
+from keras_unidrop.utils.files import read_header
+
+
+class ExportedTranslator(BaseTranslator):
+    """An exported translator. Its beam and length penalty were fixed at export."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any], loaded: Any) -> None:
+        self.folder = folder
+        self._set_settings(**settings)
+        self._loaded = loaded
+
+    def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
+        if (beam_size, length_penalty) != (self.beam_size, self.length_penalty):
+            raise InputError(
+                f"{self.folder} was exported with a beam size of {self.beam_size} and a length "
+                f"penalty of {self.length_penalty}. For others, use the run folder or export again."
+            )
+        return self._loaded.signatures["n_best"](text=text)
+
+    def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
+        if "score" not in self._loaded.signatures:
+            raise InputError(f"{self.folder} has no signature for scoring. Export its run again.")
+        return self._loaded.signatures["score"](text=text, translation=translation)
+
+
+class ExportedClassifier(BaseClassifier):
+    """An exported classifier. If its graph takes ids, the text is tokenized here."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any], loaded: Any) -> None:
+        self.folder = folder
+        self.labels = settings["labels"]
+        self.pairs = settings["pairs"]
+        self.max_length = settings["max_length"]
+        self._loaded = loaded
+        self._tokenizer = None
+        if "detailed" not in loaded.signatures:
+            path = folder / writer.ASSETS / run_folder.PRETRAINED_TOKENIZER
+            self._tokenizer = PretrainedTokenizer.load(path)
+
+    def _answer(self, *sides: tf.Tensor) -> dict[str, tf.Tensor]:
+        signatures = self._loaded.signatures
+        if self._tokenizer is None:
+            return signatures["detailed"](**dict(zip(("text", "text_pair"), sides, strict=False)))
+        rows, truncated = encode_texts(self._tokenizer, sides, self.max_length)
+        ids = rows.to_tensor(self._tokenizer.framing.padding)
+        return {**signatures["ids"](token_ids=ids), "truncated": truncated}
+
+
+CLASSES: dict[str, Any] = {each.kind: each for each in (ExportedTranslator, ExportedClassifier)}
+
+
+def write(base: Path, predictor: Any, quantization: str | None, check: bool) -> Path:
+    """Adds a float32 `Translator` or `Classifier` to a base folder. Returns the new version's."""
+    return writer.write(base, predictor._saved_model_contents(), check=check)
+
+
+def find(folder: Path) -> Path | None:
+    """Returns the folder if it is a SavedModel, or else the newest of its numbered versions."""
+    candidates = (folder, *reversed(writer.versions(folder)))
+    return next((path for path in candidates if (path / writer.GRAPH_FILE).exists()), None)
+
+
+def open_export(folder: Path) -> ExportedTranslator | ExportedClassifier:
+    """Opens a version's folder, unless its graph could reach outside the model."""
+    if not (folder / writer.SETTINGS_FILE).exists():
+        raise InputError(f"{folder} is a SavedModel, but not an export from keras_unidrop.")
+    header = read_header(folder / writer.SETTINGS_FILE, writer.FORMAT_VERSION)
+    inspection.check_inert(folder)
+    try:
+        return CLASSES[header["kind"]](folder, header["settings"], tf.saved_model.load(str(folder)))
+    except (OSError, LookupError, TypeError, ValueError, tf.errors.OpError) as error:
+        raise InputError(f"The export in {folder} is incomplete or damaged: {error}") from error

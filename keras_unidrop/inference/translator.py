@@ -1,0 +1,156 @@
+"""A trained model and its tokenizer, as one thing that translates, is saved and is exported."""
+
+import functools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.decoding.text_scoring import score_pairs, tokenize_pairs
+from keras_unidrop.decoding.text_search import TextSearch
+from keras_unidrop.errors import InputError
+from keras_unidrop.inference.base_translator import BaseTranslator
+from keras_unidrop.inference.export_formats import get_export_format
+from keras_unidrop.models.stepper import TransformerStepper
+from keras_unidrop.models.transformer import Transformer
+from keras_unidrop.models.unidrop_model import plain_copy
+from keras_unidrop.storage import run_folder
+from keras_unidrop.storage.saved_model import writer
+from keras_unidrop.storage.saved_model.translator_signatures import translator_signatures
+from keras_unidrop.utils.files import PathLike
+
+_TEXT = tf.TensorSpec([None], tf.string)
+
+
+class Translator(BaseTranslator):
+    """Raw text in, translations out. It follows the model's weights as they train.
+
+    Args:
+        model: A `Transformer`.
+        tokenizer: The tokenizer that it was trained with.
+        beam_size: The beam of calls that name none.
+        length_penalty: Their length penalty: a hypothesis scores
+            log-probability / length ** `length_penalty`.
+        max_source_length: A source is cut to this many subwords, with a warning.
+        max_output_length: The most subwords of a translation. It never has more than twice its
+            source's and 10.
+
+    Example:
+
+    ```python
+    translator = ud.Translator(model, tokenizer)
+    translator.translate(["Guten Morgen."], beam_size=5)
+    ```
+    """
+
+    def __init__(
+        self,
+        model: Transformer,
+        tokenizer: Tokenizer,
+        *,
+        beam_size: int = 5,
+        length_penalty: float = 1.0,
+        max_source_length: int = 256,
+        max_output_length: int | None = None,
+    ) -> None:
+        if model.vocabulary_size != tokenizer.vocabulary_size:
+            raise InputError(
+                f"The model has {model.vocabulary_size} ids and the tokenizer "
+                f"{tokenizer.vocabulary_size}. Build the model with "
+                "vocabulary_size=tokenizer.vocabulary_size."
+            )
+        self.model = model
+        self.tokenizer = tokenizer
+        self._set_settings(beam_size, length_penalty, max_source_length, max_output_length)
+        settings = [tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)]
+        traced = functools.partial(tf.function, autograph=False)
+        self._traced_search = traced(self._search_graph, input_signature=[_TEXT, *settings])
+        self._traced_score = traced(self._score_graph, input_signature=[_TEXT, _TEXT])
+
+    def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
+        return self._traced_search(text, beam_size, length_penalty)
+
+    def _search_graph(self, text: tf.Tensor, beam_size: Any, length_penalty: Any) -> dict[str, Any]:
+        settings = {**self.settings(), "beam_size": beam_size, "length_penalty": length_penalty}
+        return TextSearch(TransformerStepper(self.model), self.tokenizer, **settings).from_text(
+            text
+        )
+
+    def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
+        return self._traced_score(text, translation)
+
+    def _score_graph(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
+        pairs = tokenize_pairs(self.tokenizer, text, translation, self.max_source_length)
+        return score_pairs(TransformerStepper(self.model).logits, *pairs)
+
+    def settings(self) -> dict[str, Any]:
+        """Returns the keyword arguments that this translator was made with."""
+        names = ("beam_size", "length_penalty", "max_source_length", "max_output_length")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def prune(
+        self,
+        *,
+        encoder_layers: Iterable[int] | None = None,
+        decoder_layers: Iterable[int] | None = None,
+    ) -> "Translator":
+        """Returns a translator with a copy of only these layers. See `Transformer.prune`."""
+        model = self.model.prune(encoder_layers=encoder_layers, decoder_layers=decoder_layers)
+        return Translator(model, self.tokenizer, **self.settings())
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Writes a run folder, which `keras_unidrop.load` and the command line open.
+
+        Args:
+            path: The folder.
+            overwrite: Whether to replace a translator that `save` put there before.
+        """
+        run_folder.save(Path(path), self.model, self.tokenizer, self.settings(), overwrite)
+
+    def export(
+        self,
+        path: PathLike,
+        *,
+        format: str = "saved_model",
+        quantization: str | None = None,
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
+        max_source_length: int | None = None,
+        max_output_length: int | None = None,
+        check: bool = True,
+    ) -> Path:
+        """Writes a SavedModel with the tokenizer and the search inside, or a CTranslate2 model.
+
+        The beam, the length penalty and the two limits are by default this translator's.
+
+        Args:
+            path: For a SavedModel, the base folder, to which each export adds the next numbered
+                version. For CTranslate2, a new folder.
+            format: `"saved_model"`, for TF Serving, or `"ctranslate2"`.
+            quantization: `"int8"`, for CTranslate2.
+            beam_size: The beam that the export searches with.
+            length_penalty: Its length penalty.
+            max_source_length: It cuts a source to this many subwords.
+            max_output_length: And ends a translation after this many.
+            check: Whether to run the export, and keep it only if it answers as the model does.
+
+        Returns:
+            The new folder.
+        """
+        chosen = get_export_format(format, self.kind, quantization)
+        given: dict[str, Any] = {
+            "beam_size": beam_size,
+            "length_penalty": length_penalty,
+            "max_source_length": max_source_length,
+            "max_output_length": max_output_length,
+        }
+        settings = self.settings() | {name: v for name, v in given.items() if v is not None}
+        plain = Translator(plain_copy(self.model), self.tokenizer, **settings)
+        return chosen.write(Path(path), plain, quantization, check)
+
+    def _saved_model_contents(self) -> writer.Contents:
+        signatures = translator_signatures(self.model, self.tokenizer, self.settings())
+        resources = [*(weight.value for weight in self.model.weights), self.tokenizer.operations]
+        return writer.Contents(self.kind, signatures, resources, self.settings())

@@ -1,0 +1,29 @@
+"""What the layers ask of a backend directly: which replica is running, and on what."""
+
+import keras
+
+from keras_unidrop.utils.typing import Tensor
+
+
+def replica_id() -> Tensor | None:
+    """Returns the running replica's index under `tf.distribute`, and `None` if it is alone.
+
+    JAX shards one global array, whose elements already draw different noise.
+    """
+    if keras.config.backend() != "tensorflow":
+        return None
+    import tensorflow as tf
+
+    context = tf.distribute.get_replica_context()
+    if context is None or context.num_replicas_in_sync == 1:
+        return None
+    return context.replica_id_in_sync_group
+
+
+def branches_are_cheap() -> bool:
+    """Whether this is TensorFlow on CPUs. A GPU would wait for the host at every branch."""
+    if keras.config.backend() != "tensorflow":
+        return False
+    import tensorflow as tf
+
+    return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())

@@ -1,0 +1,1 @@
+"""Pretrained encoders: one converter for each architecture, and the loader that runs them."""

@@ -1,0 +1,7 @@
+"""What a run does differently for translation and for classification."""
+
+from keras_unidrop.runs.tasks.base import Task
+from keras_unidrop.runs.tasks.classification import ClassificationTask
+from keras_unidrop.runs.tasks.translation import TranslationTask
+
+TASKS: dict[str, type[Task]] = {task.kind: task for task in (TranslationTask, ClassificationTask)}

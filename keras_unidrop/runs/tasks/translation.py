@@ -1,0 +1,110 @@
+"""Translation, as a run's task."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_unidrop.callbacks import ValidationBleu
+from keras_unidrop.data import Tokenizer, translation_dataset
+from keras_unidrop.data.batching.tokenized import digest
+from keras_unidrop.data.readers.parallel import as_pairs
+from keras_unidrop.evaluation import significance
+from keras_unidrop.inference.loading import load_run
+from keras_unidrop.inference.translator import Translator
+from keras_unidrop.models import Transformer
+from keras_unidrop.runs.tasks import fine_tuning
+from keras_unidrop.runs.tasks.base import Task
+from keras_unidrop.runs.tasks.sources import pairs_in, read_pairs
+from keras_unidrop.settings.resolve import SettingsSource, resolve
+from keras_unidrop.settings.schemas import TRANSLATION
+from keras_unidrop.training import TokenCrossEntropy
+
+
+class TranslationTask(Task):
+    """Trains a `Translator` from scratch, or from another run's."""
+
+    kind = "translator"
+    name = "translation"
+    metric = "bleu"
+    most_test_files = 2
+    schema = TRANSLATION
+    unit = "tokens"
+
+    def __init__(self, sources: tuple[SettingsSource, ...]) -> None:
+        settings = resolve(*sources)
+        self._base: Translator | None = None
+        if settings["start_from"]:
+            self._base = base = load_run(settings["start_from"], "Fine-tuning", self.kind)
+            settings = fine_tuning.resolve_over(base, sources)
+        self._use_settings(settings)
+        self._pairs, self._valid_pairs = read_pairs(settings["data"])
+
+    def input_digests(self) -> dict[str, str | None]:
+        return {
+            "training data": digest(self._pairs),
+            "validation data": digest(self._valid_pairs),
+            "model it starts from": fine_tuning.weights_digest(self._base) if self._base else None,
+        }
+
+    def validation_rows(self) -> list[tuple]:
+        return as_pairs(self._valid_pairs)
+
+    def read_rows(self, *files: str) -> list[tuple]:
+        return as_pairs(pairs_in(self.settings["data"], *files))
+
+    def new_tokenizer(self) -> Tokenizer:
+        if self._base is not None:
+            return self._base.tokenizer
+        return Tokenizer.train(self._pairs, self.settings["data"]["vocabulary_size"])
+
+    def tokenizer_from(self, proto: bytes) -> Tokenizer:
+        return Tokenizer(proto)
+
+    def new_model(self, tokenizer: Tokenizer, **arguments: Any) -> Transformer:
+        model = Transformer.from_preset(
+            self.settings["preset"],
+            tokenizer.vocabulary_size,
+            **arguments,
+            **self.settings["model"],
+        )
+        if self._base is not None:
+            model.set_weights(self._base.model.get_weights())
+        return model
+
+    def loss(self) -> TokenCrossEntropy:
+        return TokenCrossEntropy(self.settings["training"]["label_smoothing"])
+
+    def batches(
+        self, tokenizer: Tokenizer, cache: Path | None
+    ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
+        options = {
+            "batch_tokens": self.settings["training"]["batch_tokens"],
+            "max_length": self.settings["data"]["max_length"],
+            "pack": self.settings["data"]["pack"],
+            "seed": self.settings["seed"],
+            "cache_dir": cache,
+        }
+        return (
+            translation_dataset(self._pairs, tokenizer, unidrop=self.rates, **options),
+            translation_dataset(self._valid_pairs, tokenizer, shuffle=False, **options),
+        )
+
+    def predictor_settings(self) -> dict[str, Any]:
+        return {"max_source_length": max(self.settings["data"]["max_length"] or 0, 256)}
+
+    def predictor(self, model: Transformer, tokenizer: Tokenizer) -> Translator:
+        return Translator(model, tokenizer, **self.predictor_settings())
+
+    def metric_callbacks(
+        self, model: Transformer, tokenizer: Tokenizer
+    ) -> list[keras.callbacks.Callback]:
+        if self.settings["training"]["monitor"] != "val_bleu":
+            return []
+        return [ValidationBleu(self.predictor(model, tokenizer), self._valid_pairs)]
+
+    def example_statistics(self, predictor: Translator, rows: list[tuple]) -> np.ndarray:
+        sources, references = zip(*rows, strict=True)
+        return significance.bleu_statistics(predictor.translate(sources), references)

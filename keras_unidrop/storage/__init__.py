@@ -1,0 +1,1 @@
+"""The formats that a trained model is stored and served in."""

@@ -1,0 +1,1 @@
+"""Writing and checking the SavedModel that TF Serving runs."""

@@ -1,0 +1,52 @@
+"""The signatures of a translator's SavedModel. docs/export.md lists their inputs and outputs."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
+from keras_unidrop.decoding.sentences import as_line, before_end, with_end
+from keras_unidrop.decoding.text_scoring import score_pairs, tokenize_pairs
+from keras_unidrop.decoding.text_search import TextSearch
+from keras_unidrop.models import Transformer
+from keras_unidrop.models.stepper import TransformerStepper
+from keras_unidrop.storage.saved_model.writer import SAMPLE_TEXTS, Signatures
+
+Outputs = dict[str, tf.Tensor]
+
+
+def translator_signatures(
+    model: Transformer, tokenizer: Tokenizer, settings: dict[str, Any]
+) -> Signatures:
+    """Returns them, fixed to a `Translator`'s settings."""
+    rows = [tf.TensorSpec([None, None], tf.int32)]
+    stepper = TransformerStepper(model, tf.function(input_signature=rows, autograph=False))
+    search = TextSearch(stepper, tokenizer, **settings)
+    limit = settings["max_source_length"]
+
+    def tokenize(text: tf.Tensor) -> Outputs:
+        ids, truncated = tokenize_start(tokenizer, text, limit)
+        return {"token_ids": with_end(ids), "truncated": truncated}
+
+    def detokenize(token_ids: tf.Tensor) -> Outputs:
+        return {"text": as_line(tokenizer, before_end(token_ids, tokenizer.vocabulary_size))}
+
+    def translate(text: tf.Tensor) -> Outputs:
+        found = n_best(text)
+        return {"translation": found["translations"][:, 0], "score": found["scores"][:, 0]}
+
+    def score(text: tf.Tensor, translation: tf.Tensor) -> Outputs:
+        found = score_pairs(stepper.logits, *tokenize_pairs(tokenizer, text, translation, limit))
+        divisor = tf.cast(found["length"], tf.float32) ** settings["length_penalty"]
+        return {"score": found["log_probability"] / divisor, **found}
+
+    text = tf.constant(SAMPLE_TEXTS)
+    token_ids = tokenize(text)["token_ids"]
+    signatures = Signatures()
+    signatures.add("serving_default", translate, text=text)
+    n_best = signatures.add("n_best", search.from_text, text=text)
+    signatures.add("score", score, text=text, translation=text)
+    signatures.add("ids", search.from_ids, token_ids=token_ids)
+    signatures.add("tokenize", tokenize, text=text)
+    signatures.add("detokenize", detokenize, token_ids=token_ids)
+    return signatures

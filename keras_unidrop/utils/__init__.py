@@ -1,0 +1,1 @@
+"""Helpers that know nothing of Transformers. None of them imports Keras or TensorFlow."""

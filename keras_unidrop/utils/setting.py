@@ -1,0 +1,115 @@
+"""The declaration of one setting. Its YAML key, flag, check and ablation all follow from it."""
+
+import argparse
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from keras_unidrop.errors import InputError
+from keras_unidrop.utils import checks
+
+
+class ValueType(NamedTuple):
+    """What a setting may hold.
+
+    Attributes:
+        check: Takes the setting's name and a value. Returns the value, or raises `InputError`.
+        flag_options: How the command line reads it, as arguments of argparse's `add_argument`.
+    """
+
+    check: Callable[[str, Any], Any]
+    flag_options: Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """One setting of a run, or one field of `UniDropConfig`.
+
+    Attributes:
+        default: Its value where neither the user nor the preset gives one.
+        type: What it may hold.
+        help: What `--help` says of it.
+        flag: The flag, if it is not the setting's name with dashes.
+        identifies_run: Whether a run with another value is another run, which cannot be resumed.
+        sweep: The values that `ablate --sweep` tries by default. Without any, it cannot be swept.
+        before_added: The value that runs had before the setting existed, if not `default`.
+    """
+
+    default: Any
+    type: ValueType
+    help: str
+    flag: str | None = None
+    identifies_run: bool = True
+    sweep: tuple[float, ...] = ()
+    before_added: Any = None
+
+    @property
+    def when_not_stored(self) -> Any:
+        """The value to assume for a stored run that does not mention the setting."""
+        return self.default if self.before_added is None else self.before_added
+
+
+def optional(value_type: ValueType) -> ValueType:
+    """Returns the type that also takes `None`."""
+    return value_type._replace(
+        check=lambda name, value: None if value is None else value_type.check(name, value)
+    )
+
+
+def integer(minimum: int = 1) -> ValueType:
+    """Returns the type of whole numbers from `minimum` up."""
+    return ValueType(partial(checks.check_integer, minimum=minimum), {"type": int, "metavar": "N"})
+
+
+def one_of(*choices: str) -> ValueType:
+    """Returns the type of some names."""
+    return ValueType(partial(checks.check_choice, choices=choices), {"metavar": "|".join(choices)})
+
+
+def text(metavar: str) -> ValueType:
+    """Returns the type of optional text or paths, which `--help` shows as `metavar`."""
+    return optional(ValueType(_check_text, {"metavar": metavar}))
+
+
+def column(word: str) -> int | str:
+    """Reads a column's number or name from the command line."""
+    return int(word) if word.isdecimal() else word
+
+
+def _check_text(name: str, value: Any) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"`{name}` must be text. Received: {name}={value!r}")
+    return os.fspath(value)
+
+
+def _check_two(name: str, value: Any) -> list:
+    is_two = isinstance(value, list | tuple) and len(value) == 2
+    if not is_two or not all(type(item) in (str, int) for item in value):
+        raise InputError(f"`{name}` must list a source and a target. Received: {name}={value!r}")
+    return list(value)
+
+
+def _check_column(name: str, value: Any) -> str | int:
+    if type(value) not in (str, int):
+        raise InputError(f"`{name}` must be a column's name or number. Received: {name}={value!r}")
+    return value
+
+
+def _check_columns(name: str, value: Any) -> list:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [_check_column(name, item) for item in items]
+
+
+COUNT = integer()
+RATE = ValueType(checks.check_rate, {"type": float, "metavar": "P"})
+PROBABILITY = ValueType(checks.check_probability, RATE.flag_options)
+POSITIVE = ValueType(checks.check_number, {"type": float, "metavar": "X"})
+NON_NEGATIVE = ValueType(partial(checks.check_number, allow_zero=True), POSITIVE.flag_options)
+BOOLEAN = ValueType(checks.check_flag, {"action": argparse.BooleanOptionalAction})
+STEP_RANGE = ValueType(checks.check_schedule, {"type": int, "nargs": 2, "metavar": "N"})
+COLUMN = ValueType(_check_column, {"type": column, "metavar": "COL"})
+COLUMNS = ValueType(_check_columns, {**COLUMN.flag_options, "nargs": "+", "action": "extend"})
+TWO_COLUMNS = ValueType(_check_two, {**COLUMN.flag_options, "nargs": 2})
+TWO_LANGUAGES = ValueType(_check_two, {"nargs": 2, "metavar": "LANG"})

@@ -1,0 +1,195 @@
+import bz2
+import gzip
+import io
+import lzma
+import os
+import tarfile
+import tracemalloc
+import unicodedata
+import zipfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from keras_unidrop.data.readers.lines import MAX_LINE_BYTES, count_lines, read_lines, read_stream
+from keras_unidrop.errors import InputError
+
+LINES = ["Grüße aus Köln", "", " café 🙂 "]
+TEXT = "\n".join(LINES) + "\n"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(data):
+        path = tmp_path / "corpus.txt"
+        path.write_bytes(data)
+        return path
+
+    return write
+
+
+class Trickle(io.BytesIO):
+    """Hands out a few bytes at a time, as a slow pipe does."""
+
+    def __init__(self, data, size):
+        super().__init__(data)
+        self.size = size
+
+    def read1(self, _):
+        return super().read1(self.size)
+
+
+def zipped(data):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("a.txt", data)
+    return buffer.getvalue()
+
+
+FORMS = {
+    "clean": TEXT.encode(),
+    "crlf": TEXT.replace("\n", "\r\n").encode(),
+    "bom": TEXT.encode("utf-8-sig"),
+    "joined boms": "".join(f"\ufeff{line}\n" for line in LINES).encode(),
+    "nfd": unicodedata.normalize("NFD", TEXT).encode(),
+    "no final newline": TEXT[:-1].encode(),
+    "gzip": gzip.compress(TEXT.encode()),
+    "gzip of utf-16": gzip.compress(TEXT.encode("utf-16")),
+    "gzip members": gzip.compress(TEXT.encode()[:3]) + gzip.compress(TEXT.encode()[3:]) + b"\0\0",
+    **{
+        codec: ("\ufeff" + TEXT).encode(codec)
+        for codec in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+    },
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_clean_lines(write, form):
+    assert list(read_lines(write(FORMS[form]))) == LINES
+    assert list(read_stream(Trickle(FORMS[form], 1), "stdin")) == LINES
+
+
+def test_lines_end_at_lf_alone(write):
+    path = write("\ufeffa\rb\r\nc\u2028d\x0b\x0c\x85\ne".encode())
+    assert list(read_lines(path)) == ["a\rb", "c\u2028d\x0b\x0c\x85", "e"]
+
+
+@pytest.mark.parametrize("data", [b"", b"\xef\xbb\xbf", gzip.compress(b"", mtime=0)])
+def test_an_empty_file_has_no_lines(write, data):
+    assert list(read_lines(write(data))) == []
+
+
+def test_encoding_applies_unless_there_is_a_byte_order_mark(write):
+    assert list(read_lines(write("Köln €\n".encode("cp1252")), "cp1252")) == ["Köln €"]
+    assert list(read_lines(write(TEXT.encode("utf-16-be")), "utf-16-be")) == LINES
+    assert list(read_lines(write(TEXT.encode("utf-8-sig")), "cp1252")) == LINES
+
+
+@pytest.mark.parametrize("bad", [b"K\xf6ln\nmore\n", b"cut \xc3"])
+@pytest.mark.parametrize("good_lines", [0, 2, 50_000])
+def test_undecodable_bytes_name_the_line(write, good_lines, bad):
+    path = write("schön\n".encode() * good_lines + bad)
+    with pytest.raises(InputError, match=rf"corpus.txt, line {good_lines + 1}: .*--encoding"):
+        list(read_lines(path))
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding", "message"),
+    [
+        (b"a\n", "klingon", "Unknown encoding 'klingon'"),
+        (b"a\n", "hex", "Unknown encoding 'hex'"),
+        (b"a\nb\0\n", None, "line 2: found a NUL"),
+        (TEXT.encode("utf-16-le"), None, "UTF-16 without a byte-order mark"),
+        (TEXT.encode("utf-16-le"), "utf-16", "utf-16-le"),
+        (FORMS["gzip"][:-5], None, "truncated gzip"),
+        (FORMS["gzip"][:-8] + b"12345678", None, "damaged gzip"),
+        (gzip.compress(FORMS["gzip"]), None, "gzip twice"),
+        (gzip.compress(tarfile.TarInfo("a.txt").tobuf()), None, "tar archive"),
+        (zipped(TEXT), None, "zip archive"),
+        (lzma.compress(b"a\n"), None, "xz archive"),
+        (bz2.compress(b"a\n"), None, "bz2 archive"),
+        (b"a\rb\rc\r", None, "bare CR"),
+        (b"a line\r" * 200_000, None, "bare CR"),
+    ],
+    ids=lambda value: "data" if isinstance(value, bytes) else None,
+)
+def test_what_is_not_text_is_refused(write, data, encoding, message):
+    with pytest.raises(InputError, match=message):
+        list(read_lines(write(data), encoding))
+
+
+def test_a_missing_file_and_a_folder_are_named(tmp_path):
+    with pytest.raises(InputError, match="nothing does not exist"):
+        list(read_lines(tmp_path / "nothing"))
+    with pytest.raises(InputError, match="is a folder"):
+        list(read_lines(tmp_path))
+
+
+def test_a_line_is_given_before_the_next_arrives():
+    read_end, write_end = os.pipe()
+    os.set_blocking(read_end, False)  # Reading ahead then ends the stream instead of hanging.
+    with open(read_end, "rb") as stream, open(write_end, "wb", buffering=0) as writer:
+        lines = read_stream(stream, "stdin")
+        for text in ["a", "", "bc"]:
+            writer.write(text.encode() + b"\n")
+            assert next(lines) == text
+
+
+def test_the_line_limit_is_exact_and_in_bytes(write):
+    longest = "ä" * (MAX_LINE_BYTES // 2)
+    assert list(read_lines(write(f"a\n{longest}\r\n".encode()))) == ["a", longest]
+    with pytest.raises(InputError, match=r"line 2: .* limit of 1 MiB"):
+        list(read_lines(write(f"a\n{longest}b\n".encode())))
+
+
+def test_a_huge_line_is_refused_without_being_read():
+    stream = io.BytesIO(b"a" * (16 << 20))
+    with pytest.raises(InputError, match="limit of 1 MiB"):
+        list(read_stream(stream, "stdin"))
+    assert stream.tell() < 2 << 20
+
+
+@pytest.mark.parametrize(
+    ("unit", "message"), [(b"a" * 16, "1 MiB"), (b"some short line\n", "100 times.* 64 MiB")]
+)
+def test_a_gzip_without_end_is_refused(write, unit, message):
+    ten_gigabytes = gzip.compress(unit * (1 << 19)) * 1280
+    with pytest.raises(InputError, match=message):
+        count_lines(write(ten_gigabytes))
+
+
+def test_a_repetitive_gzip_is_read_in_constant_memory(write):
+    path = write(gzip.compress((b"x" * 127 + b"\n") * (1 << 17)))
+    tracemalloc.start()
+    try:
+        assert sum(1 for _ in read_lines(path)) == 1 << 17
+        assert tracemalloc.get_traced_memory()[1] < 2 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_count_lines_finds_the_end_of_the_text(write):
+    assert count_lines(write(b"a\n\nb\n \n" + b"\n" * 100_000)) == (100_004, 3)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(
+    lines=st.lists(st.text("ab \r\t\u2028ö\u0308🙂上", max_size=6), max_size=6),
+    codec=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+    packed=st.booleans(),
+    size=st.integers(1, 9),
+)
+def test_lines_do_not_depend_on_how_the_bytes_arrive(lines, codec, packed, size):
+    data = "".join(line + "\r\n" for line in lines).encode(codec)
+    stream = Trickle(gzip.compress(data) if packed else data, size)
+    assert list(read_stream(stream, "stdin")) == [unicodedata.normalize("NFC", x) for x in lines]
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.sampled_from([b"", b"\x1f\x8b\x08", b"\xff\xfe", b"\0\0\xfe\xff"]), st.binary())
+def test_any_bytes_give_lines_or_an_input_error(start, rest):
+    try:
+        assert not any("\n" in line for line in read_stream(io.BytesIO(start + rest), "stdin"))
+    except InputError as error:
+        assert str(error).startswith("stdin")

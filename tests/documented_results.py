@@ -1,0 +1,133 @@
+"""What each example in the docs must end with. An example without an entry here fails its test.
+
+A check gets the example's variables as attributes, and its bare expressions' values as `shown`.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import support
+
+import keras_unidrop as ud
+
+
+def has_learnt(model):
+    losses = model.history.history["loss"]
+    return losses[-1] < losses[0]
+
+
+def readme(found):
+    assert has_learnt(found.model)
+    assert ud.load("serving/de_en").translate("hallo") == found.translator.translate("hallo")
+
+
+def analysis(found):
+    assert found.name == "data" and np.isfinite(found.penalty).all() and found.penalty.error > 0
+
+
+def classification(found):
+    *_, labels, scores = found.shown
+    assert len(labels) == 1 and labels[0] in found.labels == sorted(
+        {*dict(support.REVIEWS).values()}
+    )
+    assert np.sum(scores["confusion"]) == len(found.valid) == 4
+    assert found.model.progress.epoch == 3
+
+
+def data(found):
+    assert (len(found.pairs), len(found.valid_pairs)) == (30, 1)
+    assert np.count_nonzero(found.labels == 3) == 30
+    texts = {tuple(row["text"]) for row in found.noisy.repeat(40).as_numpy_iterator()}
+    assert len(texts) > 1 and all((text[0], text[-1]) == (2, 3) for text in texts)
+
+
+def export(found):
+    assert found.version == Path("serving/de_en/1")
+    (translation,) = found.shown[-1]["translation"].numpy()
+    assert translation.decode() == found.translator.translate("Guten Morgen.")
+
+
+def layers(found):
+    whole = found.attention(found.hidden[:, :3], use_causal_mask=True)
+    support.assert_all_close(found.output[:, 0], whole[:, 2])
+
+
+def method(found):
+    one, groups, plain = found.shown
+    assert (one.attention, one.qkv) == (0, 0.2)
+    assert (groups.decoder_layer, groups.token, groups.qkv) == (0, 0, 0.2)
+    assert (plain.qkv, plain.residual) == (0, None)
+
+
+def scaling(found):
+    assert found.model.compiled and found.model.distribute_strategy is found.strategy
+
+
+def training(found):
+    assert has_learnt(found.model) and len(found.checkpoint.kept()) == 3
+    support.assert_all_close(found.model.get_weights(), found.checkpoint.average_weights(), 0)
+
+
+def translating(found):
+    translations, (ranked,), (score,), scores, _ = found.shown
+    assert len(translations) == 2 and ranked[0].text == translations[0]
+    assert len(ranked) == 3 and ranked[0].score >= ranked[1].score > score
+    assert scores["bleu"] == 0 and "tok:13a" in scores["signature"]  # The model writes capitals.
+    assert ud.load("copy").translate("Danke.") == translations[1]
+
+
+PAGES = {
+    "README.md": readme,
+    **{
+        f"{check.__name__}.md": check
+        for check in (
+            *(analysis, classification, data, export, layers, method, scaling),
+            *(training, translating),
+        )
+    },
+}
+
+
+def shows_shape(*shape):
+    return lambda found: found.shown[-1].shape == shape and np.isfinite(found.shown[-1]).all()
+
+
+def shows_only(*values):
+    return lambda found: np.isclose(np.ravel(found.shown[-1])[:, None], values).any(1).all()
+
+
+def first_batch(dataset):
+    return next(dataset.as_numpy_iterator())
+
+
+DOCSTRINGS = {
+    "Checkpoint": lambda found: sorted(r["epoch"] for r in found.checkpoint.kept()) == [1, 2],
+    "Classifier": lambda found: found.shown in ([["0"]], [["1"]]),
+    "DropHead": shows_only(0, 1, 4 / 3, 2, 4),
+    "FeatureDropout": shows_only(0, 1 / 0.9),
+    "FeedForward": shows_shape(2, 5, 16),
+    "HeadMask": lambda found: np.mean(found.shown[0]) == 0.75,
+    "LayerDrop": shows_shape(2, 5, 16),
+    "MultiHeadAttention": shows_shape(2, 5, 16),
+    "PositionEmbedding": lambda found: np.array_equal(found.shown[0][0, 0], [0, 1] * 8),
+    "TiedEmbedding": lambda found: found.logits.shape == (1, 3, 100),
+    "TokenCrossEntropy": lambda found: float(found.shown[0]) == pytest.approx(np.log(10)),
+    "Tokenizer": lambda found: found.shown[0].numpy().tolist() == [b"Guten Tag."],
+    "TrainerMixin": lambda found: found.model.accumulation_steps == 2 and found.model.jit_compile,
+    "Transformer": lambda found: found.logits.shape == (1, 2, 100),
+    "TransformerClassifier": lambda found: found.logits.shape == (1, 2),
+    "TransformerDecoder": shows_shape(2, 5, 16),
+    "TransformerEncoder": shows_shape(2, 5, 16),
+    "Translator": lambda found: found.shown == [[found.translator.translate("Guten Morgen.")]],
+    "UniDropConfig": lambda found: (found.rates.qkv, found.rates.decoder_layer) == (0.2, 0),
+    "WarmupSchedule": lambda f: float(f.shown[0].learning_rate) == pytest.approx(5e-4 / 4000),
+    "WordDropout": lambda found: np.array_equal(found.shown[0][0, 0], found.embeddings[0, 0]),
+    "classification_dataset": lambda found: first_batch(found.train)[1].sum() == 1,
+    "penalties": lambda found: np.isfinite(found.shown[0]).all() and found.shown[0].estimate != 0,
+    "train": lambda found: ud.load("run").translate("nein") == found.translator.translate("nein"),
+    "translation_dataset": lambda found: (
+        found.tokenizer.detokenize(first_batch(found.train)[1]).numpy().max() == b"Good morning."
+    ),
+    "word_dropout": lambda found: first_batch(found.noisy)["text"][[0, -1]].tolist() == [2, 3],
+}

@@ -1,0 +1,25 @@
+import json
+
+import pytest
+import support
+
+from keras_unidrop.evaluation.translation import corpus_scores
+
+
+def test_bleu_and_chrf_equal_sacrebleus_own_command(tmp_path):
+    references = ["The cat sat on the mat.", "It's 3.5 km to Köln!", "", "We eat bread, today. "]
+    translations = ["The cat sat on a mat.", "It's 3.5 km to Cologne!", "Oh", "We eat bread today"]
+    files = support.write_pairs(tmp_path, list(zip(references, translations, strict=True)))
+    arguments = files[0], "-i", files[1], "-m", "bleu", "chrf", "-w", "8"
+    bleu, chrf = json.loads(support.run_python("-m", "sacrebleu", *arguments))
+    assert corpus_scores(translations, references) == {
+        "bleu": pytest.approx(bleu["score"], abs=1e-7),
+        "chrf": pytest.approx(chrf["score"], abs=1e-7),
+        "signature": bleu["signature"],
+        "chrf_signature": chrf["signature"],
+    }
+
+
+def test_unequal_line_counts_are_an_error():
+    with pytest.raises(ValueError, match="2 lines of translations but 1 of references"):
+        corpus_scores(["a", "b"], ["a"])

@@ -1,0 +1,132 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import support
+import tensorflow as tf
+import tiny_models
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+import keras_unidrop as ud
+from keras_unidrop.data.tokenization.classifier_inputs import encode_texts, model_inputs
+from keras_unidrop.data.tokenization.pretrained_tokenizer import library_tokenizer
+
+REFERENCES = json.loads(Path(__file__).with_name("references.json").read_text())
+MINILM, ROBERTA = "sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/roberta-base"
+
+
+def hub_tokenizer(name):
+    try:
+        return ud.data.PretrainedTokenizer.from_pretrained(name)
+    except ud.errors.InputError as error:
+        if "could not be fetched" not in str(error):
+            raise
+        pytest.skip(f"The Hugging Face Hub cannot be reached: {error}")
+
+
+def load(folder):
+    tokenizer = ud.data.PretrainedTokenizer.from_pretrained(folder)
+    return ud.models.TransformerClassifier.from_pretrained(folder, tokenizer, 2), tokenizer
+
+
+def token_features(model, tokenizer, ids):
+    hidden = model.get_backbone()(model_inputs(tf.constant(ids), tokenizer.framing))
+    return hidden.numpy()[np.array(ids) != tokenizer.framing.padding]
+
+
+@pytest.mark.parametrize("architecture", ["bert", "roberta"])
+def test_each_weight_is_in_its_place_with_no_download(architecture, tmp_path):
+    """The references are what Hugging Face's own classes make of the same random weights."""
+    folder, reference = getattr(tiny_models, architecture)(tmp_path), REFERENCES[architecture]
+    model, tokenizer = load(folder)
+    found = token_features(model, tokenizer, reference["ids"])
+    support.assert_all_close(found, reference["features"], 1e-5)
+
+    attention = model.get_layer("encoder_0").layer.self_attention
+    query, key = attention.query_dense.get_weights(), attention.key_dense.get_weights()
+    attention.query_dense.set_weights(key)
+    attention.key_dense.set_weights(query)
+    swapped = token_features(model, tokenizer, reference["ids"])
+    assert support.largest_change(swapped, reference["features"]) > 0.01
+
+
+@pytest.mark.parametrize(("name", "padding", "start"), [(MINILM, 0, 101), (ROBERTA, 1, 0)])
+def test_the_encoder_gives_the_originals_outputs_on_a_padded_pair(name, padding, start):
+    tokenizer = hub_tokenizer(name)
+    sides = [tf.constant(REFERENCES[side]) for side in ("first", "second")]
+    ids = encode_texts(tokenizer, sides, 128)[0].to_tensor(tokenizer.framing.padding).numpy()
+    assert ids.tolist() == REFERENCES[name]["ids"]
+    assert (ids[1, 0], ids[1, -1]) == (start, padding)
+    model = ud.models.TransformerClassifier.from_pretrained(name, tokenizer, 2)
+    hidden = token_features(model, tokenizer, ids)
+    support.assert_all_close(hidden[:, ::128], REFERENCES[name]["every_128th_feature"], 1e-4)
+
+
+@pytest.fixture(scope="module")
+def wordpieces():
+    ours = hub_tokenizer(MINILM)
+    return ours, library_tokenizer(json.loads(ours.proto))
+
+
+@settings(max_examples=200)
+@given(st.text(st.characters(max_codepoint=0x52F, categories=["L", "N", "P", "S", "Z", "Cc"])))
+@example("ΟΔΟΣ İstanbul 한국어 東京タワー ǅ ﬁne a\u200bb\xadc\u2028d 😀 " + "x" * 101 + " ä" * 3)
+def test_wordpiece_in_the_graph_equals_the_original(wordpieces, text):
+    ours, theirs = wordpieces
+    assert ours.tokenize([text]).to_list() == [theirs(text)]
+
+
+@pytest.mark.parametrize("make", [tiny_models.bert, tiny_models.roberta])
+def test_every_weight_but_the_head_is_loaded_and_special_tokens_stay_text(make, tmp_path):
+    model, tokenizer = load(make(tmp_path))
+    stored = safetensors.numpy.load_file(tmp_path / "model.safetensors")
+    values = np.concatenate([value.ravel() for value in stored.values()])
+    loaded = np.concatenate([weight.ravel() for weight in model.get_weights()[:-2]])
+    unused = 3 + (2 * tiny_models.WIDTH if make is tiny_models.roberta else 0)
+    assert np.isin(loaded, values).all() and len(set(loaded)) == len(values) - unused
+    assert model.unidrop.encoder_layer == 0.1
+    ids = tokenizer.tokenize(["a [SEP] [PAD] </s> <pad> b"]).values.numpy()
+    assert not set(ids) & set(tokenizer.framing.protected_ids)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model_type": "distilbert"}, "'distilbert', which is not supported"),
+        ({"position_embedding_type": "relative_key"}, "relative_key"),
+        ({"hidden_act": "gelu_new"}, "gelu_new"),
+        ({"num_hidden_layers": 2}, "lacks the weight encoder.layer.1"),
+        ({"intermediate_size": 16}, "the shape of"),
+        ({"hidden_size": None}, "lacks hidden_size"),
+    ],
+)
+def test_another_architecture_is_refused_by_name(tmp_path, changes, message):
+    with pytest.raises(ValueError, match=message):
+        load(tiny_models.bert(tmp_path, **changes))
+
+
+def test_weights_that_are_unknown_damaged_or_pickled_are_refused(tmp_path):
+    path = tiny_models.bert(tmp_path) / "model.safetensors"
+    extra = {"bert.encoder.adapter.weight": np.zeros(1, "f")}
+    safetensors.numpy.save_file({**safetensors.numpy.load_file(path), **extra}, path)
+    with pytest.raises(ValueError, match=r"encoder\.adapter\.weight"):
+        load(tmp_path)
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(ValueError, match="damaged"):
+        load(tmp_path)
+    path.rename(tmp_path / "pytorch_model.bin")
+    with pytest.raises(ValueError, match="can run code"):
+        load(tmp_path)
+    with pytest.raises(ValueError, match="neither a folder nor a name"):
+        load(tmp_path / "missing")
+
+
+def test_a_missing_extra_says_how_to_install_it(tmp_path, monkeypatch):
+    tiny_models.bert(tmp_path)
+    monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
+    with pytest.raises(ImportError, match=r"\.\[pretrained\]"):
+        load(tmp_path)
