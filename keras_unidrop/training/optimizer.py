@@ -1,8 +1,23 @@
 """The Transformer's optimizer."""
 
+from collections.abc import Sequence
+
 import keras
 
 from keras_unidrop.training.schedule import WarmupSchedule
+
+
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+class MatrixDecayAdam(keras.optimizers.Adam):
+    """Adam whose weight decay leaves out vectors, which are the biases and the norms' weights.
+
+    It is a class because Keras does not save what `exclude_from_weight_decay` was told.
+    """
+
+    def build(self, var_list: Sequence[keras.Variable]) -> None:
+        if not self.built:
+            self.exclude_from_weight_decay(var_list=[v for v in var_list if len(v.shape) < 2])
+        super().build(var_list)
 
 
 def adam(
@@ -12,6 +27,7 @@ def adam(
     schedule: str = "inverse_sqrt",
     total_steps: int | None = None,
     weight_decay: float | None = None,
+    decay_vectors: bool = True,
     clip_norm: float | None = None,
 ) -> keras.optimizers.Optimizer:
     """Returns Adam (0.9, 0.98) on a `WarmupSchedule`.
@@ -22,9 +38,11 @@ def adam(
         schedule: `"inverse_sqrt"`, or `"linear"`, which falls to zero at the end of `fit`.
         total_steps: Where `"linear"` ends, for a `fit` that cannot tell it.
         weight_decay: Decoupled weight decay, as in AdamW.
+        decay_vectors: Whether that also acts on biases and the norms' weights.
         clip_norm: The largest global norm of the gradient, taken after the all-reduce.
     """
-    return keras.optimizers.Adam(
+    kind = MatrixDecayAdam if weight_decay and not decay_vectors else keras.optimizers.Adam
+    return kind(
         WarmupSchedule(peak_rate, warmup_steps, schedule=schedule, total_steps=total_steps),
         beta_1=0.9,
         beta_2=0.98,

@@ -168,7 +168,7 @@ class _Expansion:
     def _at(self, changes: Changes, share: Tensor) -> Tensor:
         calls = itertools.count()
 
-        def masks(layer: keras.layers.SettingsSource, inputs: Tensor, *_: Tensor) -> Tensor | None:
+        def masks(layer: keras.layers.Layer, inputs: Tensor, *_: Tensor) -> Tensor | None:
             change = changes.get(next(calls))
             if change is None:
                 return None
