@@ -1,4 +1,4 @@
-# Every setting of `keras-unidrop train --config`, at the value that it has with the `mini` preset.
+# Every setting of `keras-unidrop train --config`, at its value with the `mini` preset.
 # A file needs only the keys that it changes. Flags win over the file, and the file over the preset.
 
 preset: mini                # mini, tiny, iwslt, base or big
@@ -33,7 +33,9 @@ model:
   learned_positions: false
   max_positions: 1024       # the length of the learned tables
 
-unidrop:                    # or `unidrop: off` for the plain Transformer
+# The default is `unidrop: auto`. `unidrop: off` is the plain Transformer, and `unidrop: on` the
+# paper's rates, which follow. A file that names some rates gets the paper's for the others.
+unidrop:
   residual: 0.1             # the Transformer's own dropout
   attention: 0.1            # FD-1
   activation: 0.1           # FD-2
@@ -46,6 +48,7 @@ unidrop:                    # or `unidrop: off` for the plain Transformer
   masked_heads: 0           # HeadMask
   sequence_keep: 0.5        # data dropout: the share of sentences that stay whole
   token: 0.2                # the drop rate in the others
+  subword: 0.0              # how often a subword is split in two
   data_mode: delete         # or blank
   data_side: source         # target and both need `data_mode: blank`
   whole_words: false
@@ -56,11 +59,12 @@ training:
   minutes: null
   batch_tokens: 1024        # positions on each side of a batch, over all devices
   accumulation_steps: 1     # batches in an update
-  peak_rate: 0.003
+  peak_rate: 0.005
   warmup_steps: 400
-  schedule: inverse_sqrt    # or linear, which falls to zero at the end of the budget
+  schedule: null            # linear, to zero at the budget's end; with no budget, inverse_sqrt
   label_smoothing: 0.1
-  weight_decay: 0.0         # decoupled, as in AdamW
+  weight_decay: 0.1         # decoupled, as in AdamW
+  decay_vectors: false      # whether biases and norms decay too
   clip_norm: null           # global norm, after the all-reduce
   consistency: 0.0          # R-Drop's weight; above 0, each batch passes through twice
   precision: float32        # or mixed_float16, mixed_bfloat16

@@ -27,7 +27,7 @@ def _field(
     A dropout names its `group`, by which `without` and `off` set it to 0. Stored files do not
     mention fields that were added later, so a new field's default must change nothing.
     """
-    setting = Setting(default, value_type, help, **more)
+    setting = Setting(default, value_type, help, in_recipe=True, **more)
     return dataclasses.field(default=default, metadata={"setting": setting, "group": group})
 
 
@@ -56,6 +56,8 @@ class UniDropConfig:
         masked_heads: How many of the model's heads HeadMask zeroes in each step.
         sequence_keep: The probability that data dropout leaves a sequence whole.
         token: The probability that it drops a token of the other sequences.
+        subword: The probability that the pipeline splits a subword into two smaller ones, on
+            both sides of a pair. It is not in the paper.
         data_mode: `"delete"` removes tokens in the pipeline, `"blank"` zeroes their embeddings
             in the model.
         data_side: `"source"`, `"target"` or `"both"`. The target needs `data_mode="blank"`.
@@ -84,6 +86,7 @@ class UniDropConfig:
         0.5, PROBABILITY, "the share of sequences that keep all words", sweep=(0.0, 0.25, 0.5, 0.75)
     )
     token: float = _rate(0.2, "word dropout in the other sequences", "data")
+    subword: float = _rate(0.0, "how often a subword is split in two", "data")
     data_mode: str = _field("delete", one_of("delete", "blank"), "the form of word dropout")
     data_side: str = _field("source", one_of("source", "target", "both"), "where words are dropped")
     whole_words: bool = _field(False, BOOLEAN, "drop whole words rather than subwords")

@@ -1,10 +1,13 @@
 """The Transformer's five sizes, each with the training recipe that suits it."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from keras_unidrop.config import UniDropConfig
 from keras_unidrop.utils import checks
+
+_EVERY_RECIPE = {"schedule": "linear", "decay_vectors": False}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +24,12 @@ class Preset:
     batch_tokens: int
     vocabulary_size: int
     normalize_first: bool = False
+    weight_decay: float = 0.0
+
+    def translator_recipe(self) -> dict[str, Any]:
+        """Returns the arguments of `adam` for a translator."""
+        names = ("peak_rate", "warmup_steps", "weight_decay")
+        return {**_EVERY_RECIPE, **{name: getattr(self, name) for name in names}}
 
     def translator_rates(self, rates: UniDropConfig) -> UniDropConfig:
         """Fills in the rates that were left to the preset and to the task of translation."""
@@ -48,7 +57,9 @@ class Preset:
 
 PRESETS = {
     # layers, width, feed-forward, heads, residual, peak rate, warm-up, batch tokens, vocabulary
-    "mini": Preset(2, 128, 256, 4, 0.1, 3e-3, 400, 1024, 4000, normalize_first=True),
+    "mini": Preset(
+        2, 128, 256, 4, 0.1, 5e-3, 400, 1024, 4000, normalize_first=True, weight_decay=0.1
+    ),
     "tiny": Preset(4, 128, 256, 4, 0.3, 2e-3, 2000, 4096, 8000),
     "iwslt": Preset(6, 512, 1024, 4, 0.3, 5e-4, 4000, 4096, 10000),
     "base": Preset(6, 512, 2048, 8, 0.1, 7e-4, 4000, 8192, 32000),
@@ -59,11 +70,24 @@ PRESETS = {
 def classifier_recipe(hidden_dim: int, layers: int, pretrained: bool) -> dict[str, Any]:
     """Returns the arguments of `adam` for a classifier. Larger encoders need smaller steps."""
     if pretrained:  # 3e-5 for BERT-base.
-        rate = min(3e-4, 3e-5 * (768 / hidden_dim) ** 2 * 12 / layers)
+        rate = min(3e-4, 3e-5 * (768 / hidden_dim) ** 1.5 * 12 / layers)
     else:  # 2e-3 for `mini`.
         rate = 2e-3 * min(1.0, (128 * 2 / (hidden_dim * layers)) ** 0.75)
-    warmup_steps = 100 if pretrained else 150 * layers
-    return {"peak_rate": float(f"{rate:.2g}"), "warmup_steps": warmup_steps, "clip_norm": 1.0}
+    return {
+        **_EVERY_RECIPE,
+        "peak_rate": float(f"{rate:.2g}"),
+        "warmup_steps": 50 if pretrained else 150 * layers,
+        "weight_decay": 0.01 if pretrained else 0.1,
+        "clip_norm": 1.0,
+    }
+
+
+def count_weights(size: Mapping[str, Any], vocabulary_size: int) -> int:
+    """Returns the weights in the matrices of a model with these arguments, and in one table."""
+    width, decoders = size["hidden_dim"], size.get("num_decoder_layers", 0)
+    attention, feed_forward = 4 * width**2, 2 * width * size["intermediate_dim"]
+    layers = (size["num_encoder_layers"] + decoders) * (attention + feed_forward)
+    return layers + decoders * attention + vocabulary_size * width
 
 
 def get_preset(name: str) -> Preset:

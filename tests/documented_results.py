@@ -12,13 +12,15 @@ import support
 import keras_unidrop as ud
 
 
-def has_learnt(model):
-    losses = model.history.history["loss"]
-    return losses[-1] < losses[0]
+def has_learnt(model, batches):
+    """Whether its loss is below that of its first weights, which its seed gives again."""
+    untrained = type(model).from_config(model.get_config())
+    untrained.compile()
+    return model.evaluate(batches, verbose=0) < untrained.evaluate(batches, verbose=0)
 
 
 def readme(found):
-    assert has_learnt(found.model)
+    assert has_learnt(found.model, found.train.take(1).cache())
     assert ud.load("serving/de_en").translate("hallo") == found.translator.translate("hallo")
 
 
@@ -65,7 +67,7 @@ def scaling(found):
 
 
 def training(found):
-    assert has_learnt(found.model) and len(found.checkpoint.kept()) == 3
+    assert has_learnt(found.model, found.valid) and len(found.checkpoint.kept()) == 3
     support.assert_all_close(found.model.get_weights(), found.checkpoint.average_weights(), 0)
 
 
@@ -123,6 +125,7 @@ DOCSTRINGS = {
     "UniDropConfig": lambda found: (found.rates.qkv, found.rates.decoder_layer) == (0.2, 0),
     "WarmupSchedule": lambda f: float(f.shown[0].learning_rate) == pytest.approx(5e-4 / 4000),
     "WordDropout": lambda found: np.array_equal(found.shown[0][0, 0], found.embeddings[0, 0]),
+    "auto_rates": lambda found: found.rates.subword == found.rates.qkv == 0.1,
     "classification_dataset": lambda found: first_batch(found.train)[1].sum() == 1,
     "penalties": lambda found: np.isfinite(found.shown[0]).all() and found.shown[0].estimate != 0,
     "train": lambda found: ud.load("run").translate("nein") == found.translator.translate("nein"),

@@ -9,7 +9,9 @@ preset: base
 data:
   vocabulary_size: 32000
   max_length: 128
+unidrop: on
 training:
+  schedule: inverse_sqrt
   devices: 8
   precision: mixed_float16
   batch_tokens: 32768

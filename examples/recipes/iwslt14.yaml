@@ -18,6 +18,7 @@ unidrop:
   sequence_keep: 0.5
   token: 0.2
 training:
+  schedule: inverse_sqrt
   batch_tokens: 4096
   peak_rate: 5e-4
   warmup_steps: 4000

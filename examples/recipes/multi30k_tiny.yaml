@@ -13,6 +13,7 @@ data:
   vocabulary_size: 10000
 unidrop: off
 training:
+  schedule: inverse_sqrt
   batch_tokens: 4096
   accumulation_steps: 2
   peak_rate: 5e-3

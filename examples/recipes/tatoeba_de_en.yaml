@@ -10,3 +10,6 @@ training:
   steps: 15000
   warmup_steps: 800
   validate_every: 500
+  schedule: inverse_sqrt
+  weight_decay: 0.0
+  peak_rate: 3e-3

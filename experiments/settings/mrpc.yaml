@@ -4,3 +4,9 @@ training:
   epochs: 3
   validate_every: 52
   keep: 1
+  # The paper's kind of recipe, in place of this package's default.
+  schedule: inverse_sqrt
+  weight_decay: 0.0
+  peak_rate: 2.4e-4
+  warmup_steps: 100
+  fit_head: false

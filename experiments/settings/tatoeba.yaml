@@ -9,3 +9,7 @@ training:
   # The plain model's BLEU still rises after its loss has turned, so BLEU picks the checkpoint.
   monitor: val_bleu
   keep: 1
+  # The paper's kind of recipe, in place of this package's default.
+  schedule: inverse_sqrt
+  weight_decay: 0.0
+  peak_rate: 3e-3

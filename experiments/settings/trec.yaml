@@ -6,3 +6,6 @@ data:
 training:
   epochs: 20
   keep: 1
+  # The paper's kind of recipe, in place of this package's default.
+  schedule: inverse_sqrt
+  weight_decay: 0.0

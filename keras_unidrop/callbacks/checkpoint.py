@@ -116,15 +116,18 @@ class Checkpoint(keras.callbacks.Callback):
 
         strategy = self.model.distribute_strategy
         self._writes = replicas.is_chief(strategy)
+        found = self._writes and self._latest.exists()
+        content = replicas.from_chief(strategy, self._latest.read_bytes() if found else b"")
+        stored = checkpoint_files.read(self._latest, content) if content else None
+        if stored:
+            checkpoint_identity.keep_stored_defaults(self.model, stored)
         self._identity = checkpoint_identity.identity_of(
             self.model, data_fingerprint, steps_per_epoch
         )
         self._state = state_by_name(self.model)
-        found = self._writes and self._latest.exists()
-        content = replicas.from_chief(strategy, self._latest.read_bytes() if found else b"")
-        if content:
-            self._restore(checkpoint_files.read(self._latest, content))
-        del content
+        if stored:
+            self._restore(stored)
+        del content, stored
         if self._writes:
             self.directory.mkdir(parents=True, exist_ok=True)
             remove_partial(self.directory)
@@ -196,6 +199,7 @@ class Checkpoint(keras.callbacks.Callback):
                 raise self._diverged("weights are")
             header = {
                 "identity": self._identity,
+                "default_recipe": dict(self.model._default_recipe or ()),
                 "progress": dataclasses.asdict(self.model.progress),
             }
             checkpoint_files.write(self._latest, arrays, header)

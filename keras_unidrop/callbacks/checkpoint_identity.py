@@ -38,6 +38,20 @@ def identity_of(model: keras.Model, data: Any, steps_per_epoch: int | None) -> I
     return json.loads(json.dumps(identity, default=str))
 
 
+def keep_stored_defaults(model: keras.Model, stored: Stored) -> None:
+    """Gives a model that relies on our defaults those that the checkpoint's run started with."""
+    identity, recipe = stored.header["identity"], stored.header.get("default_recipe")
+    schedule = identity["learning-rate schedule"] or {}
+    if stored.header["format_version"] == 1 and schedule.keys() == {"peak_rate", "warmup_steps"}:
+        # Its defaults were Adam on this schedule, and for a classifier a clip of 1.
+        is_classifier = getattr(model, "kind", None) == "classifier"
+        recipe = {**schedule, "clip_norm": 1.0 if is_classifier else None}
+    if recipe and model._default_recipe:
+        model._take_over_recipe(recipe)
+    if identity["dropout rates"] and hasattr(model, "_take_over_rates"):
+        model._take_over_rates(identity["dropout rates"])
+
+
 def first_difference(identity: Identity, stored: Stored) -> str | None:
     """Returns the name of an entry in which the checkpoint's run differs, if there is one."""
     if stored.header["format_version"] == 1:

@@ -7,6 +7,7 @@ import argparse
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from keras_unidrop.settings.resolve import SWITCHES
 from keras_unidrop.settings.schemas import BUDGETS, SCHEMAS
 from keras_unidrop.utils.setting import Setting
 
@@ -18,18 +19,12 @@ _NOT_FOR_ABLATION = ("seed", "training.minutes", "training.patience")
 def add_run_flags(kind: str, parser: argparse.ArgumentParser) -> None:
     """Adds the flags of the command that trains this kind of model."""
     parser.add_argument("--out", required=True, metavar="RUN", help="the run folder")
-    groups = _add_settings(parser, [kind], "default: until validation stops improving")
-    groups["unidrop"].add_argument(
-        "--unidrop",
-        choices=("on", "off"),
-        default=argparse.SUPPRESS,
-        help="all of UniDrop at once (default: on)",
-    )
+    _add_settings(parser, [kind], "default: until validation stops improving", "auto")
 
 
 def add_ablation_flags(parser: argparse.ArgumentParser) -> None:
     """Adds the flags of every task that `ablate` takes."""
-    _add_settings(parser, SCHEMAS, "one is needed", without=_NOT_FOR_ABLATION)
+    _add_settings(parser, SCHEMAS, "one is needed", "on", without=_NOT_FOR_ABLATION)
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -42,9 +37,9 @@ def _add_settings(
     parser: argparse.ArgumentParser,
     kinds: Collection[str],
     budget_note: str,
+    default_switch: str,
     without: Collection[str] = (),
-) -> dict[str, Any]:
-    """Returns the groups of flags by section."""
+) -> None:
     parser.add_argument("--config", metavar="F.yaml", help="settings over the preset, under flags")
     titles = {
         "data": "data",
@@ -54,6 +49,13 @@ def _add_settings(
         "training": "training",
     }
     groups = {section: parser.add_argument_group(title) for section, title in titles.items()}
+    groups["unidrop"].add_argument(
+        "--unidrop",
+        choices=SWITCHES,
+        default=argparse.SUPPRESS,
+        help="rates to suit the data and the budget, the paper's rates, or the plain Transformer "
+        f"(default: {default_switch})",
+    )
     by_key: dict[str, dict[str, Setting]] = {}
     for kind in kinds:
         for key, setting in SCHEMAS[kind].keys.items():
@@ -74,7 +76,6 @@ def _add_settings(
             help=_help(by_kind),
             **options,
         )
-    return groups
 
 
 def _help(by_kind: Mapping[str, Setting]) -> str:

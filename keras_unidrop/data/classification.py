@@ -9,11 +9,13 @@ import tensorflow as tf
 
 from keras_unidrop.config import UniDropConfig
 from keras_unidrop.data.batching import packing
+from keras_unidrop.data.batching.epochs import fold_in
 from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder
 from keras_unidrop.data.batching.row_store import BlockWriter, Bucket, Corpus
 from keras_unidrop.data.dropout import TokenDropper
 from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.data.readers.labelled import Examples, as_list
+from keras_unidrop.data.subword_dropout import SubwordSplitter
 from keras_unidrop.data.tokenization.classifier_inputs import (
     SHORTEST_MAX_LENGTH,
     AnyTokenizer,
@@ -72,12 +74,15 @@ def classification_dataset(
     targets = encode_labels([label for _, label in rows], labels)
     framing = tokenizer.framing
     dropper = TokenDropper.of(unidrop, tokenizer)
+    splitter = SubwordSplitter.of(unidrop, tokenizer)
 
     def make_element(ids: tf.Tensor, target: tf.Tensor, noise_seed: tf.Tensor) -> tuple:
         # The corpus pads with 0 and holds each id plus one, as 0 may be a real id here.
         ids = tf.where(ids == 0, framing.padding, ids - 1)
         if dropper is not None:
             ids = dropper.drop_from_rows(ids, model_inputs(ids, framing)["type_ids"], noise_seed)
+        if splitter is not None:
+            ids = splitter.split_rows(ids, fold_in(noise_seed, 1))
         return model_inputs(ids, framing), tf.bitcast(target[:, 0], targets.dtype)
 
     folder = corpus_folder(
@@ -85,7 +90,7 @@ def classification_dataset(
         lambda: (rows, labels, tokenizer.proto, batch_size, max_length),
         lambda partial: _write(partial, rows, targets, tokenizer, batch_size, max_length),
     )
-    pipeline = Pipeline(folder, make_element, dropper, shuffle, seed)
+    pipeline = Pipeline(folder, make_element, dropper, splitter, shuffle, seed)
     _report(pipeline.corpus)
     return pipeline.seek()
 

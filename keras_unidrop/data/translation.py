@@ -6,10 +6,12 @@ import logging
 import tensorflow as tf
 
 from keras_unidrop.config import UniDropConfig
+from keras_unidrop.data.batching.epochs import fold_in
 from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder
 from keras_unidrop.data.batching.row_store import Corpus, write_corpus
 from keras_unidrop.data.batching.tokenized import check_pairs, digest
 from keras_unidrop.data.dropout import TokenDropper
+from keras_unidrop.data.subword_dropout import SubwordSplitter
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.tokens import END_ID, PAD_ID, START_ID
 from keras_unidrop.utils import checks
@@ -44,7 +46,8 @@ def translation_dataset(
         pairs: A finite dataset of `(source, target)` strings.
         tokenizer: The vocabulary of both languages.
         unidrop: The model's config. With `None`, as for validation, no words are dropped.
-        batch_tokens: The most positions in a batch on each side, over all replicas.
+        batch_tokens: The most positions in a batch on each side, over all replicas. Subword
+            dropout widens the rows beyond that, by a little more than its rate.
         max_length: The most ids that a side may have, its end id included. By default 256, or
             as low as 64 if that loses no more than one pair in 10,000.
         pack: Whether to pack several pairs into each row of one static shape. Otherwise each
@@ -69,22 +72,38 @@ def translation_dataset(
         checks.check_integer("max_length", max_length, minimum=2, maximum=_LONGEST_MAX_LENGTH)
     check_clean("pairs", pairs)
     dropper = TokenDropper.of(unidrop, tokenizer)
+    splitter = SubwordSplitter.of(unidrop, tokenizer)
     layout = (batch_tokens, max_length, pack)
     folder = corpus_folder(
         cache_dir,
         lambda: (digest(pairs), tokenizer.proto, layout),
         lambda partial: write_corpus(partial, pairs, tokenizer, *layout),
     )
-    pipeline = Pipeline(folder, functools.partial(_element, dropper, pack), dropper, shuffle, seed)
+    pipeline = Pipeline(
+        folder,
+        functools.partial(_element, dropper, splitter, pack),
+        dropper,
+        splitter,
+        shuffle,
+        seed,
+    )
     _report(pipeline.corpus)
     return pipeline.seek()
 
 
 def _element(
-    dropper: TokenDropper | None, pack: bool, source: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor
+    dropper: TokenDropper | None,
+    splitter: SubwordSplitter | None,
+    pack: bool,
+    source: tf.Tensor,
+    labels: tf.Tensor,
+    seed: tf.Tensor,
 ) -> tuple:
     if dropper is not None:
         source = dropper.drop_from_rows(source, _sentence_numbers(source), seed)
+    if splitter is not None:
+        source = splitter.split_rows(source, fold_in(seed, 1))
+        labels = splitter.split_rows(labels, fold_in(seed, 2))
     # The decoder reads each label's predecessor, and the start id before a sentence's first.
     previous = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=END_ID)
     target = tf.where(labels == PAD_ID, PAD_ID, tf.where(previous == END_ID, START_ID, previous))

@@ -12,7 +12,7 @@ from keras_unidrop.models.translation_graph import TranslationGraph
 from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.presets import PRESETS, get_preset
 from keras_unidrop.tokens import PAD_ID
-from keras_unidrop.training import TokenCrossEntropy, adam
+from keras_unidrop.training import TokenCrossEntropy
 from keras_unidrop.utils.typing import Tensor
 
 
@@ -145,17 +145,16 @@ class Transformer(UniDropModel, keras.Model):
         """Sets the model up for training. With no arguments, by the Transformer's recipe.
 
         Args:
-            optimizer: Any Keras optimizer. By default Adam on the preset's warm-up schedule.
+            optimizer: Any Keras optimizer. By default Adam by the preset's recipe, whose rate
+                falls to zero at the end of `fit`.
             loss: Any Keras loss on logits. By default `TokenCrossEntropy`, smoothed by 0.1.
             metrics: Any Keras metrics. Like the loss, they leave padding out.
             weighted_metrics: The same as `metrics`.
             **kwargs: As in `TrainerMixin.compile`.
         """
-        if optimizer == "auto":
-            preset = PRESETS[dict(self._arguments)["preset"]]
-            optimizer = adam(preset.peak_rate, preset.warmup_steps)
-        super().compile(
+        self._compile_by_recipe(
             optimizer,
+            PRESETS[dict(self._arguments)["preset"]].translator_recipe(),
             TokenCrossEntropy() if loss == "auto" else loss,
             weighted_metrics=[*(metrics or []), *(weighted_metrics or [])] or None,
             **kwargs,

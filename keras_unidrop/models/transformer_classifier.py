@@ -8,12 +8,12 @@ import keras
 from keras_unidrop.config import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.models.classifier_graph import ClassifierGraph
+from keras_unidrop.models.linear_probe import linear_head, pooled_features
 from keras_unidrop.models.pretrained.loader import PretrainedEncoder
 from keras_unidrop.models.pruning import pruned
-from keras_unidrop.models.unidrop_model import UniDropModel
+from keras_unidrop.models.unidrop_model import UniDropModel, plain_copy
 from keras_unidrop.presets import classifier_recipe, get_preset
 from keras_unidrop.tokens import PROTECTED_IDS
-from keras_unidrop.training import adam
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
 
@@ -54,6 +54,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
     """
 
     kind = "classifier"
+    _has_encoders_own_dropouts = False
 
     def __init__(
         self,
@@ -136,12 +137,15 @@ class TransformerClassifier(UniDropModel, keras.Model):
                 `model.safetensors`.
             tokenizer: `PretrainedTokenizer.from_pretrained(source)`, for its special ids.
             num_classes: As for the class.
-            **kwargs: The class's arguments other than the encoder's size.
+            **kwargs: The class's arguments other than the encoder's size. With
+                `unidrop=UniDropConfig.off()`, the encoder keeps the dropouts of its pretraining.
         """
         encoder = PretrainedEncoder(source)
-        rates = as_config(kwargs.pop("unidrop", None)).with_defaults(
-            residual=encoder.own_dropouts["residual"]
-        )
+        given = as_config(kwargs.pop("unidrop", None))
+        is_off = given == UniDropConfig.off()  # That is standard fine-tuning.
+        rates = given.with_defaults(residual=encoder.own_dropouts["residual"])
+        if is_off:
+            rates = rates.replace(**encoder.own_dropouts)
         model = cls(
             num_classes=num_classes,
             unidrop=rates,
@@ -151,7 +155,15 @@ class TransformerClassifier(UniDropModel, keras.Model):
             **kwargs,
         )
         encoder.load_into(model.get_backbone())
+        model._has_encoders_own_dropouts = is_off
         return model
+
+    def _take_over_rates(self, rates: dict[str, Any]) -> None:
+        """In checkpoints of format 1, `off` left out the encoder's own attention dropout."""
+        if self._has_encoders_own_dropouts and rates["attention"] == 0:
+            self.unidrop = self.unidrop.replace(attention=0)
+            for index in range(dict(self._arguments)["num_encoder_layers"]):
+                self.get_layer(f"encoder_{index}").layer.self_attention.drop_weights.rate = 0.0
 
     def get_backbone(self) -> keras.Model:
         """Returns the encoder without the head. It shares this model's layers and weights.
@@ -161,6 +173,26 @@ class TransformerClassifier(UniDropModel, keras.Model):
         """
         token_features, _ = self.get_layer("pooling").input
         return keras.Model(self.input, token_features, name="backbone")
+
+    def fit_head(self, batches: Iterable[Any], *, most_examples: int = 10_000) -> None:
+        """Sets the head to a linear model of the encoder's features, and changes nothing else.
+
+        Call it before fine-tuning a pretrained encoder.
+
+        Args:
+            batches: Shuffled `(inputs, labels)` batches, as `classification_dataset` returns.
+            most_examples: It stops reading after about so many.
+        """
+        checks.check_integer("most_examples", most_examples)
+        config = dict(self._arguments)
+        # Under a strategy, each worker fits the same head on a copy of its own.
+        strategy = getattr(self, "distribute_strategy", None)
+        source = plain_copy(self) if strategy and strategy.num_replicas_in_sync > 1 else self
+        features, labels = pooled_features(source, batches, most_examples)
+        if self.labels is None:
+            labels = (labels - config["score_mean"]) / config["score_std"]
+        head = linear_head(features, labels, config["num_classes"])
+        self.get_layer("head").set_weights(head)
 
     def prune(self, *, encoder_layers: Iterable[int] | None = None) -> Self:
         """Returns an uncompiled copy with only these layers, as `Transformer.prune` does."""
@@ -187,23 +219,23 @@ class TransformerClassifier(UniDropModel, keras.Model):
         """Sets the model up for training. With no arguments, by a recipe for its size.
 
         Args:
-            optimizer: Any Keras optimizer. By default Adam on a warm-up schedule, clipped at 1.
+            optimizer: Any Keras optimizer. By default Adam, clipped at 1, whose rate falls to
+                zero at the end of `fit`.
             loss: Any Keras loss. By default cross-entropy on the logits, or the squared error.
             metrics: Any Keras metrics. By default accuracy, and none for a score.
             weighted_metrics: The same as `metrics`.
             **kwargs: As in `TrainerMixin.compile`.
         """
         config = dict(self._arguments)
-        if optimizer == "auto":
-            size = config["hidden_dim"], config["num_encoder_layers"]
-            optimizer = adam(**classifier_recipe(*size, bool(config["pretrained"])))
+        size = config["hidden_dim"], config["num_encoder_layers"]
+        recipe = classifier_recipe(*size, bool(config["pretrained"]))
         if loss == "auto":
             entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
             loss = entropy if self.labels else keras.losses.MeanSquaredError()
         if metrics == "auto":
             metrics = ["accuracy"] if self.labels and not weighted_metrics else None
         chosen = [*(metrics or []), *(weighted_metrics or [])]
-        super().compile(optimizer, loss, weighted_metrics=chosen or None, **kwargs)
+        self._compile_by_recipe(optimizer, recipe, loss, weighted_metrics=chosen or None, **kwargs)
 
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
         """Keras's own export, from `"token_ids"` and `"type_ids"` to logits."""

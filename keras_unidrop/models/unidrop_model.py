@@ -7,15 +7,18 @@ import keras
 from keras import ops
 
 from keras_unidrop.models.graph import Graph
-from keras_unidrop.training import TrainerMixin
+from keras_unidrop.training import TrainerMixin, adam
 from keras_unidrop.training.loss import weigh
-from keras_unidrop.utils.dataset_marks import has_word_dropout
+from keras_unidrop.utils.dataset_marks import has_subword_dropout, has_word_dropout
 from keras_unidrop.utils.typing import Tensor
+
+Recipe = dict[str, Any]  # Arguments of `adam`.
 
 
 class UniDropModel(TrainerMixin):
     """A mixin for a functional model that is made from a `Graph`, and saved as its arguments."""
 
+    optimizer: Any
     kind: str  # What stored files and messages call a model of this class.
 
     def _init_from_graph(self, graph: Graph, trainable: bool) -> None:
@@ -30,6 +33,23 @@ class UniDropModel(TrainerMixin):
     def _with_optional_inputs(self, inputs: Any) -> dict[str, Any]:
         """Checks the inputs, and adds the optional ones, which Keras wants to see as `None`."""
         raise NotImplementedError
+
+    def _compile_by_recipe(self, optimizer: Any, recipe: Recipe, loss: Any, **kwargs: Any) -> None:
+        """Compiles, with the `recipe`'s Adam if `optimizer` is "auto"."""
+        is_auto = optimizer == "auto"
+        TrainerMixin.compile(self, adam(**recipe) if is_auto else optimizer, loss, **kwargs)
+        self._default_recipe = tuple(recipe.items()) if is_auto else None
+
+    def _take_over_recipe(self, recipe: Recipe) -> None:
+        """Goes back to the defaults that a checkpoint's run started with, where ours are newer."""
+        if self._default_recipe is None or recipe == dict(self._default_recipe):
+            return
+        with self.distribute_strategy.scope():
+            optimizer = adam(**recipe)
+            if isinstance(self.optimizer, keras.optimizers.LossScaleOptimizer):
+                optimizer = keras.optimizers.LossScaleOptimizer(optimizer, name=self.optimizer.name)
+            optimizer.build(self.trainable_variables)
+        self.optimizer, self._default_recipe, self._steps = optimizer, tuple(recipe.items()), None
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
         return super().__call__(self._with_optional_inputs(inputs), *args, **kwargs)
@@ -65,6 +85,11 @@ class UniDropModel(TrainerMixin):
             problem = (
                 "Data dropout is applied twice: the pipeline deletes tokens and the model blanks "
                 "them. Give both the same UniDropConfig."
+            )
+        elif self.unidrop.subword and not has_subword_dropout(data):
+            problem = (
+                "The model's config has subword dropout, but the training data has none. Give the "
+                "rates to keras_unidrop.data's translation_dataset or classification_dataset."
             )
         else:
             return

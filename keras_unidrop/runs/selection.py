@@ -17,8 +17,14 @@ def select_weights(
     checkpoint: Checkpoint,
     batches: tf.data.Dataset,
     metric_callbacks: Sequence[keras.callbacks.Callback],
+    margin: float | None,
 ) -> None:
-    """Gives the model the mean of the best 1, 2, 3, 5, ... checkpoints that validates best."""
+    """Gives the model the mean of the best 1, 2, 3, 5, ... checkpoints that validates best.
+
+    Unless `margin` is `None`, the model keeps its last weights if that mean is no more than so
+    much better.
+    """
+    last_weights, last = model.get_weights(), checkpoint.model.progress.history[-1]
     model.compile(jit_compile=False)
     kept, monitor = checkpoint.kept(), checkpoint.monitor or "val_loss"
     trials = [{**kept[0], "count": 1}]
@@ -29,6 +35,10 @@ def select_weights(
         for callback in metric_callbacks:
             callback.on_epoch_end(0, trials[-1])
     best = ranked(trials, monitor, checkpoint.mode)[0]
+    if margin is not None and abs(best[monitor] - last[monitor]) <= margin:
+        model.set_weights(last_weights)
+        logger.info("The model is that of the last step: %s %.3f.", monitor, last[monitor])
+        return
     model.set_weights(checkpoint.average_weights(best["count"]))
     steps = ", ".join(map(str, sorted(record["step"] for record in kept[: best["count"]])))
     which = (

@@ -1,6 +1,7 @@
 """One run, from settings to a run folder, by way of the public pipeline, `fit` and callbacks."""
 
 import contextlib
+import json
 import logging
 import shutil
 from pathlib import Path
@@ -14,11 +15,14 @@ from keras_unidrop import callbacks as our_callbacks
 from keras_unidrop.errors import DivergedError, InputError, TrainingInterrupted
 from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.runs.folder_lock import locked
-from keras_unidrop.runs.identity import holds_this_run, identity_of
+from keras_unidrop.runs.identity import holds_this_run, identity_of, upgraded
 from keras_unidrop.runs.progress_bar import ProgressBar
 from keras_unidrop.runs.records import Records
 from keras_unidrop.runs.selection import select_weights
 from keras_unidrop.runs.tasks.base import Task
+from keras_unidrop.schedules import SCHEDULES
+from keras_unidrop.settings.auto import describe_rates
+from keras_unidrop.settings.resolve import flatten
 from keras_unidrop.settings.schemas import BUDGETS
 from keras_unidrop.storage import run_folder
 from keras_unidrop.training import adam
@@ -27,9 +31,8 @@ from keras_unidrop.utils.files import remove_partial, write_atomically
 
 logger = logging.getLogger(__name__)
 
-# With no budget, a run goes on until validation stops improving.
+# With no budget and no end to its schedule, a run goes on until validation stops improving.
 _DEFAULT_PATIENCE = 10
-_FEWEST_DEFAULT_STEPS = 300  # A few epochs of a small file would end inside the warm-up.
 _VALIDATION_STEPS = (100, 1000)
 
 
@@ -58,10 +61,14 @@ class Run:
         self._options = task.settings["training"]
         self._strategy = strategy
         self._is_chief = replicas.is_chief(strategy)
+        self._is_new = True
         self._tokenizer = self._share_tokenizer(stack)
+        self._schedule_ends = SCHEDULES[self._options["schedule"]].ends_with_training
         self._model = self._build_model()
         cache = folder / run_folder.CACHE if self._is_chief else None
         self._train, self._valid = task.batches(self._tokenizer, cache)
+        if self._is_new:
+            task.start_model(self._model, self._train)
 
     def _share_tokenizer(self, stack: contextlib.ExitStack) -> Any:
         """Lets the chief take the folder. The other workers get its tokenizer, or its refusal."""
@@ -74,17 +81,33 @@ class Run:
                 problem = str(error)
         if shared := replicas.from_chief(self._strategy, problem.encode(errors="replace")):
             raise InputError(problem or shared.decode())
+        # What the recipe chose may depend on the folder and on the chief's cores.
+        chosen = {"settings": flatten(self._task.settings), "is_new": self._is_new}
+        chosen = json.loads(replicas.from_chief(self._strategy, json.dumps(chosen).encode()))
+        self._task.set_automatic(chosen["settings"])
+        self._is_new = chosen["is_new"]
         return self._task.tokenizer_from(replicas.from_chief(self._strategy, proto))
 
     def _open_folder(self) -> Any:
         folder, task = self._folder, self._task
+        header = run_folder.header_of(folder) or {}
+        if "training" in header and run_folder.has_results(folder):
+            task.keep_stored_recipe(
+                upgraded(task.kind, header["training"]), header.get("automatic")
+            )
         identity = identity_of(task.kind, task.settings, task.input_digests())
         if holds_this_run(folder, task.kind, identity):
+            self._is_new = False
             tokenizer = run_folder.open_tokenizer(folder)
         else:
             tokenizer = task.new_tokenizer()
             run_folder.start(
-                folder, task.kind, tokenizer, task.predictor_settings(), training=identity
+                folder,
+                task.kind,
+                tokenizer,
+                task.predictor_settings(),
+                training=identity,
+                automatic=sorted(task.automatic),
             )
         remove_partial(folder)
         write_atomically(folder / run_folder.CONFIG, yaml.safe_dump(task.settings, sort_keys=False))
@@ -101,7 +124,14 @@ class Run:
                 seed=task.settings["seed"],
                 dtype=options["precision"],
             )
-            names = ("peak_rate", "warmup_steps", "schedule", "weight_decay", "clip_norm")
+            names = (
+                "peak_rate",
+                "warmup_steps",
+                "schedule",
+                "weight_decay",
+                "decay_vectors",
+                "clip_norm",
+            )
             optimizer = adam(**{name: options[name] for name in names})
             step = {name: options[name] for name in ("accumulation_steps", "consistency")}
             model.compile(optimizer, task.loss(), **step)
@@ -111,6 +141,9 @@ class Run:
             f"{model.count_params():,}",
             self._tokenizer.vocabulary_size,
             self._strategy.num_replicas_in_sync,
+        )
+        logger.info(
+            "Dropout: %s.%s", describe_rates(task.rates), f" {task.reason}" if task.reason else ""
         )
         return model
 
@@ -150,11 +183,11 @@ class Run:
 
     def _callbacks(self, steps_per_pass: int, verbose: bool) -> list[keras.callbacks.Callback]:
         options = self._options
-        epochs, patience = options["epochs"], options["patience"]
+        steps = last_step(options["steps"], options["epochs"], steps_per_pass)
+        patience = options["patience"]
         if not any(options[name] for name in BUDGETS):
-            epochs = max(self._task.default_epochs, -(-_FEWEST_DEFAULT_STEPS // steps_per_pass))
-            patience = patience or _DEFAULT_PATIENCE
-        steps = last_step(options["steps"], epochs, steps_per_pass)
+            steps = self._task.default_steps(steps_per_pass)
+            patience = patience or (None if self._schedule_ends else _DEFAULT_PATIENCE)
         budget = {"steps": steps, "minutes": options["minutes"]}
         chosen: list[keras.callbacks.Callback] = [our_callbacks.Budget(**budget)]
         chosen += self._task.metric_callbacks(self._model, self._tokenizer)
@@ -169,6 +202,16 @@ class Run:
                 chosen.append(keras.callbacks.TensorBoard(log_dir, write_graph=False))
         return chosen
 
+    def _last_weights_margin(self) -> float | None:
+        """Returns by how much a checkpoint must beat the weights that a schedule ended with."""
+        if not self._schedule_ends:
+            return None
+        if self._options["monitor"] != "val_accuracy":
+            return 0.0
+        # One standard error: on few examples, an earlier checkpoint often leads by luck.
+        accuracy = self._model.progress.history[-1]["val_accuracy"]
+        return (accuracy * (1 - accuracy) / len(self._task.validation_rows())) ** 0.5
+
     def _finish(self, checkpoint: our_callbacks.Checkpoint, interrupted: bool) -> Any:
         model = plain_copy(self._model)
         if self._is_chief:
@@ -176,7 +219,9 @@ class Run:
                 model.set_weights(checkpoint.best_weights())
             elif checkpoint.kept():
                 metric_callbacks = self._task.metric_callbacks(model, self._tokenizer)
-                select_weights(model, checkpoint, self._valid, metric_callbacks)
+                select_weights(
+                    model, checkpoint, self._valid, metric_callbacks, self._last_weights_margin()
+                )
                 model = plain_copy(model)  # Uncompiled, so that no optimizer is saved.
             if self._model.progress.step:
                 run_folder.write_model(self._folder, model)

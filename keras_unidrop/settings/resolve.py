@@ -1,15 +1,16 @@
 """A training run's settings: a preset, under YAML files, under flags."""
 
 import difflib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from keras_unidrop.config import GROUPS, UniDropConfig
+from keras_unidrop.config import FIELDS, GROUPS, UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.presets import get_preset
 from keras_unidrop.settings.schemas import BUDGETS, TRANSLATION, Schema
 from keras_unidrop.settings.yaml_file import read_yaml
+from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
 
 Settings = dict[str, Any]
@@ -17,7 +18,7 @@ SettingsSource = Mapping[str, Any] | PathLike  # Keys and values, or a YAML file
 
 _SECTIONS = ("data", "model", "unidrop", "training")
 _OFF = {f"unidrop.{name}": 0 for names in GROUPS.values() for name in names}
-_SWITCHED_ON = "unidrop on"
+SWITCHES = ("auto", "on", "off")
 # A source that names one key of such a group replaces the whole group.
 _ALTERNATIVES = (
     [[f"training.{name}"] for name in BUDGETS],
@@ -26,19 +27,49 @@ _ALTERNATIVES = (
 )
 
 
-def resolve(*sources: SettingsSource, schema: Schema = TRANSLATION) -> Settings:
-    """Lays mappings and YAML files over their preset, later ones on top, and checks the result."""
+class Given(NamedTuple):
+    """What the user asked for.
+
+    Attributes:
+        values: The settings that they named, under keys such as `training.steps`.
+        unidrop: What the other rates are: "auto", the paper's ("on"), or zero ("off").
+    """
+
+    values: dict[str, Any]
+    unidrop: str
+
+
+def merge(*sources: SettingsSource, schema: Schema = TRANSLATION) -> Given:
+    """Checks mappings and YAML files, and lays the later ones over the earlier."""
     given: dict[str, Any] = {}
+    switch = None
     for source in sources:
         values = _read(source, lambda values: _checked(values, schema))
         for options in _ALTERNATIVES:
             unnamed = [keys for keys in options if all(values.get(key) is None for key in keys)]
             if len(unnamed) < len(options):
                 given |= {key: None for keys in unnamed for key in keys}
-        # `unidrop: on` undoes an earlier `off`. It leaves tuned rates alone.
-        if values.pop(_SWITCHED_ON, False) and _OFF.items() <= given.items():
-            given = {key: value for key, value in given.items() if key not in _OFF}
+        if "unidrop" in values:
+            switch = values.pop("unidrop")
+            given = {k: v for k, v in given.items() if k not in _undone_by(switch, given)}
         given |= values
+    # Rates that are named without the switch are changes to the paper's.
+    names_rates = any(key.startswith("unidrop.") for key in given)
+    return Given(given, switch or ("on" if names_rates else "auto"))
+
+
+def _undone_by(switch: str, earlier: Mapping[str, Any]) -> Collection[str]:
+    """Returns the earlier rates that a switch overrules. "on" leaves tuned ones alone."""
+    if switch == "auto":
+        return [f"unidrop.{name}" for name in FIELDS]
+    rates = {key: earlier.get(key, FIELDS[key.removeprefix("unidrop.")].default) for key in _OFF}
+    return _OFF if switch == "off" or rates == _OFF else ()
+
+
+def resolve(*sources: SettingsSource, schema: Schema = TRANSLATION) -> Settings:
+    """Lays the sources over their preset. For "auto", the task then replaces the paper's rates."""
+    given, switch = merge(*sources, schema=schema)
+    given = {**_OFF, **given} if switch == "off" else given
     flat = {key: setting.default for key, setting in schema.keys.items()}
     preset = get_preset(given.get("preset", flat["preset"]))
     flat |= {"data.vocabulary_size": preset.vocabulary_size, **schema.from_preset(preset, given)}
@@ -95,11 +126,14 @@ def _read(
 def _checked(source: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
     rates = source.get("unidrop")
     if isinstance(rates, UniDropConfig):
-        source = {**source, "unidrop": rates.get_config()}
-    elif rates is True or rates == "on":
-        return {**_checked({**source, "unidrop": None}, schema), _SWITCHED_ON: True}
-    elif rates is False or rates == "off":
-        source = {**_OFF, **source, "unidrop": None}  # A rate that is named beside it stays.
+        fields = {f"unidrop.{name}": value for name, value in rates.get_config().items()}
+        is_off = rates == UniDropConfig.off()
+        named = {key: value for key, value in fields.items() if not (is_off and key in _OFF)}
+        return _checked({**named, **source, "unidrop": "off" if is_off else None}, schema)
+    if isinstance(rates, bool | str):  # YAML reads a bare on or off as a boolean.
+        switch = {True: "on", False: "off"}[rates] if isinstance(rates, bool) else rates
+        checks.check_choice("unidrop", switch, SWITCHES)
+        return {**_checked({**source, "unidrop": None}, schema), "unidrop": switch}
     flat = flatten(source)
     for key in flat:
         if key not in schema.keys:

@@ -45,6 +45,7 @@ def _under(section: str, values: Mapping[str, Any]) -> dict[str, Any]:
 
 # These may change between two starts of one run. Data counts by its content, not by its paths.
 _free = partial(Setting, identifies_run=False)
+_recipe = partial(Setting, in_recipe=True)
 
 _FILE = text("F")
 _PRESET = ValueType(one_of(*PRESETS).check, {"choices": tuple(PRESETS)})
@@ -74,16 +75,20 @@ _TRAINING = {
     "minutes": _free(None, optional(POSITIVE), "training time"),
     "patience": _free(None, optional(COUNT), "stop after so many validations without a gain"),
     "accumulation_steps": Setting(1, COUNT, "batches in an update"),
-    "peak_rate": Setting(None, POSITIVE, "the learning rate after the warm-up"),
-    "warmup_steps": Setting(None, COUNT, "the warm-up's length"),
-    "schedule": Setting(
-        "inverse_sqrt", one_of(*SCHEDULES), "how the learning rate falls after the warm-up"
+    "peak_rate": _recipe(None, POSITIVE, "the learning rate after the warm-up"),
+    "warmup_steps": _recipe(None, COUNT, "the warm-up's length"),
+    "schedule": _recipe(
+        None,
+        optional(one_of(*SCHEDULES)),
+        "how the learning rate falls (default: linear, to zero at the end of the budget)",
+        before_added="inverse_sqrt",
     ),
-    "weight_decay": Setting(0.0, NON_NEGATIVE, "decoupled weight decay", sweep=(0.0, 0.01, 0.1)),
+    "weight_decay": _recipe(None, NON_NEGATIVE, "decoupled weight decay", sweep=(0.0, 0.01, 0.1)),
+    "decay_vectors": _recipe(False, BOOLEAN, "decay biases and norms too", before_added=True),
     "consistency": Setting(
         0.0, NON_NEGATIVE, "R-Drop's weight: two passes a batch", sweep=(0.0, 1.0, 3.0, 5.0)
     ),
-    "clip_norm": Setting(None, optional(POSITIVE), "the largest global norm of the gradient"),
+    "clip_norm": _recipe(None, optional(POSITIVE), "the largest global norm of the gradient"),
     "precision": Setting(
         "float32", one_of("float32", "mixed_float16", "mixed_bfloat16"), "Keras's dtype policy"
     ),
@@ -114,16 +119,17 @@ def _keys(
 
 
 def _translation_defaults(preset: Preset, given: Mapping[str, Any]) -> dict[str, Any]:
-    recipe = {name: getattr(preset, name) for name in ("batch_tokens", "peak_rate", "warmup_steps")}
+    # The task chooses the schedule, once it knows whether there is a budget.
+    recipe = {**preset.translator_recipe(), "batch_tokens": preset.batch_tokens, "schedule": None}
     return _under("model", preset.architecture()) | _under("training", recipe)
 
 
 def _classification_defaults(preset: Preset, given: Mapping[str, Any]) -> dict[str, Any]:
     size = _under("model", preset.classifier_architecture())
     width, layers = ({**size, **given}[f"model.{n}"] for n in ("hidden_dim", "num_encoder_layers"))
-    return size | _under(
-        "training", classifier_recipe(width, layers, bool(given.get("pretrained")))
-    )
+    is_pretrained = bool(given.get("pretrained"))
+    recipe = classifier_recipe(width, layers, is_pretrained)
+    return size | _under("training", {**recipe, "fit_head": is_pretrained})
 
 
 _TRANSLATION_KEYS = _keys(
@@ -170,6 +176,12 @@ _CLASSIFICATION_KEYS = _keys(
     },
     model={"max_positions": Setting(512, COUNT, "the length of the learned table of positions")},
     training={
+        "fit_head": _recipe(
+            None,
+            BOOLEAN,
+            "start the head as a linear model of the frozen features (default: if pretrained)",
+            before_added=False,
+        ),
         "batch_size": Setting(32, COUNT, "examples in a classifier's batch, over all devices"),
         "monitor": Setting(
             None,

@@ -48,6 +48,7 @@ class TrainerMixin(_Model):
     accumulation_steps = 1
     consistency = 0.0
     progress: Progress | None = None
+    _default_recipe: tuple | None = None  # The arguments of `adam`, if the user chose no optimizer.
     _use_xla = False
     _steps: Any = None
 
@@ -95,6 +96,7 @@ class TrainerMixin(_Model):
         super().compile(optimizer, loss, **kwargs)
         self.accumulation_steps = steps
         self.consistency = consistency
+        self._default_recipe = None
         self._steps = None
 
     @property

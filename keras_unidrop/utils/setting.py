@@ -33,6 +33,8 @@ class Setting:
         help: What `--help` says of it.
         flag: The flag, if it is not the setting's name with dashes.
         identifies_run: Whether a run with another value is another run, which cannot be resumed.
+        in_recipe: Whether its default may depend on the data, the budget or the release. A run
+            that left it to the default keeps the value that it started with.
         sweep: The values that `ablate --sweep` tries by default. Without any, it cannot be swept.
         before_added: The value that runs had before the setting existed, if not `default`.
     """
@@ -42,6 +44,7 @@ class Setting:
     help: str
     flag: str | None = None
     identifies_run: bool = True
+    in_recipe: bool = False
     sweep: tuple[float, ...] = ()
     before_added: Any = None
 

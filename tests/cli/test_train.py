@@ -17,8 +17,9 @@ def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("corpus")
     source, target = support.write_pairs(folder, support.PAIRS * 3)
     training = {"batch_tokens": 128, "validate_every": 10, "warmup_steps": 10, "keep": 3}
+    training["schedule"] = "inverse_sqrt"  # Its rates do not depend on the budget.
     (folder / "small.yaml").write_text(
-        yaml.safe_dump({"model": support.SMALL, "training": training})
+        yaml.safe_dump({"model": support.SMALL, "training": training, "unidrop": "on"})
     )
     return "--source", source, "--target", target, "--config", folder / "small.yaml"
 
@@ -47,7 +48,7 @@ def test_the_run_folder(trained):
         "loss.png",
     }
     assert {path.name for path in run.iterdir()} == {*names, "checkpoints"}
-    assert json.loads((run / "run.json").read_text())["format_version"] == 1
+    assert json.loads((run / "run.json").read_text())["format_version"] == 2
     assert yaml.safe_load((run / "config.yaml").read_text())["unidrop"]["decoder_layer"] == 0.1
     assert [record["step"] for record in metrics(run)] == [10, 20, 30, 40, 45]
     assert metrics(run)[-1]["loss"] < metrics(run)[0]["loss"]

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from keras_unidrop.analysis.ablation import processes, report, worker
-from keras_unidrop.analysis.ablation.folder import AblationFolder, Trial
+from keras_unidrop.analysis.ablation.folder import AblationFolder, Trial, started_header
 from keras_unidrop.analysis.ablation.scheduling import Schedule
 from keras_unidrop.analysis.ablation.studies import Catalogue, request
 from keras_unidrop.analysis.ablation.summary import Summary, summarise
@@ -47,7 +47,7 @@ def ablate(
     Args:
         out: The ablation's folder.
         *settings: As for `ud.runs.train` or `train_classifier`, with a budget of steps or epochs.
-            Their rates are what the studies call UniDrop.
+            Their rates are what the studies call UniDrop: by default the paper's, not "auto".
         studies: Any of `"compare"`, `"tuned"`, `"add"`, `"remove"`, `"features"`, `"structure"`
             and `"consistency"`. By default the first, unless there are sweeps.
         sweeps: Rates, their groups, or settings such as `weight_decay`,
@@ -68,18 +68,24 @@ def ablate(
     requests = request(studies, sweeps or {}, residuals, seeds)
     if jobs is not None:
         checks.check_integer("jobs", jobs)
+    settings = ({"unidrop": "on"}, *settings)
     kind = _kind(task, settings)
     tests = _test_files(kind, test)
     _check_budget(resolve(*settings, schema=TASKS[kind].schema))
     if count_workers() > 1:
         raise InputError("An ablation runs on one host, and TF_CONFIG names a cluster. Unset it.")
     with tempfile.TemporaryFile() as log:
-        call = processes.Call(worker.survey, (kind, settings, tests), processes.usable_cores(), log)
+        call = processes.Call(
+            worker.survey,
+            (kind, settings, tests, started_header(Path(out))),
+            processes.usable_cores(),
+            log,
+        )
         survey = call.answer()
     for level, note in survey["notes"]:
         logger.log(level, "%s", note)
     base, description = survey["settings"], survey["description"]
-    Catalogue(kind, description["settings"]).studies(requests)  # Raises before anything is written.
+    Catalogue.of(description).studies(requests)  # Raises before anything is written.
 
     def job(trial: Trial, folder: Path) -> tuple[Callable, tuple]:
         own = _variant(base, trial.arm.settings())

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.autotune import without_autotuning
+from keras_unidrop.presets import count_weights
 from keras_unidrop.settings.resolve import Settings
 
 OVERHEAD_SECONDS = 60  # Starting, compiling and scoring.
@@ -29,11 +30,8 @@ class Cost(NamedTuple):
 def estimate(settings: Settings, batches: tf.data.Dataset, steps: int) -> Cost:
     """Counts six operations for each weight and position, and times the machine."""
     size = settings["model"]
-    width, decoders = size["hidden_dim"], size.get("num_decoder_layers", 0)
-    attention, feed_forward = 4 * width**2, 2 * width * size["intermediate_dim"]
-    layers = (size["num_encoder_layers"] + decoders) * (attention + feed_forward)
-    layers += decoders * attention
-    table = settings["data"]["vocabulary_size"] * width
+    weights = count_weights(size, settings["data"]["vocabulary_size"])
+    in_products = weights if "num_decoder_layers" in size else count_weights(size, 0)
     positions = np.mean(
         [
             np.mean([ids.size for ids in inputs.values()])
@@ -41,10 +39,10 @@ def estimate(settings: Settings, batches: tf.data.Dataset, steps: int) -> Cost:
         ]
     )
     passes = settings["training"]["accumulation_steps"] * steps
-    operations = 6 * (layers + (table if decoders else 0)) * positions * passes
+    operations = 6 * in_products * positions * passes
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     memory = min(installed, _container_limit("memory.max"))
-    needed = _BASE_BYTES + _BYTES_PER_PARAMETER * (layers + table)
+    needed = _BASE_BYTES + _BYTES_PER_PARAMETER * weights
     fitting = int(min(memory / needed, _container_limit("cpu.max")))
     has_gpu = bool(tf.config.list_physical_devices("GPU"))
     return Cost(float(operations / (_SHARE_OF_PEAK * _peak())), 1 if has_gpu else max(1, fitting))

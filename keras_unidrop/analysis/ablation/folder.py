@@ -10,7 +10,7 @@ from keras_unidrop.runs.identity import check_same, upgraded
 from keras_unidrop.storage import run_folder
 from keras_unidrop.utils.files import read_header, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER = "ablation.json"
 RESULTS = "results"
 RUNS = "runs"
@@ -30,21 +30,29 @@ class Trial(NamedTuple):
         return f"{self.arm.name}_seed{self.seed}"
 
 
+def started_header(path: Path) -> dict[str, Any] | None:
+    """Returns the header of an ablation that has a result or a checkpoint."""
+    if not (path / HEADER).exists():
+        return None
+    header = read_header(path / HEADER, FORMAT_VERSION)
+    has_started = any(path.glob(f"{RESULTS}/*.json")) or any(path.glob(f"{RUNS}/*/*/latest.npz"))
+    return header if has_started else None
+
+
 class AblationFolder:
     """Reads the header and the results. It needs neither the data nor the run folders."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.header = read_header(path / HEADER, FORMAT_VERSION)
-        self.catalogue = Catalogue(self.header["task"], self.header["settings"])
+        self.catalogue = Catalogue.of(self.header)
         self._results: dict[str, Result] = {}
 
     @classmethod
     def take(cls, path: Path, description: dict[str, Any], requests: Requests) -> Self:
         """Starts an ablation, or adds the requests to the same one if it has got anywhere."""
         if (path / HEADER).exists():
-            stored = read_header(path / HEADER, FORMAT_VERSION)
-            if any(path.glob(f"{RESULTS}/*.json")) or any(path.glob(f"{RUNS}/*/*/latest.npz")):
+            if stored := started_header(path):
                 earlier = upgraded(stored["task"], stored["settings"])
                 check_same(path, "ablation", earlier, description["settings"])
                 requests = merged(stored["studies"], requests)

@@ -117,10 +117,17 @@ def merged(earlier: Requests, later: Requests) -> Requests:
     return both
 
 
+def _with_group(rates: UniDropConfig, group: str, other: UniDropConfig) -> UniDropConfig:
+    """Returns `rates` with one group's taken from `other`."""
+    return rates.replace(**{name: getattr(other, name) for name in GROUPS[group]})
+
+
 class Catalogue:
     """Makes the studies around the settings under test, given by keys such as `unidrop.qkv`."""
 
-    def __init__(self, kind: str, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, kind: str, settings: Mapping[str, Any], plain_rates: Mapping[str, float] | None = None
+    ) -> None:
         settings = upgraded(kind, dict(settings))
         self._kind = kind
         fields = {k.split(".")[1]: v for k, v in settings.items() if k.startswith("unidrop.")}
@@ -135,15 +142,23 @@ class Catalogue:
         self._translates = decoders > 0
         attentions = settings["model.num_encoder_layers"] + 2 * decoders
         self._heads = attentions * settings["model.num_heads"]
-        if rates == rates.without(*GROUPS):
+        own = plain_rates or {}  # A pretrained encoder's dropouts, which are not UniDrop's.
+        plain = rates.without(*GROUPS).replace(**own)
+        if rates == plain:
             raise InputError("UniDrop is off in these settings, so there is nothing to ablate.")
         self._named = {
             "unidrop": rates,
-            "plain": rates.without(*GROUPS),
-            **{f"only-{g}": rates.without(*GROUPS.keys() - {g}) for g in GROUPS},
-            **{f"without-{n}": rates.without(n) for n in (*GROUPS, *GROUPS["feature"])},
+            "plain": plain,
+            **{f"only-{g}": _with_group(plain, g, rates) for g in GROUPS},
+            **{f"without-{g}": _with_group(rates, g, plain) for g in GROUPS},
+            **{f"without-{name}": rates.without(name) for name in GROUPS["feature"]},
             "one-stage": rates.replace(sequence_keep=0.0),
         }
+
+    @classmethod
+    def of(cls, header: Mapping[str, Any]) -> "Catalogue":
+        """Returns the catalogue that an ablation's header describes."""
+        return cls(header["task"], header["settings"], header.get("plain_rates"))
 
     def studies(self, requests: Requests) -> list[Study]:
         """Returns the studies that were asked for."""
@@ -197,6 +212,8 @@ class Catalogue:
         if rate not in FIELDS and rate not in GROUPS:
             raise InputError(f"A {self._kind} has no {rate} to sweep.")
         fields: Sequence[str] = GROUPS.get(rate, [rate])
+        if rate == "data":
+            fields = ["token"]  # The paper's data dropout. `subword` has a sweep of its own.
         if rate == "structure":
             usual = "decoder_layer" if self._translates else "encoder_layer"
             fields = [field for field in fields[:3] if getattr(self._rates, field)] or [usual]

@@ -24,8 +24,13 @@ _SHARED_BY_ALL_RUNS = ("steps", "epochs", "keep")
 _CURVES = ("step", "loss", "val_loss")
 
 
-def survey(kind: str, sources: tuple[SettingsSource, ...], test: tuple[str, ...]) -> dict[str, Any]:
-    """Reads all data.
+def survey(
+    kind: str,
+    sources: tuple[SettingsSource, ...],
+    test: tuple[str, ...],
+    stored: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Reads all data. `stored` is the header of the ablation so far, whose recipe stays.
 
     Returns:
         The full `settings`, the header's `description`, a run's `cost`, and as `notes` what was
@@ -34,16 +39,21 @@ def survey(kind: str, sources: tuple[SettingsSource, ...], test: tuple[str, ...]
     logger, notes = logging.getLogger("keras_unidrop"), BufferingHandler(sys.maxsize)
     logger.addHandler(notes)
     try:
-        found = _survey(kind, sources, test)
+        found = _survey(kind, sources, test, stored)
     finally:
         logger.removeHandler(notes)
     return {**found, "notes": [*dict.fromkeys((r.levelno, r.getMessage()) for r in notes.buffer)]}
 
 
 def _survey(
-    kind: str, sources: tuple[SettingsSource, ...], test: tuple[str, ...]
+    kind: str,
+    sources: tuple[SettingsSource, ...],
+    test: tuple[str, ...],
+    stored: dict[str, Any] | None,
 ) -> dict[str, Any]:
     task, _ = prepare(kind, sources)
+    if stored:
+        task.keep_stored_recipe(upgraded(kind, stored["settings"]), stored.get("automatic"))
     settings, options = task.settings, task.settings["training"]
     splits = _splits(task, test)
     identity = identity_of(kind, settings, _digests(task, splits))
@@ -59,6 +69,8 @@ def _survey(
         "examples": len(splits[-1]),
         "steps": steps,
         "settings": identity,
+        "automatic": sorted(task.automatic),
+        "plain_rates": stored.get("plain_rates", {}) if stored else task.plain_rates(),
     }
     found = cost.estimate(settings, batches, steps)
     return {"settings": settings, "description": description, "cost": found}

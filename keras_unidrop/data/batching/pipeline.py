@@ -14,9 +14,14 @@ from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.batching.epochs import fold_in, read_epoch
 from keras_unidrop.data.batching.row_store import Corpus
 from keras_unidrop.data.dropout import TokenDropper
+from keras_unidrop.data.subword_dropout import SubwordSplitter
 from keras_unidrop.errors import InputError
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.dataset_marks import has_word_dropout, mark_word_dropout
+from keras_unidrop.utils.dataset_marks import (
+    has_word_dropout,
+    mark_subword_dropout,
+    mark_word_dropout,
+)
 from keras_unidrop.utils.files import PathLike, atomically
 from keras_unidrop.version import __version__
 
@@ -49,13 +54,14 @@ def corpus_folder(
 
 
 class Pipeline:
-    """Reads a corpus. `dropper` is the word dropout that `make_element` applies, if any."""
+    """Reads a corpus. `make_element` applies `dropper` and `splitter`, if there are any."""
 
     def __init__(
         self,
         folder: Path,
         make_element: MakeElement,
         dropper: TokenDropper | None,
+        splitter: SubwordSplitter | None,
         shuffle: bool,
         seed: int,
     ) -> None:
@@ -63,6 +69,7 @@ class Pipeline:
         self._folder = folder
         self._make_element = make_element
         self._dropper = dropper
+        self._splitter = splitter
         self._shuffle = shuffle
         self._seed = seed
         self._length = sum(bucket.batches for bucket in self.corpus.buckets)
@@ -84,6 +91,8 @@ class Pipeline:
         dataset = without_autotuning(dataset.prefetch(4))
         if self._dropper is not None:
             dataset = mark_word_dropout(dataset)
+        if self._splitter is not None:
+            dataset = mark_subword_dropout(dataset)
         dataset.seek = self.seek
         if epoch == position == 0:
             dataset.fingerprint = self._fingerprint()
@@ -94,6 +103,7 @@ class Pipeline:
         return {
             "corpus": self.corpus.checksum,
             "word_dropout": self._dropper and self._dropper.fingerprint(),
+            "subword_dropout": self._splitter and self._splitter.rate,
             "shuffle": self._shuffle,
             "seed": self._seed,
         }

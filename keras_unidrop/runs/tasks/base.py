@@ -2,6 +2,7 @@
 
 import abc
 import hashlib
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.config import UniDropConfig
-from keras_unidrop.settings.resolve import Settings, SettingsSource
+from keras_unidrop.settings.auto import Choice
+from keras_unidrop.settings.resolve import Settings, SettingsSource, flatten, merge
 from keras_unidrop.settings.schemas import Schema
+
+_FEWEST_DEFAULT_STEPS = 300  # A few epochs of a small file would end inside the warm-up.
 
 
 class Task(abc.ABC):
@@ -39,9 +43,58 @@ class Task(abc.ABC):
     def __init__(self, sources: tuple[SettingsSource, ...]) -> None:
         """Resolves the settings, passes them to `_use_settings`, and reads the data."""
 
-    def _use_settings(self, settings: Settings) -> None:
+    def _use_settings(self, settings: Settings, sources: tuple[SettingsSource, ...]) -> None:
         self.settings = settings
-        self.rates = UniDropConfig(**settings["unidrop"])
+        given = merge(*sources, schema=self.schema)
+        self.unidrop_switch = given.unidrop
+        self.reason: str | None = None  # Why "auto" chose these rates.
+        # The keys that the user left to the recipe. "on" and "off" are a choice of rates.
+        self.automatic = {
+            key
+            for key, setting in self.schema.keys.items()
+            if setting.in_recipe
+            and key not in given.values
+            and (given.unidrop == "auto" or not key.startswith("unidrop."))
+        }
+        self._named = set(given.values)
+
+    @property
+    def rates(self) -> UniDropConfig:
+        """The dropout rates."""
+        return UniDropConfig(**self.settings["unidrop"])
+
+    def set_automatic(self, values: Mapping[str, Any]) -> None:
+        """Takes over values, by keys such as `training.schedule`, that the user left open."""
+        for key in self.automatic & values.keys():
+            section, name = key.split(".")
+            self.settings[section][name] = values[key]
+
+    def keep_stored_recipe(self, identity: Mapping[str, Any], keys: Collection[str] | None) -> None:
+        """Goes back to what the recipe chose when a stored run started.
+
+        Args:
+            identity: The stored run's settings.
+            keys: Those that it left to the recipe. Format 1 does not say, and then all count.
+        """
+        self.reason = None
+        self.set_automatic({k: v for k, v in identity.items() if keys is None or k in keys})
+
+    def _use_auto_rates(self, choice: Choice) -> None:
+        self.reason = choice.reason
+        self.set_automatic(flatten({"unidrop": choice.rates.get_config()}))
+
+    def plain_rates(self) -> dict[str, float]:
+        """Returns the dropouts, besides the residual one, that stay when UniDrop is off."""
+        return {}
+
+    def default_steps(self, steps_per_pass: int) -> int:
+        """Returns the most updates of a run with no budget."""
+        return (
+            max(self.default_epochs, -(-_FEWEST_DEFAULT_STEPS // steps_per_pass)) * steps_per_pass
+        )
+
+    def start_model(self, model: Any, batches: tf.data.Dataset) -> None:  # noqa: B027 (optional)
+        """Does what a new model needs before its first update."""
 
     @abc.abstractmethod
     def input_digests(self) -> dict[str, str | None]:

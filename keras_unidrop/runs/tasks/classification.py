@@ -17,14 +17,18 @@ from keras_unidrop.evaluation import significance
 from keras_unidrop.inference.classifier import Classifier
 from keras_unidrop.models import TransformerClassifier
 from keras_unidrop.models.pretrained.loader import PretrainedEncoder
+from keras_unidrop.runs.tasks import budget
 from keras_unidrop.runs.tasks.base import Task, rows_digest
 from keras_unidrop.runs.tasks.sources import examples_in, read_examples
-from keras_unidrop.settings.resolve import Settings, SettingsSource, check_inherited, resolve
+from keras_unidrop.schedules import SCHEDULES
+from keras_unidrop.settings.auto import choose_for_classifier
+from keras_unidrop.settings.resolve import Settings, SettingsSource, check_inherited, merge, resolve
 from keras_unidrop.settings.schemas import CLASSIFICATION
 
 logger = logging.getLogger(__name__)
 
-_PRETRAINED_EPOCHS = 6
+# With no budget: the epochs, by whether the encoder is pretrained and the schedule has an end.
+_DEFAULT_EPOCHS = {(True, True): 6, (True, False): 6, (False, True): 30, (False, False): 100}
 
 
 class ClassificationTask(Task):
@@ -41,9 +45,8 @@ class ClassificationTask(Task):
         self._source = settings["pretrained"]
         self._encoder = PretrainedEncoder(self._source) if self._source else None
         if self._encoder is not None:
-            self.default_epochs = _PRETRAINED_EPOCHS
             settings = _resolve_over(self._encoder, settings, sources)
-        self._use_settings(settings)
+        self._use_settings(settings, sources)
         if settings["data"]["max_length"] > settings["model"]["max_positions"]:
             raise InputError(
                 f"max_length is {settings['data']['max_length']}, but the model has only "
@@ -62,6 +65,39 @@ class ClassificationTask(Task):
         if self.labels is None and options["monitor"] == "val_accuracy":
             raise InputError("The labels are scores, which have no val_accuracy to monitor.")
         options["monitor"] = options["monitor"] or ("val_accuracy" if self.labels else "val_loss")
+        self._choose_recipe()
+
+    @property
+    def default_epochs(self) -> int:  # type: ignore[override]
+        has_end = SCHEDULES[self.settings["training"]["schedule"]].ends_with_training
+        return _DEFAULT_EPOCHS[self._encoder is not None, has_end]
+
+    def _choose_recipe(self) -> None:
+        settings, options = self.settings, self.settings["training"]
+        options["schedule"] = options["schedule"] or "linear"
+        if self.unidrop_switch == "off":
+            own = {f"unidrop.{name}": rate for name, rate in self.plain_rates().items()}
+            self.automatic |= own.keys() - self._named
+            self.set_automatic(own)
+        if self.unidrop_switch != "auto":
+            return
+        text_bytes = sum(len(text.encode()) for texts, _ in self._rows for text in texts)
+        batches = len(self._rows) / options["batch_size"]
+        tokens = max(len(self._rows), text_bytes / budget.BYTES_PER_TOKEN)
+        choice = choose_for_classifier(
+            examples=len(self._rows),
+            epochs=budget.expected_passes(settings, batches, tokens) or self.default_epochs,
+            own_dropouts=self._encoder.own_dropouts if self._encoder else None,
+        )
+        self._use_auto_rates(choice)
+
+    def plain_rates(self) -> dict[str, float]:
+        return {"attention": self._encoder.own_dropouts["attention"]} if self._encoder else {}
+
+    def start_model(self, model: TransformerClassifier, batches: tf.data.Dataset) -> None:
+        if self.settings["training"]["fit_head"]:
+            logger.info("Fitting the head on the frozen encoder's features.")
+            model.fit_head(batches)
 
     def _check_fit(self, rows: Examples, name: str) -> None:
         if len(rows[0][0]) != len(self._rows[0][0]):
@@ -149,10 +185,10 @@ def _resolve_over(
         "data": {"vocabulary_size": encoder.arguments["vocabulary_size"]},
     }
     longest = min(plain["data"]["max_length"], encoder.arguments["max_positions"])
-    own = {
-        "unidrop": {"residual": encoder.own_dropouts["residual"]},
-        "data": {"max_length": longest},
-    }
-    settings = resolve(inherited, own, *sources, schema=CLASSIFICATION)
+    settings = resolve(
+        inherited, {"data": {"max_length": longest}}, *sources, schema=CLASSIFICATION
+    )
+    if merge(*sources, schema=CLASSIFICATION).values.get("unidrop.residual") is None:
+        settings["unidrop"]["residual"] = encoder.own_dropouts["residual"]
     check_inherited(settings, inherited, plain["pretrained"])
     return settings

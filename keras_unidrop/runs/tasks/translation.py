@@ -9,17 +9,20 @@ import tensorflow as tf
 
 from keras_unidrop.callbacks import ValidationBleu
 from keras_unidrop.data import Tokenizer, translation_dataset
+from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.batching.tokenized import digest
 from keras_unidrop.data.readers.parallel import as_pairs
 from keras_unidrop.evaluation import significance
 from keras_unidrop.inference.loading import load_run
 from keras_unidrop.inference.translator import Translator
 from keras_unidrop.models import Transformer
-from keras_unidrop.runs.tasks import fine_tuning
+from keras_unidrop.presets import count_weights
+from keras_unidrop.runs.tasks import budget, fine_tuning
 from keras_unidrop.runs.tasks.base import Task
 from keras_unidrop.runs.tasks.sources import pairs_in, read_pairs
+from keras_unidrop.settings.auto import choose_for_translator
 from keras_unidrop.settings.resolve import SettingsSource, resolve
-from keras_unidrop.settings.schemas import TRANSLATION
+from keras_unidrop.settings.schemas import BUDGETS, TRANSLATION
 from keras_unidrop.training import TokenCrossEntropy
 
 
@@ -39,8 +42,28 @@ class TranslationTask(Task):
         if settings["start_from"]:
             self._base = base = load_run(settings["start_from"], "Fine-tuning", self.kind)
             settings = fine_tuning.resolve_over(base, sources)
-        self._use_settings(settings)
+        self._use_settings(settings, sources)
         self._pairs, self._valid_pairs = read_pairs(settings["data"])
+        self._choose_recipe()
+
+    def _choose_recipe(self) -> None:
+        settings, options = self.settings, self.settings["training"]
+        if options["schedule"] is None:  # With no budget, the end of the run is not known.
+            has_budget = any(options[name] for name in BUDGETS)
+            options["schedule"] = "linear" if has_budget else "inverse_sqrt"
+            self.automatic.add("training.schedule")
+        if self.unidrop_switch != "auto":
+            return
+        pairs, text_bytes = _measure(self._pairs)
+        tokens = max(pairs, text_bytes / budget.BYTES_PER_TOKEN)
+        passes = budget.expected_passes(settings, tokens / options["batch_tokens"], tokens)
+        choice = choose_for_translator(
+            examples=pairs,
+            epochs=passes or self.default_epochs,
+            weights=count_weights(settings["model"], settings["data"]["vocabulary_size"]),
+            preset=settings["preset"],
+        )
+        self._use_auto_rates(choice)
 
     def input_digests(self) -> dict[str, str | None]:
         return {
@@ -108,3 +131,12 @@ class TranslationTask(Task):
     def example_statistics(self, predictor: Translator, rows: list[tuple]) -> np.ndarray:
         sources, references = zip(*rows, strict=True)
         return significance.bleu_statistics(predictor.translate(sources), references)
+
+
+def _measure(pairs: tf.data.Dataset) -> tuple[int, float]:
+    """Returns the number of pairs, and the bytes of their longer side."""
+    count, sizes = 0, np.zeros(2)
+    for sides in without_autotuning(pairs.batch(4096)).as_numpy_iterator():
+        count += len(sides[0])
+        sizes += [sum(map(len, side)) for side in sides]
+    return max(count, 1), sizes.max()

@@ -106,7 +106,8 @@ def test_validation_alone_chooses_and_a_second_call_adds_only_what_is_new(
     spread = {"mean": 11.5, "deviation": pytest.approx(0.5**0.5), "values": [11, 12]}
     assert rows["plain-0.3"]["validation"] == spread
     best = resolve(out / "best.yaml")
-    assert best == resolve(settings, {"unidrop": "off"}, {"unidrop": {"residual": 0.3}})
+    chosen = {"unidrop": {"residual": 0.3}, "training": {"schedule": "linear"}}
+    assert best == resolve(settings, {"unidrop": "off"}, chosen)
 
     trained.clear()
     with caplog.at_level("INFO", "keras_unidrop"):

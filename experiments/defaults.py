@@ -1,0 +1,228 @@
+"""Sets the default recipe against what a user would try instead. One call makes one run.
+
+python -m experiments.defaults DATA             # lists the runs that have no result
+python -m experiments.defaults DATA tatoeba/auto_seed1
+"""
+
+import argparse
+import csv
+import gzip
+import itertools
+import json
+import logging
+import os
+import random
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+import keras_unidrop as ud
+from experiments import baselines
+from keras_unidrop.data.readers.labelled import as_list
+
+RESULTS = Path(__file__).parent / "default_results"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+Files = dict[str, Any]  # `data` settings, and the test files under "test".
+
+
+class Comparison(NamedTuple):
+    """One data set and budget. An arm is further settings, or a function in `baselines`."""
+
+    title: str
+    files: Callable[[Path, Path], Files]
+    settings: dict[str, Any]
+    arms: dict[str, Any]
+    seeds: tuple[int, ...] = (1,)
+    bleu_tokenizer: str = "13a"
+
+
+def _parallel(folder: str, stems: str, languages: str, first: int | None = None) -> Callable:
+    def files(data: Path, work: Path) -> Files:
+        train, valid, test = (
+            [data / folder / f"{stem}.{language}.gz" for language in languages.split()]
+            for stem in stems.split()
+        )
+        for side, path in enumerate(train if first else ()):
+            train[side] = work / path.stem
+            with gzip.open(path) as lines:
+                train[side].write_bytes(b"".join(itertools.islice(lines, first)))
+        names = ("source", "target", "valid_source", "valid_target")
+        return {**dict(zip(names, train + valid, strict=True)), "test": test}
+
+    return files
+
+
+def _labelled(
+    train: str, test: str, sample: int = 0, per_class: int = 0, **layout: str
+) -> Callable:
+    def files(data: Path, work: Path) -> Files:
+        found = {}
+        for name, path in (("train", train), ("test", test)):
+            rows = as_list(ud.data.read_labelled(data / path, **layout))
+            if name == "train" and (sample or per_class):
+                rows = _sampled(rows, sample, per_class)
+            found[name] = work / f"{name}.csv"
+            columns = ["text"] if len(rows[0][0]) == 1 else ["sentence1", "sentence2"]
+            with found[name].open("w", newline="", encoding="utf-8") as file:
+                csv.writer(file).writerows([[*columns, "label"], *([*x, y] for x, y in rows)])
+        return found
+
+    return files
+
+
+def _sampled(rows: list, sample: int, per_class: int) -> list:
+    rows = random.Random(1).sample(rows, len(rows))
+    if sample:
+        return rows[:sample]
+    labels = dict.fromkeys(label for _, label in rows)
+    return [row for label in labels for row in [r for r in rows if r[1] == label][:per_class]]
+
+
+_TATOEBA = "tatoeba", "train valid test", "de en"
+_BANKING = "banking77/train.csv", "banking77/test.csv"
+_TREC = "trec/train_5500.label", "trec/TREC_10.label"
+_TREC_LAYOUT: dict[str, Any] = {"label": "coarse", "encoding": "latin-1"}
+_AUTO, _OFF = {"auto": {}}, {"off": {"unidrop": "off"}}
+_TUNED = {f"residual-{r}": {"unidrop": "off", "unidrop.residual": r} for r in (0.2, 0.3)}
+_FROZEN, _TFIDF = {"frozen": baselines.frozen_encoder}, {"tf-idf": baselines.tf_idf}
+_FINE_TUNING = {"pretrained": MINILM}
+_THREE_SEEDS = 1, 2, 3
+
+COMPARISONS = {
+    "tatoeba": Comparison(
+        "All of Tatoeba, `mini`, 20 minutes",
+        _parallel(*_TATOEBA),
+        {"training.minutes": 20},
+        _AUTO | _OFF,
+    ),
+    "tatoeba_10k": Comparison(
+        "Tatoeba's first 10,000 pairs, `mini`, 10,000 updates",
+        _parallel(*_TATOEBA, first=10_000),
+        {
+            "data.vocabulary_size": 2000,
+            "training": {"steps": 10_000, "validate_every": 1000, "monitor": "val_bleu"},
+        },
+        _AUTO | _OFF | _TUNED,
+        _THREE_SEEDS,
+    ),
+    "iwslt": Comparison(
+        "46,990 pairs of IWSLT14, `mini`, 60 minutes",
+        _parallel("iwslt14_sample", "train valid test", "de en"),
+        {"training.minutes": 60},
+        _AUTO | _OFF | {"on": {"unidrop": "on"}},
+        bleu_tokenizer="none",
+    ),
+    "multi30k": Comparison(
+        "Multi30k, English to German, `tiny`, 3 hours of 2 cores",
+        _parallel("multi30k/tok", "train val test_2016_flickr", "en de"),
+        {"preset": "tiny", "training.minutes": 175},
+        _AUTO,
+        bleu_tokenizer="none",
+    ),
+    "banking77": Comparison(
+        "Banking77, MiniLM", _labelled(*_BANKING), _FINE_TUNING, _AUTO | _FROZEN | _TFIDF
+    ),
+    "mrpc": Comparison(
+        "MRPC, MiniLM, 3 epochs",
+        _labelled("glue/MRPC/train.tsv", "glue/MRPC/dev.tsv"),
+        {**_FINE_TUNING, "training.epochs": 3},
+        _AUTO,
+        _THREE_SEEDS,
+    ),
+    "banking77_10": Comparison(
+        "10 of each class of Banking77, MiniLM",
+        _labelled(*_BANKING, per_class=10),
+        _FINE_TUNING,
+        _AUTO | _FROZEN,
+        _THREE_SEEDS,
+    ),
+    "trec_500": Comparison(
+        "500 of TREC, MiniLM",
+        _labelled(*_TREC, sample=500, **_TREC_LAYOUT),
+        _FINE_TUNING,
+        _AUTO | _FROZEN,
+        _THREE_SEEDS,
+    ),
+    "sst2_1000": Comparison(
+        "1,000 of SST-2, MiniLM",
+        _labelled("sst2/stsa.binary.train", "sst2/stsa.binary.test", sample=1000),
+        _FINE_TUNING,
+        _AUTO | _FROZEN,
+        _THREE_SEEDS,
+    ),
+    "trec_scratch": Comparison(
+        "TREC, `mini` from scratch", _labelled(*_TREC, **_TREC_LAYOUT), {}, _AUTO | _OFF | _TFIDF
+    ),
+    "banking77_scratch": Comparison(
+        "Banking77, `mini` from scratch", _labelled(*_BANKING), {}, _AUTO | _OFF | _TFIDF
+    ),
+}
+
+
+def run_names() -> list[str]:
+    """Returns every run's name. The baselines draw nothing at random, so they run once."""
+    return [
+        f"{name}/{arm}_seed{seed}"
+        for name, comparison in COMPARISONS.items()
+        for seed in comparison.seeds
+        for arm, settings in comparison.arms.items()
+        if seed == 1 or not callable(settings)
+    ]
+
+
+def _run(name: str, data: Path, work: Path) -> dict[str, Any]:
+    comparison = COMPARISONS[name.partition("/")[0]]
+    arm, _, seed = name.partition("/")[2].rpartition("_seed")
+    work.mkdir(parents=True, exist_ok=True)
+    files = comparison.files(data, work)
+    test, settings = files.pop("test"), comparison.arms[arm]
+    if callable(settings):
+        start = time.process_time()
+        score = settings(files["train"], test)
+        return {"test": round(score, 2), "cpu_seconds": round(time.process_time() - start)}
+    sources = comparison.settings, settings, {"data": files, "seed": int(seed)}
+    train = ud.runs.train if "source" in files else ud.runs.train_classifier
+    model = train(work / "run", *sources)
+    result: dict[str, Any] = {"cpu_seconds": round(time.process_time())}
+    if "source" in files:
+        splits = {"validation": (files["valid_source"], files["valid_target"]), "test": test}
+        for split, paths in splits.items():
+            sides = (list(ud.data.read_lines(path)) for path in paths)
+            scores = model.evaluate(*sides, tokenize=comparison.bleu_tokenizer)
+            result[split] = round(scores["bleu"], 2)
+    else:
+        result["test"] = round(100 * model.evaluate(ud.data.read_labelled(test))["accuracy"], 2)
+    config = yaml.safe_load((work / "run/config.yaml").read_text())
+    history = list(map(json.loads, (work / "run/metrics.jsonl").read_text().splitlines()))
+    return {
+        **result,
+        "cores": len(os.sched_getaffinity(0)),
+        **{section: config[section] for section in ("unidrop", "training")},
+        "history": [{key: round(value, 4) for key, value in row.items()} for row in history],
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m experiments.defaults", description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with the data sets' folders")
+    parser.add_argument("run", nargs="?", choices=run_names(), metavar="RUN")
+    parser.add_argument("--work", type=Path, default=Path("build/defaults"))
+    parser.add_argument("--results", type=Path, default=RESULTS)
+    arguments = parser.parse_args()
+    if arguments.run is None:
+        print(*(n for n in run_names() if not (arguments.results / f"{n}.json").exists()), sep="\n")
+        return
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("keras_unidrop").setLevel(logging.INFO)
+    result = _run(arguments.run, arguments.data, arguments.work / arguments.run)
+    path = arguments.results / f"{arguments.run}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(result) + "\n")
+
+
+if __name__ == "__main__":
+    main()

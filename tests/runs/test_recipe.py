@@ -1,0 +1,143 @@
+"""What a run does where the user has not said."""
+
+import logging
+
+import keras
+import numpy as np
+import pytest
+import support
+import tiny_models
+import yaml
+
+import keras_unidrop as ud
+from keras_unidrop.runs.api import prepare
+
+
+@pytest.fixture
+def translation(tmp_path):
+    source, target = support.write_pairs(tmp_path, support.PAIRS * 3)
+    return {"data": {"source": source, "target": target}, "model": support.SMALL}
+
+
+@pytest.fixture
+def fine_tuning(tmp_path):
+    rows = [("text", "label"), *support.REVIEWS * 2]
+    (tmp_path / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
+    encoder = tiny_models.bert(tmp_path / "bert", attention_probs_dropout_prob=0.15)
+    return {"data": {"train": tmp_path / "train.csv"}, "pretrained": encoder}
+
+
+def chosen(kind, *sources):
+    return prepare(kind, sources)[0].settings
+
+
+def test_the_budget_decides_the_rates_and_the_schedule(translation):
+    short, long, timed, endless = (
+        chosen("translator", translation, {"training": budget})
+        for budget in ({"epochs": 2}, {"steps": 9000}, {"minutes": 30}, {})
+    )
+    assert [each["unidrop"]["subword"] for each in (short, long, timed)] == [0, 0.1, 0.1]
+    assert timed["training"]["schedule"] == "linear"
+    assert endless["training"]["schedule"] == "inverse_sqrt"
+    named = {"unidrop": "auto", "unidrop.qkv": 0.3, "training.epochs": 2}
+    assert chosen("translator", translation, named)["unidrop"] == {**short["unidrop"], "qkv": 0.3}
+    paper = chosen("translator", translation, {"unidrop": "on"})["unidrop"]
+    assert paper == support.small_model(rates=ud.UniDropConfig()).unidrop.get_config()
+
+
+def test_a_larger_budget_keeps_the_rates_that_the_run_began_with(
+    translation, tmp_path, eager, caplog
+):
+    with caplog.at_level(logging.INFO, "keras_unidrop"):
+        for epochs in (1, 6):
+            ud.runs.train(tmp_path / "run", translation, {"training.epochs": epochs}, verbose=False)
+    assert "Dropout: none. In about one pass over 45 pairs" in caplog.text
+    assert "Resuming from step" in caplog.text
+    assert chosen("translator", translation, {"training.epochs": 6})["unidrop"]["residual"] == 0.1
+    assert yaml.safe_load((tmp_path / "run/config.yaml").read_text())["unidrop"]["residual"] == 0
+
+
+def test_a_setting_that_was_named_must_be_named_again(translation, tmp_path, eager):
+    one_step = translation, {"training.steps": 1}
+    ud.runs.train(tmp_path / "run", *one_step, {"training.peak_rate": 0.5}, verbose=False)
+    with pytest.raises(ValueError, match=r"peak_rate \(was 0.5"):
+        ud.runs.train(tmp_path / "run", *one_step)
+
+
+def test_off_on_a_pretrained_encoder_keeps_its_own_dropouts(fine_tuning):
+    expected = ud.UniDropConfig.off().replace(residual=0.1, attention=0.15)
+    for switch in ("off", "auto", ud.UniDropConfig.off()):
+        rates = chosen("classifier", fine_tuning, {"unidrop": switch})["unidrop"]
+        assert ud.UniDropConfig(**rates) == expected
+    none = chosen("classifier", fine_tuning, {"unidrop": "off", "unidrop.attention": 0})
+    assert none["unidrop"]["attention"] == 0
+
+
+def pretrained(fine_tuning, labels, **arguments):
+    folder = fine_tuning["pretrained"]
+    tokenizer = ud.data.PretrainedTokenizer.from_pretrained(folder)
+    arguments |= {"labels": labels} if labels else {"num_classes": 1}
+    model = ud.models.TransformerClassifier.from_pretrained(folder, tokenizer, seed=1, **arguments)
+    return model, tokenizer
+
+
+def test_a_checkpoint_from_when_off_had_no_attention_dropout_resumes(fine_tuning, tmp_path, eager):
+    def fit(rates, epochs):
+        model, _ = pretrained(fine_tuning, ["a", "b"], unidrop=rates)
+        model.compile()
+        callbacks = [ud.callbacks.Checkpoint(tmp_path / "checkpoints")]
+        model.fit(np.array([[2, 5, 3]]), np.array([1]), epochs=epochs, callbacks=callbacks)
+        return model
+
+    fit(ud.UniDropConfig.off().replace(residual=0.1), 1)
+    resumed = fit(ud.UniDropConfig.off(), 2)
+    attention = resumed.get_layer("encoder_0").layer.self_attention
+    assert resumed.history.epoch == [1] and attention.drop_weights.rate == 0
+
+
+@pytest.mark.parametrize("labels", [["bad", "good"], ["bad", "good", "odd"], None])
+def test_a_fitted_head_predicts_before_any_update(fine_tuning, labels):
+    words = labels or ["bad", "good"]
+    rows = [(word, word if labels else str(50.5 + 10 * i)) for i, word in enumerate(words)] * 20
+    model, tokenizer = pretrained(fine_tuning, labels, score_mean=40, score_std=3)
+    encoder_before = model.get_backbone().get_weights()
+    model.fit_head(ud.data.classification_dataset(support.examples(rows), tokenizer, labels))
+    classifier = ud.Classifier(model, tokenizer)
+    if labels:
+        assert (classifier.predict(words).diagonal() > 0.9).all()
+    else:
+        assert classifier.classify(words) == pytest.approx([50.5, 60.5], abs=0.2)
+    support.assert_all_close(model.get_backbone().get_weights(), encoder_before, 0)
+
+
+def test_a_run_fits_the_head_once(fine_tuning, tmp_path, eager, caplog):
+    with caplog.at_level(logging.INFO, "keras_unidrop"):
+        for steps in (1, 2):
+            settings = fine_tuning, {"training.steps": steps}
+            classifier = ud.runs.train_classifier(tmp_path / "run", *settings, verbose=False)
+    assert caplog.text.count("Fitting the head") == 1
+    assert np.abs(classifier.model.get_layer("head").kernel).max() > 0.5  # It is drawn at 0.02.
+
+
+def test_weight_decay_spares_biases_and_norms_also_after_loading(tmp_path):
+    model = support.small_model()
+    model.compile(ud.training.adam(1.0, 1, weight_decay=0.5, decay_vectors=False))
+    model.set_weights([np.ones_like(weight) for weight in model.get_weights()])
+    model.optimizer.build(model.trainable_variables)
+    model.save(tmp_path / "model.keras")
+    for each in (model, keras.saving.load_model(tmp_path / "model.keras")):
+        each.optimizer.apply([0 * weight for weight in each.trainable_variables])
+        assert {(w.ndim, float(w.max())) for w in each.get_weights()} == {(1, 1.0), (2, 0.5)}
+
+
+@pytest.mark.parametrize("stops_early", [False, True])
+def test_compile_ends_at_zero_unless_the_epochs_are_only_a_bound(stops_early, eager):
+    model, rates = support.small_model(), []
+    model.compile()
+    note = keras.callbacks.LambdaCallback(
+        on_epoch_begin=lambda *_: rates.append(float(model.optimizer.learning_rate))
+    )
+    stop = [keras.callbacks.EarlyStopping("loss", patience=9)] * stops_early
+    model.fit(*support.batch_of(support.random_pairs(2)), epochs=5, callbacks=[note, *stop])
+    shares = [rate / rates[0] for rate in rates]
+    assert shares == pytest.approx([1, 2, 3, 4, 5] if stops_early else [1, 2, 3, 2, 1])

@@ -1,0 +1,52 @@
+import logging
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import keras_unidrop as ud
+from keras_unidrop.config import FIELDS
+from keras_unidrop.presets import PRESETS
+from keras_unidrop.settings.resolve import merge
+
+DROP_RATES = [name for name, setting in FIELDS.items() if setting.sweep and name != "sequence_keep"]
+EXAMPLES, EPOCHS = st.integers(1, 10**8), st.floats(0.01, 1000)
+
+
+@given(st.sampled_from([*PRESETS]), EXAMPLES, EXAMPLES, EPOCHS, EPOCHS)
+def test_less_data_or_more_passes_never_mean_less_dropout(preset, a, b, c, d):
+    safer, riskier = (
+        ud.auto_rates("translation", examples=examples, epochs=epochs, preset=preset)
+        for examples, epochs in ((max(a, b), min(c, d)), (min(a, b), max(c, d)))
+    )
+    assert all(getattr(safer, name) <= getattr(riskier, name) for name in DROP_RATES)
+
+
+def test_what_it_chooses_and_says(caplog):
+    with caplog.at_level(logging.INFO, "keras_unidrop"):
+        much, little = (
+            ud.auto_rates("translation", examples=examples, epochs=epochs)
+            for examples, epochs in ((160_000, 5), (10_000, 100))
+        )
+    assert much == ud.UniDropConfig.off().without("residual")
+    assert (little.qkv, little.subword, little.token, little.decoder_layer) == (0.1, 0.1, 0, 0)
+    assert "Dropout: none. In about 5 passes over 160,000 pairs" in caplog.messages[0]
+    assert "subword 0.1" in caplog.messages[1] and "would overfit" in caplog.messages[1]
+    tuned = ud.auto_rates("classification", examples=500, epochs=20, pretrained=True)
+    assert tuned == ud.UniDropConfig.off().replace(residual=0.1, attention=0.1)
+
+
+@pytest.mark.parametrize("bad", [{"task": "tagging"}, {"examples": 0}, {"pretrained": True}])
+def test_a_bad_argument_is_named(bad):
+    with pytest.raises(ValueError, match=f"`{next(iter(bad))}`"):
+        ud.auto_rates(**{"task": "translation", "examples": 5, "epochs": 5, **bad})
+
+
+def test_the_switch_and_named_rates():
+    tuned = {"unidrop": {"qkv": 0.3}}
+    assert merge() == ({}, "auto")
+    assert merge(tuned) == ({"unidrop.qkv": 0.3}, "on")
+    assert merge(tuned, {"unidrop": "auto"}) == ({}, "auto")
+    assert merge({"unidrop": "auto"}, tuned) == ({"unidrop.qkv": 0.3}, "auto")
+    with pytest.raises(ValueError, match="'auto', 'on', 'off'"):
+        merge({"unidrop": "strong"})
