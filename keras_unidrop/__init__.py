@@ -11,10 +11,11 @@ from keras_unidrop.utils.allocator import pool_cpu_memory as _pool_cpu_memory
 from keras_unidrop.version import __version__
 
 if TYPE_CHECKING:
-    from keras_unidrop import analysis, callbacks, data, layers, models, runs, training
+    from keras_unidrop import analysis, callbacks, data, layers, models, patching, runs, training
     from keras_unidrop.inference.classifier import Classifier
     from keras_unidrop.inference.loading import load
     from keras_unidrop.inference.translator import Translator
+    from keras_unidrop.patching.api import apply, describe, remove
 
 __all__ = [
     "Classifier",
@@ -22,13 +23,17 @@ __all__ = [
     "UniDropConfig",
     "__version__",
     "analysis",
+    "apply",
     "auto_rates",
     "callbacks",
     "data",
+    "describe",
     "errors",
     "layers",
     "load",
     "models",
+    "patching",
+    "remove",
     "runs",
     "training",
 ]
@@ -38,6 +43,7 @@ _DEFINED_IN = {
     "Classifier": "inference.classifier",
     "Translator": "inference.translator",
     "load": "inference.loading",
+    **dict.fromkeys(("apply", "describe", "remove"), "patching.api"),
 }
 
 

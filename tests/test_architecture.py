@@ -10,7 +10,17 @@ import support
 # Each may import only from itself and those before it.
 ORDER = [
     *("version", "errors", "tokens", "utils", "config", "presets", "schedules", "settings"),
-    *("layers", "data", "training", "callbacks", "models", "decoding", "evaluation", "storage"),
+    *(
+        "layers",
+        "patching",
+        "data",
+        "training",
+        "callbacks",
+        "models",
+        "decoding",
+        "evaluation",
+        "storage",
+    ),
     *("inference", "runs", "analysis", "cli", "registration", "__main__", "__init__"),
 ]
 PACKAGE = support.ROOT / "keras_unidrop"

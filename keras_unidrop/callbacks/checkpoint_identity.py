@@ -27,7 +27,7 @@ def identity_of(model: keras.Model, data: Any, steps_per_epoch: int | None) -> I
     identity = {
         "data": data,
         "architecture": _architecture(model),
-        "dropout rates": model.unidrop.get_config() if hasattr(model, "unidrop") else None,
+        "dropout rates": _rates(model),
         "optimizer": type(optimizer).__name__,
         # A plain rate is not here: it is state, which callbacks may change.
         "learning-rate schedule": schedule["config"] if isinstance(schedule, dict) else None,
@@ -68,6 +68,14 @@ def _is_same(first: Any, second: Any, assumed: Any) -> bool:
         return first == second
     first, second = ({**(assumed or {}), **side} for side in (first, second))
     return all(_is_same(first.get(key), second.get(key), None) for key in first | second)
+
+
+def _rates(model: keras.Model) -> dict[str, Any] | None:
+    """Returns the rates of one of our models, or those that `apply` gave to the user's."""
+    if hasattr(model, "unidrop"):
+        return model.unidrop.get_config()
+    checks = (vars(each).get("_data_dropout_check") for each in (model, *model.layers))
+    return next((check.rates.get_config() for check in checks if check), None)
 
 
 def _architecture(model: keras.Model) -> dict[str, Any] | None:

@@ -3,7 +3,6 @@
 from keras_unidrop.data.classification import classification_dataset
 from keras_unidrop.data.corpora.multi30k import fetch_multi30k
 from keras_unidrop.data.corpora.toy_corpus import write_toy_corpus
-from keras_unidrop.data.dropout import word_dropout
 from keras_unidrop.data.holdout import hold_out
 from keras_unidrop.data.labels import label_names
 from keras_unidrop.data.readers.labelled import read_labelled, stratified_split
@@ -13,6 +12,7 @@ from keras_unidrop.data.readers.tfds import read_labelled_tfds, read_tfds
 from keras_unidrop.data.tokenization.pretrained_tokenizer import PretrainedTokenizer
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.data.translation import translation_dataset
+from keras_unidrop.data.word_dropout_transform import word_dropout
 
 __all__ = [
     "PretrainedTokenizer",

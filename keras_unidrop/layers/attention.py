@@ -20,13 +20,17 @@ Cache = tuple[Tensor, Tensor]
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
 class MultiHeadAttention(keras.layers.Layer):
-    """Scaled dot-product attention. Each head is the queries' width over `num_heads` wide.
+    """Scaled dot-product attention, which can stand in for `keras.layers.MultiHeadAttention`.
 
     Positions hidden by the Keras masks of `query` and `context` are not attended to, and the
     mask of `query` passes through. To decode step by step, see `project_context` and `attend`.
 
     Args:
-        num_heads: The number of heads. It must divide the queries' width.
+        num_heads: The number of heads.
+        key_dim: The width of a head's queries and keys. By default the queries' width over
+            `num_heads`, which must then divide it.
+        value_dim: The width of a head's values. By default `key_dim`.
+        dropout: Keras's name for `attention_dropout`.
         attention_dropout: FD-1, on the weights after the softmax.
         qkv_dropout: FD-3, on the projected queries, keys and values.
         head_dropout: DropHead's rate.
@@ -41,6 +45,10 @@ class MultiHeadAttention(keras.layers.Layer):
         segment_ids: `(batch, length)`. In packed rows, attention stays inside a sentence.
         context_segment_ids: The same for `context`.
         head_weights: `(num_heads,)`, multiplied into the heads' outputs.
+        value: Keras's name for `context`.
+        key: What the keys are made from, if not from `context`. Pass it by name.
+        return_attention_scores: Whether to return the attention weights too, before their dropout:
+            `(batch, num_heads, length, context_length)`.
 
     Example:
 
@@ -55,7 +63,10 @@ class MultiHeadAttention(keras.layers.Layer):
     def __init__(
         self,
         num_heads: int,
+        key_dim: int | None = None,
+        value_dim: int | None = None,
         *,
+        dropout: float | None = None,
         attention_dropout: float = 0.0,
         qkv_dropout: float = 0.0,
         head_dropout: float = 0.0,
@@ -66,6 +77,12 @@ class MultiHeadAttention(keras.layers.Layer):
         super().__init__(**kwargs)
         self.supports_masking = True
         self.num_heads = checks.check_integer("num_heads", num_heads)
+        self.key_dim = None if key_dim is None else checks.check_integer("key_dim", key_dim)
+        self.value_dim = None if value_dim is None else checks.check_integer("value_dim", value_dim)
+        if dropout is not None:
+            if attention_dropout:
+                raise ValueError("`dropout` is another name for `attention_dropout`: give one.")
+            attention_dropout = checks.check_rate("dropout", dropout)
         self.attention_dropout = checks.check_rate("attention_dropout", attention_dropout)
         self.qkv_dropout = checks.check_rate("qkv_dropout", qkv_dropout)
         self.head_dropout = checks.check_rate("head_dropout", head_dropout)
@@ -81,19 +98,27 @@ class MultiHeadAttention(keras.layers.Layer):
             head_dropout, head_schedule, **sublayer_arguments(self, "drop_heads")
         )
 
-    def build(self, query_shape: tuple, context_shape: tuple | None = None) -> None:
+    def build(
+        self,
+        query_shape: tuple,
+        context_shape: tuple | None = None,
+        value_shape: tuple | None = None,
+        key_shape: tuple | None = None,
+    ) -> None:
         width = query_shape[-1]
-        context_width = width if context_shape is None else context_shape[-1]
-        if width % self.num_heads:
+        context_width = (context_shape or value_shape or query_shape)[-1]
+        key_width = context_width if key_shape is None else key_shape[-1]
+        if self.key_dim is None and width % self.num_heads:
             raise ValueError(
                 f"`num_heads` must divide the input's width, {width}. "
                 f"Received: num_heads={self.num_heads}"
             )
-        self.head_dim = width // self.num_heads
-        self.query_dense = Linear(width, width, **sublayer_arguments(self, "query"))
-        self.key_dense = Linear(context_width, width, **sublayer_arguments(self, "key"))
-        self.value_dense = Linear(context_width, width, **sublayer_arguments(self, "value"))
-        self.output_dense = Linear(width, width, **sublayer_arguments(self, "output"))
+        self.head_dim = self.key_dim or width // self.num_heads
+        keys, values = (self.num_heads * (dim or self.head_dim) for dim in (None, self.value_dim))
+        self.query_dense = Linear(width, keys, **sublayer_arguments(self, "query"))
+        self.key_dense = Linear(key_width, keys, **sublayer_arguments(self, "key"))
+        self.value_dense = Linear(context_width, values, **sublayer_arguments(self, "value"))
+        self.output_dense = Linear(values, width, **sublayer_arguments(self, "output"))
 
     def call(
         self,
@@ -108,37 +133,48 @@ class MultiHeadAttention(keras.layers.Layer):
         query_mask: Tensor | None = None,
         context_mask: Tensor | None = None,
         training: bool = False,
+        value: Tensor | None = None,
+        key: Tensor | None = None,
+        value_mask: Tensor | None = None,
+        key_mask: Tensor | None = None,
+        return_attention_scores: bool = False,
     ) -> Tensor:
+        if value is not None and context is not None:
+            raise ValueError("`value` is another name for `context`: give one.")
+        context = value if context is None else context
+        if _looks_like_keys(attention_mask, query if context is None else context):
+            raise ValueError("The third argument is `attention_mask`. Pass `key` by name.")
         segment_ids = segments.resolve_segments(segment_ids, mask, query_mask)
         if context is None:
             context, context_segment_ids = query, segment_ids
         limits = [] if attention_mask is None else [ops.cast(attention_mask, "bool")]
-        if context_mask is not None:
-            limits.append(ops.cast(context_mask, "bool")[:, None, :])
+        for visible in (context_mask, value_mask, key_mask):
+            if visible is not None:
+                limits.append(ops.cast(visible, "bool")[:, None, :])
         if context_segment_ids is not None:
             asking = segments.whole_rows(query) if segment_ids is None else segment_ids
             limits.append(segments.same_sentence(asking, context_segment_ids))
         if use_causal_mask:
             limits.append(segments.not_later(ops.shape(query)[1], ops.shape(context)[1]))
         allowed = functools.reduce(ops.logical_and, limits) if limits else None
-        cache = self.project_context(context, training=training)
-        return self.attend(
-            query,
-            cache,
-            allowed,
-            segment_ids=segment_ids,
-            head_weights=head_weights,
-            training=training,
-        )
+        cache = self.project_context(context, key=key, training=training)
+        outputs, weights = self._attend(query, cache, allowed, segment_ids, head_weights, training)
+        return (outputs, weights) if return_attention_scores else outputs
 
     def project_context(
-        self, context: Tensor, cache: Cache | None = None, *, training: bool = False
+        self,
+        context: Tensor,
+        cache: Cache | None = None,
+        *,
+        key: Tensor | None = None,
+        training: bool = False,
     ) -> Cache:
         """Returns the keys and values of `context`, appended to those in `cache` if given.
 
         Both are `(batch, num_heads, length, head_dim)`.
         """
-        keys = self._split_heads(self.drop_keys(self.key_dense(context), training=training))
+        key = context if key is None else key
+        keys = self._split_heads(self.drop_keys(self.key_dense(key), training=training))
         values = self._split_heads(self.drop_values(self.value_dense(context), training=training))
         if cache is None:
             return keys, values
@@ -155,6 +191,18 @@ class MultiHeadAttention(keras.layers.Layer):
         training: bool = False,
     ) -> Tensor:
         """Attends from `query` to the keys and values that `project_context` returned."""
+        return self._attend(query, cache, attention_mask, segment_ids, head_weights, training)[0]
+
+    def _attend(
+        self,
+        query: Tensor,
+        cache: Cache,
+        attention_mask: Tensor | None,
+        segment_ids: Tensor | None,
+        head_weights: Tensor | None,
+        training: bool,
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the outputs and the attention weights."""
         keys, values = cache
         queries = self.drop_queries(self.query_dense(query), training=training)
         queries = self._split_heads(queries * self.head_dim**-0.5)
@@ -163,28 +211,52 @@ class MultiHeadAttention(keras.layers.Layer):
         if attention_mask is not None:
             # A finite floor, so that a row with nothing to attend to stays finite.
             scores = ops.where(attention_mask[..., None, :, :], scores, -1e9)
-        weights = self.drop_weights(ops.softmax(scores), training=training)
+        probabilities = ops.softmax(scores)  # (b, h, q, k)
+        weights = self.drop_weights(probabilities, training=training)
         heads = ops.transpose(ops.einsum("bhqk,bhkd->bhqd", weights, values), (0, 2, 1, 3))
         heads = self.drop_heads(heads, segment_ids, training=training)  # (b, q, h, d)
         if head_weights is not None:
             heads = heads * ops.cast(head_weights, heads.dtype)[:, None]
-        merged = ops.reshape(heads, (*ops.shape(heads)[:2], self.num_heads * self.head_dim))
-        return self.output_dense(merged)
+        merged = ops.reshape(heads, (*ops.shape(heads)[:2], self.value_dense.units))
+        return self.output_dense(merged), ops.cast(probabilities, merged.dtype)
 
     def _split_heads(self, inputs: Tensor) -> Tensor:
-        heads = ops.reshape(inputs, (*ops.shape(inputs)[:2], self.num_heads, self.head_dim))
+        width = inputs.shape[-1] // self.num_heads
+        heads = ops.reshape(inputs, (*ops.shape(inputs)[:2], self.num_heads, width))
         return ops.transpose(heads, (0, 2, 1, 3))
 
     def compute_output_shape(self, query_shape: tuple) -> tuple:
         return query_shape
 
+    def compute_output_spec(
+        self, query: Tensor, context: Tensor = None, *_: Any, **kwargs: Any
+    ) -> Any:
+        outputs = keras.KerasTensor(query.shape, self.compute_dtype)
+        if not kwargs.get("return_attention_scores"):
+            return outputs
+        seen = next(each for each in (context, kwargs.get("value"), query) if each is not None)
+        shape = (query.shape[0], self.num_heads, query.shape[1], seen.shape[1])
+        return outputs, keras.KerasTensor(shape, self.compute_dtype)
+
     def get_config(self) -> dict[str, Any]:
         return {
             **super().get_config(),
             "num_heads": self.num_heads,
+            "key_dim": self.key_dim,
+            "value_dim": self.value_dim,
             "attention_dropout": self.attention_dropout,
             "qkv_dropout": self.qkv_dropout,
             "head_dropout": self.head_dropout,
             "head_schedule": self.head_schedule,
             "seed": self.seed,
         }
+
+
+def _looks_like_keys(attention_mask: Tensor | None, context: Tensor) -> bool:
+    """Keras's layer takes keys in the mask's place. Their last axis is not the context's length."""
+    if attention_mask is None or not keras.backend.is_float_dtype(attention_mask.dtype):
+        return False
+    return None not in (size := attention_mask.shape[-1], context.shape[1]) and size not in (
+        1,
+        context.shape[1],
+    )

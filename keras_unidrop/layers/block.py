@@ -5,12 +5,15 @@ from typing import Any
 
 import keras
 
+from keras_unidrop.config import UniDropConfig, as_config
 from keras_unidrop.layers.attention import MultiHeadAttention
 from keras_unidrop.layers.feature_dropout import FeatureDropout
 from keras_unidrop.layers.feed_forward import FeedForward
 from keras_unidrop.layers.noise import sublayer_arguments
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.typing import Tensor
+
+_USUAL_RESIDUAL = 0.1
 
 
 class Residual(keras.layers.Layer):
@@ -45,6 +48,7 @@ class Block(keras.layers.Layer):
         intermediate_dim: int,
         num_heads: int,
         *,
+        unidrop: UniDropConfig | None = None,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
         activation_dropout: float = 0.0,
@@ -59,6 +63,22 @@ class Block(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
+        if unidrop is not None:
+            rates = as_config(unidrop).with_defaults(residual=_USUAL_RESIDUAL)
+            if any(
+                (
+                    dropout,
+                    attention_dropout,
+                    activation_dropout,
+                    qkv_dropout,
+                    head_dropout,
+                    head_schedule,
+                )
+            ):
+                raise ValueError("Give the rates either in `unidrop` or one by one, not both.")
+            dropout, attention_dropout = rates.residual or 0.0, rates.attention
+            activation_dropout, qkv_dropout = rates.activation, rates.qkv
+            head_dropout, head_schedule = rates.head, rates.head_schedule
         self.dropout = checks.check_rate("dropout", dropout)
         self.normalize_first = checks.check_flag("normalize_first", normalize_first)
         self.layer_norm_epsilon = checks.check_number("layer_norm_epsilon", layer_norm_epsilon)

@@ -16,6 +16,8 @@ class TransformerEncoder(Block):
     Args:
         intermediate_dim: The feed-forward network's inner width.
         num_heads: The number of heads. It must divide the input's width.
+        unidrop: In place of the next six, a config whose `residual` is by default 0.1. Its other
+            dropouts lie outside a block: see `LayerDrop`, `WordDropout` and `FeatureDropout`.
         dropout: The Transformer's own dropout, on each sub-layer's output.
         attention_dropout: FD-1, on the attention weights.
         activation_dropout: FD-2, inside the feed-forward network.

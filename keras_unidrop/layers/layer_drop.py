@@ -1,5 +1,7 @@
 """Structure dropout of whole layers."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any, Self
 
 import keras
@@ -38,7 +40,8 @@ class LayerDrop(NoiseLayer):
     on CPUs, the large linear maps of this package's layers are skipped when it is dropped.
 
     Args:
-        layer: A layer whose output has the shape of its first argument.
+        layer: A layer whose output has the shape of its first argument. If it returns several,
+            such as a cache, that holds for the first, and the others pass as they are.
         rate: The probability of dropping it, in [0, 1).
         seed: Makes the draws repeatable.
 
@@ -62,27 +65,49 @@ class LayerDrop(NoiseLayer):
         self.rate = checks.check_rate("rate", rate)
         self._zero_unless = _ZeroUnless()
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Also takes the first argument under the name that the wrapped layer gives it."""
+        name = next(iter(inspect.signature(self.layer.call).parameters))
+        if not args and name in kwargs:
+            args = (kwargs.pop(name),)
+        return super().__call__(*args, **kwargs)
+
     def build(self, inputs_shape: tuple) -> None:
         """Does nothing: the wrapped layer is built from the arguments of the first call."""
 
     def compute_output_spec(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         kwargs.pop("training", None)
         outputs = self.layer(*_symbolic((inputs, *args)), **_symbolic(kwargs))
-        self._check_shape(inputs, outputs)
-        return keras.KerasTensor(inputs.shape, outputs.dtype)
+        return keras.tree.map_structure(
+            lambda tensor: keras.KerasTensor(tensor.shape, tensor.dtype),
+            self._with_first(
+                inputs, outputs, lambda first: keras.KerasTensor(inputs.shape, first.dtype)
+            ),
+        )
 
     def call(self, inputs: Tensor, *args: Any, training: bool = False, **kwargs: Any) -> Tensor:
         if not training or self.rate == 0:
             outputs = self.layer(inputs, *args, training=training, **kwargs)
-            self._check_shape(inputs, outputs)
-            factor = overriding_mask(self, outputs) if self.rate else None
-            return outputs if factor is None else inputs + (outputs - inputs) * factor
+
+            def unless_overridden(first: Tensor) -> Tensor:
+                factor = overriding_mask(self, first) if self.rate else None
+                return first if factor is None else inputs + (first - inputs) * factor
+
+            return self._with_first(inputs, outputs, unless_overridden)
         if not self.layer.built:
             self.compute_output_spec(inputs, *args, **kwargs)
         keep = survives(random_bits(self.next_key(per_replica=False), 0), self.rate)
         outputs = self._call_isolated(keep, (inputs, *args), kwargs)
-        self._check_shape(inputs, outputs)
-        return ops.where(keep, outputs, ops.cast(inputs, outputs.dtype))
+        return self._with_first(
+            inputs, outputs, lambda first: ops.where(keep, first, ops.cast(inputs, first.dtype))
+        )
+
+    def _with_first(self, inputs: Tensor, outputs: Any, change: Callable) -> Any:
+        """Checks the shape of the layer's first output, and returns all with that one changed."""
+        are_several = isinstance(outputs, tuple | list)
+        first, *others = outputs if are_several else [outputs]
+        self._check_shape(inputs, first)
+        return type(outputs)([change(first), *others]) if are_several else change(first)
 
     def _call_isolated(self, keep: Tensor, args: tuple, kwargs: dict[str, Any]) -> Tensor:
         """Calls the layer so that, unless `keep`, nothing flows back out of it.

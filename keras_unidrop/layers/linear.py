@@ -47,16 +47,16 @@ def project(inputs: Tensor, kernel: Tensor) -> Tensor:
     return ops.reshape(product, (*ops.shape(inputs)[:-1], units))
 
 
-class Linear(keras.layers.Layer):
+class Linear(keras.layers.Dense):
     """`keras.layers.Dense` through `project`, whose gradient is one matrix product too."""
 
     def __init__(self, input_dim: int, units: int, seed: int | None, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.supports_masking = True
-        initializer = keras.initializers.GlorotUniform(seed)
-        self.kernel = self.add_weight((input_dim, units), initializer, name="kernel")
-        self.bias = self.add_weight((units,), "zeros", name="bias")
-        self.built = True
+        super().__init__(units, kernel_initializer=keras.initializers.GlorotUniform(seed), **kwargs)
+        self.build((None, input_dim))
 
     def call(self, inputs: Tensor) -> Tensor:
         return project(inputs, self.kernel) + self.bias
+
+    def quantize(self, mode: Any = None, type_check: bool = True, config: Any = None) -> None:
+        # Keras passes over subclasses, which may compute something else. This one does not.
+        super().quantize(mode, type_check=False, config=config)

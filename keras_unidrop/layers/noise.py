@@ -31,20 +31,39 @@ def sublayer_arguments(layer: keras.layers.Layer, name: str) -> dict[str, Any]:
     return {"name": name, "seed": site_seed(layer.seed, name), "dtype": layer.dtype_policy}
 
 
+def _lacks_uint32() -> bool:
+    """PyTorch has no arithmetic in uint32. There the low half of an int64 stands in for it."""
+    return keras.config.backend() == "torch"
+
+
 def _uint32(value: int) -> Tensor:
-    return ops.convert_to_tensor(np.uint32(value))
+    return value if _lacks_uint32() else ops.convert_to_tensor(np.uint32(value))
+
+
+def _as_uint32(values: Tensor) -> Tensor:
+    if _lacks_uint32():
+        return ops.convert_to_tensor(values).long() & 0xFFFFFFFF
+    return ops.cast(values, "uint32")
+
+
+def _xor(first: Tensor, second: Tensor) -> Tensor:
+    return first ^ second if _lacks_uint32() else ops.bitwise_xor(first, second)
+
+
+def _shifted(bits: Tensor, shift: int) -> Tensor:
+    return bits >> shift if _lacks_uint32() else ops.right_shift(bits, _uint32(shift))
 
 
 def _fold(bits: Tensor, shift: int) -> Tensor:
-    return ops.bitwise_xor(bits, ops.right_shift(bits, _uint32(shift)))
+    return _xor(bits, _shifted(bits, shift))
 
 
 def random_bits(key: Key, index: Tensor) -> Tensor:
     """Returns a uniform uint32 for each index. The high bits are the best mixed."""
     # Odd multipliers with good avalanche: the golden ratio's and the two of MurmurHash3.
-    bits = ops.cast(index, "uint32") * _uint32(0x9E3779B1) + key[0]
-    bits = _fold(bits, 16) * _uint32(0x85EBCA6B) + key[1]
-    return _fold(bits, 13) * _uint32(0xC2B2AE35)
+    bits = _as_uint32(_as_uint32(index) * _uint32(0x9E3779B1) + key[0])
+    bits = _as_uint32(_fold(bits, 16) * _uint32(0x85EBCA6B) + key[1])
+    return _as_uint32(_fold(bits, 13) * _uint32(0xC2B2AE35))
 
 
 def element_index(shape: tuple[Any, ...]) -> Tensor:
@@ -59,7 +78,7 @@ def survives(bits: Tensor, rate: float | Tensor) -> Tensor:
     """Returns booleans that are false with probability `rate`."""
     if isinstance(rate, float):
         return bits >= _uint32(min(round(rate * 2**32), 2**32 - 1))
-    return ops.cast(ops.right_shift(bits, _uint32(8)), "float32") >= rate * 2.0**24
+    return ops.cast(_shifted(bits, 8), "float32") >= rate * 2.0**24
 
 
 class NoiseLayer(keras.layers.Layer):
@@ -77,7 +96,7 @@ class NoiseLayer(keras.layers.Layer):
 
     def next_key(self, *, per_replica: bool = True) -> Key:
         """Advances the counter and returns this call's key."""
-        state = ops.cast(self.seed_generator.next(), "uint32")
+        state = _as_uint32(self.seed_generator.next())
         seed, counter = state[0], state[1]
         replica = replica_id() if per_replica else None
         if replica is not None:
@@ -85,7 +104,7 @@ class NoiseLayer(keras.layers.Layer):
             counter = counter + ops.cast(replica, "uint32") * _uint32(0x9E3779B9)
         # One hash a site: XLA repeats it in every kernel that uses the mask, and compiles each.
         mixed = _fold(random_bits((seed, seed), counter), 16)
-        return mixed, ops.bitwise_xor(mixed, seed)
+        return mixed, _xor(mixed, seed)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape
@@ -100,7 +119,7 @@ class NoiseLayer(keras.layers.Layer):
         if self.seed is not None:
             # Keras numbers a model's layers of one class in order, so after a layer was added
             # this may be a neighbour's state. Two layers with one seed would draw the same masks.
-            state[0] = self.seed_generator.state.numpy()[0]
+            state[0] = ops.convert_to_numpy(self.seed_generator.state)[0]
         self.seed_generator.state.assign(state)
 
     def get_config(self) -> dict[str, Any]:

@@ -106,7 +106,7 @@ class WordDropout(NoiseLayer):
         sentence_bits = random_bits(key, 2 * segments.sentence_index(segment_ids))
         word_bits = random_bits(key, 2 * word + 1)
         rivals = ops.logical_and(together, ordinary[:, None, :])
-        highest = ops.max(ops.where(rivals, word_bits[:, None, :], ops.zeros((), "uint32")), -1)
+        highest = ops.max(word_bits[:, None, :] * ops.cast(rivals, word_bits.dtype), -1)
         stays = ops.logical_or(survives(word_bits, self.token), word_bits == highest)
         exposed = ops.logical_and(ordinary, survives(sentence_bits, self.sequence_keep))
         return ops.logical_and(exposed, ops.logical_not(stays))

@@ -6,11 +6,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from keras_unidrop.errors import InputError
+from keras_unidrop.models.layer_changes import has_changed_kernels
 
 
 def pruned(model: Any, kept: Mapping[str, Iterable[int] | None]) -> Any:
     """Returns an uncompiled copy with the `kept` layers of each stack, or all for `None`."""
+    if has_changed_kernels(model):
+        raise InputError("Prune a model before `quantize` or `enable_lora`, not after.")
     config = model.get_config()
+    config.pop("layer_changes", None)  # They name layers by their old numbers.
     origins: dict[str, str] = {}
     for stack, given in kept.items():
         depth = config[f"num_{stack}_layers"]

@@ -1,15 +1,17 @@
 """What the translator and the classifier share as Keras models."""
 
-import warnings
+from collections.abc import Sequence
 from typing import Any, Self, TypeVar
 
 import keras
 from keras import ops
 
 from keras_unidrop.models.graph import Graph
+from keras_unidrop.models.layer_changes import changes_in, layers_with_weights, repeat_changes
 from keras_unidrop.training import TrainerMixin, adam
 from keras_unidrop.training.loss import weigh
-from keras_unidrop.utils.dataset_marks import has_subword_dropout, has_word_dropout
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.dataset_marks import DataDropoutCheck
 from keras_unidrop.utils.typing import Tensor
 
 Recipe = dict[str, Any]  # Arguments of `adam`.
@@ -28,7 +30,7 @@ class UniDropModel(TrainerMixin):
         self.unidrop = graph.rates
         self.vocabulary_size = graph.arguments["vocabulary_size"]
         self._arguments = tuple(graph.arguments.items())
-        self._has_warned = False
+        self._data_dropout_check = DataDropoutCheck(graph.rates)
 
     def _with_optional_inputs(self, inputs: Any) -> dict[str, Any]:
         """Checks the inputs, and adds the optional ones, which Keras wants to see as `None`."""
@@ -67,37 +69,32 @@ class UniDropModel(TrainerMixin):
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Works as `keras.Model.fit`, and warns if data dropout would be missing or doubled."""
-        self._check_data_dropout(x)
+        self._data_dropout_check(x)
         return super().fit(x, *args, **kwargs)
 
-    def _check_data_dropout(self, data: Any) -> None:
-        marked = has_word_dropout(data)
-        if self._has_warned or marked is None:
-            return
-        if self.unidrop.deletes_tokens and not marked:
-            problem = (
-                'The model\'s config says data_mode="delete", but the training data did not go '
-                "through keras_unidrop's word dropout, so there is no data dropout. Either give "
-                "the rates to keras_unidrop.data's translation_dataset, classification_dataset or "
-                'word_dropout, or let the model do it, with UniDropConfig(data_mode="blank").'
-            )
-        elif self.unidrop.blanks_tokens and marked:
-            problem = (
-                "Data dropout is applied twice: the pipeline deletes tokens and the model blanks "
-                "them. Give both the same UniDropConfig."
-            )
-        elif self.unidrop.subword and not has_subword_dropout(data):
-            problem = (
-                "The model's config has subword dropout, but the training data has none. Give the "
-                "rates to keras_unidrop.data's translation_dataset or classification_dataset."
-            )
-        else:
-            return
-        self._has_warned = True
-        warnings.warn(problem, stacklevel=3)
+    def enable_lora(
+        self, rank: int, target_layer_names: Sequence[str] = ("query", "value")
+    ) -> None:
+        """Freezes all but a classifier's head, and adds LoRA to some linear maps. Compile after.
+
+        Args:
+            rank: The rank of what is added to each of their kernels.
+            target_layer_names: Among "query", "key", "value", "output" and "inner".
+        """
+        checks.check_integer("rank", rank)
+        layers = [layer for _, layer in layers_with_weights(self)]
+        names = sorted({layer.name for layer in layers if hasattr(layer, "enable_lora")})
+        for name in target_layer_names:
+            checks.check_choice("target_layer_names", name, names)
+        for layer in layers:
+            layer.trainable = layer.name in (*target_layer_names, "head")
+            if layer.name in target_layer_names:
+                layer.enable_lora(rank)
 
     def get_config(self) -> dict[str, Any]:
+        changes = changes_in(self)
         return {
+            **({"layer_changes": changes} if changes else {}),
             **dict(self._arguments),
             "unidrop": self.unidrop.get_config(),
             "dtype": self.dtype_policy.name,
@@ -107,7 +104,9 @@ class UniDropModel(TrainerMixin):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        return cls(**config)
+        model = cls(**{name: value for name, value in config.items() if name != "layer_changes"})
+        repeat_changes(model, config.get("layer_changes", {}))
+        return model
 
 
 Model = TypeVar("Model", bound=UniDropModel)

@@ -21,6 +21,7 @@ _DEEP_STACK = 6  # The depth at which the paper measured LayerDrop and word drop
 # dropouts from such a risk on.
 _RESIDUAL_FROM, _SUBWORD_FROM, _FEATURE_FROM = 40, 150, 700
 _BERTS_DROPOUTS = {"residual": 0.1, "attention": 0.1}
+_PRETRAINED_REASON = "A pretrained model keeps its own dropouts: others disturb what it has learnt."
 
 
 class Choice(NamedTuple):
@@ -89,12 +90,27 @@ def choose_for_classifier(
     """`own_dropouts` are a pretrained encoder's, or `None` for a model from scratch."""
     plain = UniDropConfig.off()
     if own_dropouts is not None:
-        reason = "These are the encoder's own: other noise disturbs what it has learnt."
-        return Choice(plain.replace(**own_dropouts), reason)
+        return Choice(plain.replace(**own_dropouts), _PRETRAINED_REASON)
     facts = f"In {_passes(epochs)} over {examples:,} examples, a new model"
     if epochs < _FEWEST_EPOCHS:
         return Choice(plain.replace(residual=0.0), f"{facts} will not overfit.")
     return Choice(plain.replace(residual=0.2, subword=0.1), f"{facts} would overfit.")
+
+
+def choose_for_any_model(
+    examples: int, epochs: float, weights: int, decoder_layers: int, pretrained: bool
+) -> Choice:
+    """Chooses for the user's own model, which keeps its own dropouts and its own tokenizer."""
+    if pretrained:
+        return Choice(UniDropConfig.off(), f"Nothing is added. {_PRETRAINED_REASON}")
+    if decoder_layers:
+        preset = "base" if decoder_layers >= _DEEP_STACK else "mini"
+        rates, reason = choose_for_translator(examples, epochs, weights, preset)
+    else:
+        rates, reason = choose_for_classifier(examples, epochs, None)
+    # Subwords can be split only with our tokenizer, so the model blanks words in their place.
+    token = UniDropConfig().token if rates.subword else 0.0
+    return Choice(rates.replace(subword=0.0, token=token, data_mode="blank"), reason)
 
 
 def describe_rates(rates: UniDropConfig) -> str:

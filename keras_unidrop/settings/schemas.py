@@ -129,7 +129,10 @@ def _classification_defaults(preset: Preset, given: Mapping[str, Any]) -> dict[s
     width, layers = ({**size, **given}[f"model.{n}"] for n in ("hidden_dim", "num_encoder_layers"))
     is_pretrained = bool(given.get("pretrained"))
     recipe = classifier_recipe(width, layers, is_pretrained)
-    return size | _under("training", {**recipe, "fit_head": is_pretrained})
+    return size | _under(
+        "training",
+        {**recipe, "fit_head": is_pretrained, "label_smoothing": 0.0 if is_pretrained else 0.1},
+    )
 
 
 _TRANSLATION_KEYS = _keys(
@@ -181,6 +184,13 @@ _CLASSIFICATION_KEYS = _keys(
             BOOLEAN,
             "start the head as a linear model of the frozen features (default: if pretrained)",
             before_added=False,
+        ),
+        "label_smoothing": _recipe(
+            None,
+            RATE,
+            "in the training loss of classes (default: 0.1, and 0 if pretrained)",
+            sweep=(0.0, 0.1, 0.2),
+            before_added=0.0,
         ),
         "batch_size": Setting(32, COUNT, "examples in a classifier's batch, over all devices"),
         "monitor": Setting(

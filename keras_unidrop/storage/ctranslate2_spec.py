@@ -29,6 +29,8 @@ def library(part: str = "") -> ModuleType:
 def specification(model: Transformer, tokenizer: Tokenizer, positions: int) -> Any:
     """Returns the model as CTranslate2 saves it, for sentences of at most `positions` ids."""
     specs, config = library(".specs"), model.get_config()
+    if any("quantize" in own for own in config.get("layer_changes", {}).values()):
+        raise InputError('CTranslate2 needs the model before `quantize`. Use quantization="int8".')
     if not isinstance(config["activation"], str) or config["activation"] not in _ACTIVATIONS:
         raise InputError(
             f"CTranslate2 has no activation {config['activation']!r}. It takes relu, gelu and silu."

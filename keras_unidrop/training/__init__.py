@@ -6,6 +6,7 @@ from keras_unidrop.training.optimizer import adam
 from keras_unidrop.training.progress import Progress
 from keras_unidrop.training.schedule import WarmupSchedule
 from keras_unidrop.training.trainer import TrainerMixin
+from keras_unidrop.training.wrapper import with_trainer
 
 __all__ = [
     "Progress",
@@ -14,4 +15,5 @@ __all__ = [
     "WarmupSchedule",
     "adam",
     "find_strategy",
+    "with_trainer",
 ]

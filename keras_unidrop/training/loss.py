@@ -49,6 +49,26 @@ class TokenCrossEntropy(keras.losses.Loss):
         return {**super().get_config(), "label_smoothing": self.label_smoothing}
 
 
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+class ClassCrossEntropy(keras.losses.Loss):
+    """Cross-entropy of logits and class numbers, with the label smoothing that Keras's lacks.
+
+    A model with `TrainerMixin` validates with it unsmoothed.
+    """
+
+    def __init__(
+        self, label_smoothing: float, name: str = "class_cross_entropy", **kwargs: Any
+    ) -> None:
+        super().__init__(name=name, **kwargs)
+        self.label_smoothing = checks.check_rate("label_smoothing", label_smoothing)
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return token_losses(y_true, y_pred, self.label_smoothing)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "label_smoothing": self.label_smoothing}
+
+
 def weigh(values: Tensor, weights: Any) -> Tensor:
     """Multiplies `values` by weights that cover their leading axes, if there are any."""
     if weights is None:

@@ -8,7 +8,13 @@ import keras
 from keras import ops
 
 from keras_unidrop.tokens import PAD_ID
-from keras_unidrop.training.loss import TokenCrossEntropy, mean_loss, token_losses, weigh
+from keras_unidrop.training.loss import (
+    ClassCrossEntropy,
+    TokenCrossEntropy,
+    mean_loss,
+    token_losses,
+    weigh,
+)
 from keras_unidrop.training.progress import Progress
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.keras_internals import mask_of
@@ -213,7 +219,7 @@ def _unreduced(loss: Any, y: Tensor, y_pred: Tensor, training: bool) -> Tensor:
     dtype = keras.backend.result_type(y_pred.dtype, "float32")
     if keras.backend.standardize_dtype(y_pred.dtype) != dtype:
         y_pred = ops.cast(y_pred, dtype)
-    if isinstance(loss, TokenCrossEntropy):
+    if isinstance(loss, TokenCrossEntropy | ClassCrossEntropy):
         return token_losses(y, y_pred, loss.label_smoothing if training else 0.0)
     y = ops.cast(y, dtype)
     if len(y.shape) == len(y_pred.shape) - 1 and y_pred.shape[-1] == 1:

@@ -5,6 +5,7 @@ transformation.
 """
 
 import sys
+import warnings
 from typing import Any
 
 _WORD_DROPOUT = "keras_unidrop.word_dropout"
@@ -44,3 +45,39 @@ def _has(data: Any, mark: str) -> bool | None:
     if tf is not None and isinstance(data, tf.distribute.DistributedDataset):
         return None
     return False
+
+
+class DataDropoutCheck:
+    """Warns once if a model's data dropout would be missing or doubled. Call it with the data."""
+
+    def __init__(self, rates: Any) -> None:
+        self.rates = rates
+        self._has_warned = False
+
+    def __call__(self, data: Any) -> None:
+        if not self._has_warned and (problem := self._problem(data)):
+            self._has_warned = True
+            warnings.warn(problem, stacklevel=3)
+
+    def _problem(self, data: Any) -> str | None:
+        marked = has_word_dropout(data)
+        if marked is None:
+            return None
+        if self.rates.deletes_tokens and not marked:
+            return (
+                'The model\'s config says data_mode="delete", but the training data did not go '
+                "through keras_unidrop's word dropout, so there is no data dropout. Either give "
+                "the rates to keras_unidrop.data's translation_dataset, classification_dataset or "
+                'word_dropout, or let the model do it, with UniDropConfig(data_mode="blank").'
+            )
+        if self.rates.blanks_tokens and marked:
+            return (
+                "Data dropout is applied twice: the pipeline deletes tokens and the model blanks "
+                "them. Give both the same UniDropConfig."
+            )
+        if self.rates.subword and not has_subword_dropout(data):
+            return (
+                "The model's config has subword dropout, but the training data has none. Give the "
+                "rates to keras_unidrop.data's translation_dataset or classification_dataset."
+            )
+        return None

@@ -1,8 +1,35 @@
-"""Everything that the package needs beyond Keras's public API. Each has a test."""
+"""All that we need beyond the public API of Keras and keras-hub. Each has a test."""
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
+
+# Attention layers do not publish their parts. `patching/layer_tables.py` explains the keys.
+_KERAS_ATTENTION: dict[str, Any] = {
+    "query": "_query_dense",
+    "key": "_key_dense",
+    "value": "_value_dense",
+    "output": "_output_dense",
+    "weights_dropout": "_dropout_layer",
+}
+MULTI_HEAD_ATTENTION = {**_KERAS_ATTENTION, "num_heads": "num_heads", "fused_unless": "_dropout"}
+GROUP_QUERY_ATTENTION = {
+    **_KERAS_ATTENTION,
+    "num_heads": "num_query_heads",
+    "fused_unless": "dropout",
+}
+T5_ATTENTION: dict[str, Any] = {
+    "query": "query_projector",
+    "key": "key_projector",
+    "value": "value_projector",
+    "output": "output_projector",
+    "weights_dropout": "dropout_layer",
+    "num_heads": "num_heads",
+}
+T5_BLOCK = {"feed_forward_output": "output_projector", "activation_dropout": "dropout_layer"}
+
+# Keras looks these up on the instance each time that it runs a layer.
+CALL_METHODS = ("call", "quantized_call")
 
 
 @contextlib.contextmanager
@@ -43,3 +70,48 @@ def sublayers(layer: Any) -> list[Any]:
 def learning_rate_of(optimizer: Any) -> Any:
     """Returns an optimizer's schedule or variable. `learning_rate` gives only its present value."""
     return getattr(optimizer, "inner_optimizer", optimizer)._learning_rate
+
+
+def seed_generators(layer: Any) -> list[Any]:
+    """Returns the list whose generators are among a layer's `variables`, but are not saved.
+
+    Keras refuses new state on a built layer, so a dropout that is added later joins it here.
+    """
+    return layer._seed_generators
+
+
+def forget_traced_functions(model: Any) -> None:
+    """Makes `fit`, `evaluate` and `predict` trace the model again, without a new `compile`."""
+    model.train_function = model.test_function = model.predict_function = None
+    if getattr(model, "_steps", None) is not None:  # Those of our own `TrainerMixin`.
+        model._steps = None
+
+
+class GraphNode(NamedTuple):
+    """One call in a functional graph. `main_input` is its first argument, or the query."""
+
+    operation: Any
+    inputs: list[Any]
+    main_input: Any
+    keywords: dict[str, Any]
+    outputs: list[Any]
+
+
+def graph_nodes(model: Any) -> list[GraphNode]:
+    """Returns a functional or sequential model's calls in their order, and none for other layers.
+
+    `model.operations` lists what is called, but not on which tensors.
+    """
+    by_depth = getattr(getattr(model, "_functional", None) or model, "_nodes_by_depth", {})
+    return [
+        GraphNode(
+            node.operation,
+            node.input_tensors,
+            node.arguments.kwargs.get("query", node.input_tensors[0]),
+            node.arguments.kwargs,
+            node.outputs,
+        )
+        for depth in sorted(by_depth, reverse=True)
+        for node in by_depth[depth]
+        if node.input_tensors
+    ]

@@ -14,7 +14,7 @@ import keras_unidrop as ud
 from keras_unidrop.cli.parser import build_parser
 from keras_unidrop.settings.schemas import SCHEMAS
 
-PACKAGES = ("layers", "data", "models", "training", "callbacks", "runs", "analysis")
+PACKAGES = ("layers", "data", "models", "training", "callbacks", "runs", "analysis", "patching")
 
 
 def public_objects():

@@ -14,6 +14,7 @@ from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import Framing
 from keras_unidrop.utils import hub
 from keras_unidrop.utils.files import PathLike
+from keras_unidrop.utils.word_starts import word_start_ids
 
 # The padding, the start, the end, and how many ends stand between the sentences of a pair.
 _FRAMINGS = (("[PAD]", "[CLS]", "[SEP]", 1), ("<pad>", "<s>", "</s>", 2))
@@ -68,9 +69,12 @@ class PretrainedTokenizer(TokenizerFile):
     @property
     def word_start_ids(self) -> list[int]:
         """The ids that begin a word."""
+        return self._word_starts(unspaced=True)
+
+    def _word_starts(self, unspaced: bool) -> list[int]:
         if self._suffix_mark:
             return [i for piece, i in self._ids.items() if not piece.startswith(self._suffix_mark)]
-        return [i for piece, i in self._ids.items() if piece.startswith(("Ġ", "▁"))]
+        return word_start_ids(self._ids, unspaced)
 
     def tokenize(self, text: Any) -> tf.RaggedTensor:
         """Returns the ids of a vector of strings, with no start or end id."""

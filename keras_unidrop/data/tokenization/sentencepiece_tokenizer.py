@@ -20,10 +20,10 @@ from keras_unidrop.data.tokenization.normalization import normalization_rules
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID, Framing
 from keras_unidrop.utils import checks
+from keras_unidrop.utils.word_starts import word_start_ids
 
 logger = logging.getLogger(__name__)
 
-_WORD_MARK = "▁"
 _SAMPLE_SENTENCES = 400_000
 _SAMPLE_SENTENCE_BYTES = 2048
 # Text is cut to this many bytes for each id allowed before anything else looks at it.
@@ -101,8 +101,11 @@ class Tokenizer(TokenizerFile):
 
     @property
     def word_start_ids(self) -> list[int]:
-        """The ids that begin a word."""
-        return [i for i, piece in enumerate(self._pieces) if piece.startswith(_WORD_MARK)]
+        """The ids that begin a word. In a script without spaces, each subword is a word."""
+        return self._word_starts(unspaced=True)
+
+    def _word_starts(self, unspaced: bool) -> list[int]:
+        return word_start_ids({piece: i for i, piece in enumerate(self._pieces)}, unspaced)
 
     def tokenize(self, text: Any) -> tf.Tensor | tf.RaggedTensor:
         """Returns one string's ids, or a batch's as a ragged tensor, with no start or end id."""

@@ -24,6 +24,7 @@ from keras_unidrop.schedules import SCHEDULES
 from keras_unidrop.settings.auto import choose_for_classifier
 from keras_unidrop.settings.resolve import Settings, SettingsSource, check_inherited, merge, resolve
 from keras_unidrop.settings.schemas import CLASSIFICATION
+from keras_unidrop.training.loss import ClassCrossEntropy
 
 logger = logging.getLogger(__name__)
 
@@ -75,6 +76,10 @@ class ClassificationTask(Task):
     def _choose_recipe(self) -> None:
         settings, options = self.settings, self.settings["training"]
         options["schedule"] = options["schedule"] or "linear"
+        if self.labels is None:
+            self.set_automatic({"training.label_smoothing": 0.0})
+            if options["label_smoothing"]:
+                raise InputError("The labels are scores, which take no label_smoothing.")
         if self.unidrop_switch == "off":
             own = {f"unidrop.{name}": rate for name, rate in self.plain_rates().items()}
             self.automatic |= own.keys() - self._named
@@ -143,6 +148,10 @@ class ClassificationTask(Task):
             **arguments,
             **self.settings["model"],
         )
+
+    def loss(self) -> Any:
+        smoothing = self.settings["training"]["label_smoothing"]
+        return ClassCrossEntropy(smoothing) if smoothing else "auto"
 
     def batches(
         self, tokenizer: AnyTokenizer, cache: Path | None

@@ -1,0 +1,8 @@
+"""UniDrop on a model that was built without it. `ud.apply` is the way in.
+
+The two functions here teach it further layer classes.
+"""
+
+from keras_unidrop.patching.layer_tables import register_attention, register_block
+
+__all__ = ["register_attention", "register_block"]

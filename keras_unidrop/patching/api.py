@@ -1,0 +1,182 @@
+"""`apply`, `describe` and `remove`."""
+
+import contextlib
+import functools
+import inspect
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import keras
+
+from keras_unidrop.config import UniDropConfig, as_config
+from keras_unidrop.errors import InputError
+from keras_unidrop.patching.description import Description, describe_plan
+from keras_unidrop.patching.hooks import hooks_on
+from keras_unidrop.patching.noise import AppliedNoise
+from keras_unidrop.patching.parts import Layer, paths, walk
+from keras_unidrop.patching.plan import Plan, Structure, find_structure
+from keras_unidrop.settings import auto
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.dataset_marks import DataDropoutCheck
+from keras_unidrop.utils.special_ids import SpecialIds, special_ids_of
+
+Model = TypeVar("Model", bound=keras.Model)
+Named = Layer | str | Sequence[Layer | str] | None
+
+
+def apply(
+    model: Model,
+    rates: UniDropConfig | Mapping[str, Any] | str | None = None,
+    *,
+    blocks: Named = None,
+    embedding: Named = None,
+    head: Named = None,
+    tokenizer: Any = None,
+    seed: int | None = None,
+    examples: int | None = None,
+    epochs: float | None = None,
+    pretrained: bool = False,
+) -> Model:
+    """Adds UniDrop to a built Keras model, in place, and returns that model.
+
+    The model keeps its class, its weights and its outputs outside training. What it saves holds
+    nothing of this package, so apply again after loading. A second call replaces the first. Where
+    the model has a dropout of its own at a site, the site gets the higher of the two rates.
+    What cannot be reached is named in a warning.
+
+    Args:
+        model: A functional, sequential or subclassed model with attention.
+        rates: By default `UniDropConfig()`, the paper's. Or `"auto"`, with `examples` and `epochs`.
+        blocks: The layers that LayerDrop may skip, or their names, where they are not found.
+        embedding: The token embedding, or the source's and the target's, likewise.
+        head: The last linear map, likewise.
+        tokenizer: Gives the special ids that `data_mode="blank"` leaves alone. By default the
+            model's own, and otherwise id 0 alone is special.
+        seed: Makes the noise repeatable.
+        examples: For `"auto"`, the number of training examples.
+        epochs: For `"auto"`, the number of passes over them.
+        pretrained: For `"auto"`, whether the model's weights are pretrained.
+
+    Example:
+
+    ```python
+    ids = keras.Input((None,), dtype="int32")
+    x = keras.layers.Embedding(100, 16)(ids)
+    x = x + keras.layers.MultiHeadAttention(2, 8)(x, x)
+    x = x + keras.layers.Dense(16)(keras.layers.Dense(32, "relu")(x))
+    model = keras.Model(ids, keras.layers.Dense(2)(keras.layers.GlobalAveragePooling1D()(x)))
+    model = ud.apply(model, ud.UniDropConfig(data_mode="blank"))
+    ud.describe(model)
+    ```
+    """
+    _check_model(model)
+    named = {"blocks": blocks, "embedding": embedding, "head": head}
+    structure = find_structure(model, *(_layers(model, *item) for item in named.items()))
+    notes = []
+    if rates == "auto":
+        rates, reason = _auto(model, structure, examples, epochs, pretrained)
+        notes.append(reason)
+    elif examples is not None or epochs is not None or pretrained:
+        raise InputError('`examples`, `epochs` and `pretrained` are for rates="auto".')
+    plan = Plan(structure, as_config(rates))  # type: ignore[arg-type]
+    special_ids = _special_ids(model, plan, tokenizer, notes)
+    if seed is not None:
+        checks.check_integer("seed", seed, minimum=0)
+
+    remove(model)
+    strategy = getattr(model, "distribute_strategy", None)
+    with strategy.scope() if strategy else contextlib.nullcontext():
+        hooks = AppliedNoise(model, plan, special_ids, seed).hooks(model)
+    check = DataDropoutCheck(plan.rates)
+    heading = f"UniDrop on '{model.name}':"
+    hooks.set("_unidrop_description", describe_plan(plan, heading, notes))
+    hooks.set("_data_dropout_check", check)
+    hooks.set("fit", _checking_data(model.fit, check))
+    if plan.gaps:
+        message = "\n  ".join([f"UniDrop did not reach all of '{model.name}':", *plan.gaps])
+        warnings.warn(message, stacklevel=2)
+    return model
+
+
+def describe(model: keras.Model) -> Description:
+    """Returns, as text, which dropout `apply` has put where, and what it could not reach."""
+    if hooks := hooks_on(model):
+        return vars(hooks.owner.model)["_unidrop_description"]
+    _check_model(model)
+    plan = Plan(find_structure(model, [], [], []), UniDropConfig())
+    return describe_plan(plan, f"UniDrop is not applied to '{model.name}'. It would add:", [])
+
+
+def remove(model: Model) -> Model:
+    """Takes off what `apply` added, in place, and returns the model. Its weights stay."""
+    for layer in walk(model):
+        if hooks := hooks_on(layer):
+            hooks.owner.remove()
+    return model
+
+
+def _check_model(model: Any) -> None:
+    if not isinstance(model, keras.Model):
+        raise InputError(f"`model` must be a Keras model. Received: {type(model).__name__}")
+    if isinstance(getattr(model, "unidrop", None), UniDropConfig):
+        raise InputError(f"'{model.name}' has UniDrop already: give its constructor `unidrop=`.")
+    if not model.built:
+        raise InputError(f"'{model.name}' is not built. Call it on a batch first.")
+    if "training" not in inspect.signature(model.call).parameters:
+        raise InputError(
+            f"Keras's `fit` runs '{model.name}' without any dropout, its own included, because its "
+            "`call` has no argument `training`. Add `training=None` there."
+        )
+
+
+def _layers(model: keras.Model, argument: str, given: Named) -> list[Layer]:
+    """Returns the model's layers that an argument gives as themselves, by name or by path."""
+    items = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    layers, path_of, found = list(walk(model)), paths(model), []
+    for item in items:
+        matches = [each for each in layers if item is each or item == path_of[id(each)]]
+        matches = matches or [each for each in layers if item == each.name]
+        if len(matches) != 1:
+            options = ", ".join(path_of[id(each)] for each in matches)
+            raise InputError(
+                f"`{argument}` must give layers of the model, and {getattr(item, 'name', item)!r} "
+                + (f"could be any of: {options}." if matches else "is none of them.")
+            )
+        found += matches
+    return found
+
+
+def _auto(
+    model: keras.Model, structure: Structure, examples: Any, epochs: Any, pretrained: bool
+) -> auto.Choice:
+    sizes = checks.check_integer("examples", examples), checks.check_number("epochs", epochs)
+    decoders = sum(block.is_decoder for block in structure.blocks)
+    return auto.choose_for_any_model(*sizes, model.count_params(), decoders, pretrained)
+
+
+def _special_ids(model: keras.Model, plan: Plan, tokenizer: Any, notes: list[str]) -> SpecialIds:
+    if not plan.rates.blanks_tokens:
+        if tokenizer is not None:
+            raise InputError('`tokenizer` is for word dropout in the model: data_mode="blank".')
+        return SpecialIds(0, (0,))
+    if tokenizer is None:
+        tokenizer = getattr(getattr(model, "preprocessor", None), "tokenizer", None)
+    special = SpecialIds(0, (0,)) if tokenizer is None else special_ids_of(tokenizer)
+    if plan.rates.whole_words and special.word_starts is None:
+        raise InputError("`whole_words` needs a `tokenizer` that marks where words start.")
+    notes.append(f"Word dropout leaves the ids {list(special.protected)} alone.")
+    if plan.structure.is_encoder_decoder:
+        notes.append("What the model embeds first counts as the source.")
+    if tokenizer is None and any(hasattr(layer, "token_embedding") for layer in walk(model)):
+        plan.gaps.append("Word dropout does not know the special tokens: pass `tokenizer=`.")
+    return special
+
+
+def _checking_data(fit: Any, check: DataDropoutCheck) -> Any:
+    @functools.wraps(fit)
+    def checked(x: Any = None, *args: Any, **kwargs: Any) -> Any:
+        check(x)
+        return fit(x, *args, **kwargs)
+
+    return checked

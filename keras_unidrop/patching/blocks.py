@@ -1,0 +1,127 @@
+"""Finding a model's blocks, by the table of classes and by their structure."""
+
+import collections
+from collections.abc import Sequence
+
+import keras
+
+from keras_unidrop.layers import LayerDrop
+from keras_unidrop.patching.functional_graph import Graph
+from keras_unidrop.patching.layer_tables import BlockLayout, attention_layout, block_layout, part
+from keras_unidrop.patching.parts import (
+    Block,
+    Layer,
+    LinearMap,
+    dropout_rate,
+    highest_rate,
+    second_maps,
+    walk,
+    widths,
+)
+from keras_unidrop.utils.keras_internals import sublayers
+
+
+def find_blocks(model: keras.Model, named: Sequence[Layer]) -> list[Block]:
+    """Returns blocks that hold each attention layer once. `named` are known to be blocks."""
+    finder = _Finder(model, named)
+    finder.visit(model)
+    alone = [Block(layer, [layer], [], 0.0, False) for layer in finder.free_attentions(model)]
+    return finder.blocks + alone
+
+
+def unknown_attentions(model: keras.Model) -> list[Layer]:
+    """Returns the layers that look like attention, and hold none that is in the table."""
+
+    def looks_like_one(layer: Layer) -> bool:
+        same_shape = collections.Counter(filter(None, map(widths, sublayers(layer))))
+        has_projections = max(same_shape.values(), default=0) >= 3
+        is_named_so = "attention" in type(layer).__name__.lower()
+        return is_named_so or (has_projections and not isinstance(layer, keras.Model))
+
+    return [
+        layer
+        for layer in walk(model, into_attention=False)
+        if looks_like_one(layer)
+        and not any(attention_layout(inner) for inner in walk(layer))
+        and not any(looks_like_one(inner) for inner in [*walk(layer)][1:])
+    ]
+
+
+class _Finder:
+    """Goes from the inside out, so that a block is the smallest layer that is a whole one."""
+
+    def __init__(self, model: keras.Model, named: Sequence[Layer]) -> None:
+        self.blocks: list[Block] = []
+        self._model = model
+        self._named = named
+        self._taken: set[int] = set()  # The layers that belong to a block already.
+        self._parents = {id(child): layer for layer in walk(model) for child in sublayers(layer)}
+
+    def visit(self, layer: Layer) -> None:
+        if attention_layout(layer) or id(layer) in self._taken:
+            return
+        layout = block_layout(layer)
+        if layout or any(layer is each for each in self._named):
+            self._add(self._whole_layer(layer, layout), is_skippable=True)
+            return
+        for child in sublayers(layer):
+            self.visit(child)
+        if not self.free_attentions(layer):
+            return
+        if graph := Graph(layer):
+            for block in graph.blocks():
+                if not self._taken & set(map(id, block.attentions)):
+                    self.blocks.append(block)
+                    self._taken |= set(map(id, block.attentions))
+            return
+        block = self._whole_layer(layer, None)
+        if block.feed_forward_outputs:
+            # With several networks, or with the embeddings, it is more than one block.
+            holds_more = any(isinstance(each, keras.layers.Embedding) for each in walk(layer))
+            is_one = len(block.feed_forward_outputs) == 1 and not holds_more
+            block.is_decoder &= is_one
+            self._add(block, is_skippable=is_one and layer is not self._model)
+
+    def free_attentions(self, layer: Layer) -> list[Layer]:
+        return [each for each in self._free(layer) if attention_layout(each)]
+
+    def _free(self, layer: Layer) -> list[Layer]:
+        return [each for each in walk(layer, into_attention=False) if id(each) not in self._taken]
+
+    def _whole_layer(self, layer: Layer, layout: BlockLayout | None) -> Block:
+        inside, attentions = self._free(layer), self.free_attentions(layer)
+        is_decoder = layout.is_decoder if layout else len(attentions) > 1
+        layout = layout or BlockLayout()
+        if layout.feed_forward_output:
+            maps = [part(layer, layout.feed_forward_output)]
+        else:
+            maps = second_maps(inside, attention_width(attentions[0]) if attentions else None)
+        inner_dropouts = [part(layer, layout.activation_dropout) or self._before(m) for m in maps]
+        return Block(
+            layer,
+            attentions,
+            [LinearMap(m, dropout_rate(d)) for m, d in zip(maps, inner_dropouts, strict=True)],
+            own_residual=highest_rate(each for each in inside if each not in inner_dropouts),
+            is_decoder=is_decoder(layer) if callable(is_decoder) else is_decoder,
+        )
+
+    def _before(self, layer: Layer) -> Layer | None:
+        """Returns the layer before this one, if they are in a `Sequential`."""
+        parent = self._parents[id(layer)]
+        index = parent.layers.index(layer) if isinstance(parent, keras.Sequential) else 0
+        return parent.layers[index - 1] if index else None
+
+    def _add(self, block: Block, is_skippable: bool) -> None:
+        if is_skippable:
+            block.entry, block.exit = (block.layer, 0), block.layer
+        if isinstance(parent := self._parents.get(id(block.layer)), LayerDrop):
+            block.own_layer_rate = parent.rate
+        self.blocks.append(block)
+        self._taken |= set(map(id, walk(block.layer)))
+
+
+def attention_width(attention: Layer) -> int:
+    """Returns the width of an attention layer's output."""
+    layout = attention_layout(attention)
+    assert layout is not None
+    return part(attention, layout.output).kernel.shape[-1]

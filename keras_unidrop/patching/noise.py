@@ -1,0 +1,180 @@
+"""Hooking the package's dropout layers to the sites of a plan."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_unidrop import layers
+from keras_unidrop.layers.noise import NoiseLayer, random_bits, site_seed, survives
+from keras_unidrop.patching.hooks import Call, Hooks, hooks_on
+from keras_unidrop.patching.layer_tables import attention_layout, part
+from keras_unidrop.patching.parts import Layer, walk
+from keras_unidrop.patching.plan import Plan, Site
+from keras_unidrop.utils import keras_internals
+from keras_unidrop.utils.special_ids import SpecialIds
+from keras_unidrop.utils.typing import Tensor
+
+
+class _SkipBlock(NoiseLayer):
+    """Returns a block's outputs, or with probability `rate` its inputs."""
+
+    def __init__(self, rate: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rate = rate
+        self.built = True
+
+    def call(self, outputs: Tensor, inputs: Tensor) -> Tensor:
+        keep = survives(random_bits(self.next_key(per_replica=False), 0), self.rate)
+        return ops.where(keep, outputs, ops.cast(inputs, outputs.dtype))
+
+
+class AppliedNoise:
+    """The hooks of one call to `apply`, which `remove` takes off again."""
+
+    def __init__(
+        self, model: keras.Model, plan: Plan, special_ids: SpecialIds, seed: int | None
+    ) -> None:
+        self.model = model
+        self.plan = plan
+        self._special_ids = special_ids
+        self._hooks: list[Hooks] = []
+        self._seeds: list[tuple[Layer, keras.random.SeedGenerator]] = []
+        # Every layer that holds others passes on whether this is training.
+        for layer in walk(model):
+            if keras_internals.sublayers(layer):
+                self.hooks(layer)
+        by_place = {
+            "input": self._on_input,
+            "output": self._on_output,
+            "heads": self._on_heads,
+            "block": self._on_block,
+            "tokens": self._on_tokens,
+        }
+        for index, site in enumerate(plan.sites):
+            if site.added_rate > 0:
+                options = {"seed": site_seed(seed, str(index)), "autocast": False}
+                noise = by_place[site.place](site, **options)
+                # With the layer's state, the counter is updated on JAX and saved by `Checkpoint`.
+                keras_internals.seed_generators(site.layer).append(noise.seed_generator)
+                self._seeds.append((site.layer, noise.seed_generator))
+        self._forget_traces()
+
+    def hooks(self, layer: Layer) -> Hooks:
+        """Returns a layer's hooks, which it gets now if it has none."""
+        if (found := hooks_on(layer)) is None:
+            self._hooks.append(found := Hooks(layer, self))
+        return found
+
+    def remove(self) -> None:
+        """Leaves the model as it was, but for its weights' values."""
+        for hooks in self._hooks:
+            hooks.remove()
+        for layer, generator in self._seeds:
+            keras_internals.seed_generators(layer).remove(generator)
+        self._forget_traces()
+
+    def _forget_traces(self) -> None:
+        for layer in walk(self.model):
+            if isinstance(layer, keras.Model):
+                keras_internals.forget_traced_functions(layer)
+
+    def _on_input(self, site: Site, **options: Any) -> NoiseLayer:
+        dropout = layers.FeatureDropout(site.added_rate, **options)
+        # A tied table also embeds ids, and is the head only when it is called in reverse.
+        is_table = isinstance(site.layer, keras.layers.Embedding | layers.TiedEmbedding)
+
+        def hook(call: Call) -> None:
+            if not is_table or call.arguments.get("reverse"):
+                name = call.first_name
+                call.arguments[name] = dropout(call.arguments[name], training=True)
+
+        self.hooks(site.layer).before.append(hook)
+        return dropout
+
+    def _on_output(self, site: Site, **options: Any) -> NoiseLayer:
+        dropout = layers.FeatureDropout(site.added_rate, **options)
+        self.hooks(site.layer).after.append(lambda call, outputs: dropout(outputs, training=True))
+        layout = attention_layout(site.detail)
+        if layout and (switch := layout.fused_unless) and not site.own_rate:
+            self.hooks(site.detail).around.append(lambda: _above_zero(site.detail, switch))
+        return dropout
+
+    def _on_heads(self, site: Site, **options: Any) -> NoiseLayer:
+        dropout = layers.DropHead(site.added_rate, self.plan.rates.head_schedule, **options)
+        layout = attention_layout(site.detail)
+        heads = part(site.detail, layout.num_heads if layout else None)
+
+        def hook(call: Call) -> None:
+            inputs = call.arguments[call.first_name]  # (batch, ..., heads, head_dim), or merged
+            width = inputs.shape[-1] // (heads if len(inputs.shape) == 3 else 1)
+            shape = ops.shape(inputs)
+            dropped = dropout(ops.reshape(inputs, (shape[0], -1, heads, width)), training=True)
+            call.arguments[call.first_name] = ops.reshape(dropped, shape)
+
+        self.hooks(site.layer).before.append(hook)
+        return dropout
+
+    def _on_block(self, site: Site, **options: Any) -> NoiseLayer:
+        skip = _SkipBlock(site.added_rate, **options)
+        (entry, position), name = site.detail.entry, self.plan.structure.name(site.layer)
+
+        def keep_inputs(call: Call) -> None:
+            values = keras.tree.flatten([*call.arguments.values()])
+            call.shared[id(skip)] = [value for value in values if ops.is_tensor(value)][position]
+
+        def choose(call: Call, outputs: Any) -> Any:
+            # Further outputs, such as T5's position bias, are needed by the later blocks.
+            hidden, *others = outputs if isinstance(outputs, tuple | list) else [outputs]
+            inputs = call.shared.pop(id(skip))
+            if not ops.is_tensor(hidden) or not _is_same_shape(hidden, inputs):
+                raise ValueError(
+                    f"LayerDrop cannot skip {name}, whose output is not shaped like its first "
+                    "argument. Set `encoder_layer` and `decoder_layer` to 0."
+                )
+            hidden = skip(hidden, inputs)
+            return type(outputs)([hidden, *others]) if isinstance(outputs, tuple | list) else hidden
+
+        self.hooks(entry).before.append(keep_inputs)
+        self.hooks(site.detail.exit).after.append(choose)
+        return skip
+
+    def _on_tokens(self, site: Site, **options: Any) -> NoiseLayer:
+        rates, special = self.plan.rates, self._special_ids
+        starts = special.word_starts if rates.whole_words else None
+        dropout = layers.WordDropout(
+            rates.sequence_keep, rates.token, special.protected, starts, **options
+        )
+        has_sides = self.plan.structure.is_encoder_decoder
+
+        def hook(call: Call, outputs: Tensor) -> Tensor:
+            if call.arguments.get("reverse"):
+                return outputs
+            # One table may serve both sides, so they are told apart by which is embedded first.
+            side = "target" if call.shared.get("has embedded") else "source"
+            call.shared["has embedded"] = True
+            if has_sides and rates.data_side not in (side, "both"):
+                return outputs
+            ids = ops.cast(call.arguments[call.first_name], "int32")
+            return dropout(outputs, ids, training=True)
+
+        self.hooks(site.layer).after.append(hook)
+        return dropout
+
+
+@contextlib.contextmanager
+def _above_zero(layer: Layer, attribute: str) -> Iterator[None]:
+    """Makes Keras's attention compute its weights. Its own `Dropout` layer keeps the rate of 0."""
+    before = layer.__dict__[attribute]
+    layer.__dict__[attribute] = 1.0
+    try:
+        yield
+    finally:
+        layer.__dict__[attribute] = before
+
+
+def _is_same_shape(first: Tensor, second: Tensor) -> bool:
+    sizes = zip(first.shape, second.shape, strict=False)
+    return len(first.shape) == len(second.shape) and all(None in (a, b) or a == b for a, b in sizes)

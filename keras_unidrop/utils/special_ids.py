@@ -1,0 +1,62 @@
+"""What word dropout needs to know of anyone's tokenizer. None of their libraries is imported."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from keras_unidrop.errors import InputError
+from keras_unidrop.utils.word_starts import word_start_ids
+
+_PADDING_TOKENS = ("[PAD]", "<pad>")
+
+
+class SpecialIds(NamedTuple):
+    """The padding id, all ids that are never dropped, and those that begin a word if known."""
+
+    padding: int
+    protected: tuple[int, ...]
+    word_starts: list[int] | None = None
+
+
+def special_ids_of(tokenizer: Any) -> SpecialIds:
+    """Reads ours, a `TextVectorization`, one of keras-hub's, or one of Hugging Face's."""
+    if hasattr(tokenizer, "framing"):
+        framing = tokenizer.framing
+        return SpecialIds(framing.padding, framing.protected_ids, tokenizer.word_start_ids)
+    if hasattr(tokenizer, "adapt") and hasattr(tokenizer, "get_vocabulary"):
+        return _text_vectorization(tokenizer)
+    if hasattr(tokenizer, "all_special_ids"):  # transformers
+        return _of(tokenizer.pad_token_id, tokenizer.all_special_ids, tokenizer.get_vocab())
+    if hasattr(tokenizer, "to_str") and hasattr(tokenizer, "get_vocab"):  # tokenizers
+        spec, ids = json.loads(tokenizer.to_str()), tokenizer.get_vocab()
+        special = [token["id"] for token in spec["added_tokens"] if token["special"]]
+        usual = next((ids[token] for token in _PADDING_TOKENS if token in ids), None)
+        return _of((spec["padding"] or {}).get("pad_id", usual), special, ids)
+    tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # A preprocessor of keras-hub.
+    if hasattr(tokenizer, "special_token_ids"):
+        return _keras_hub(tokenizer)
+    raise InputError(
+        "`tokenizer` must be a TextVectorization layer, or a tokenizer of keras-hub, of Hugging "
+        f"Face or of this package. Received: {type(tokenizer).__name__}"
+    )
+
+
+def _text_vectorization(layer: Any) -> SpecialIds:
+    """Id 0 pads and id 1 is an unknown word. Tutorials mark a target's ends with words."""
+    words = [str(word) for word in layer.get_vocabulary()]
+    marks = [i for i, word in enumerate(words) if word.lower() in ("[start]", "[end]")]
+    return SpecialIds(0, (0, *marks), list(range(len(words))))
+
+
+def _keras_hub(tokenizer: Any) -> SpecialIds:
+    ids = {piece: tokenizer.token_to_id(piece) for piece in tokenizer.get_vocabulary()}
+    # A bare WordPiece tokenizer declares no special tokens, though its vocabulary has BERT's.
+    usual = [ids[token] for token in ("[PAD]", "[CLS]", "[SEP]", "[MASK]") if token in ids]
+    padding = getattr(tokenizer, "pad_token_id", ids.get("[PAD]"))
+    return _of(padding, [*tokenizer.special_token_ids, *usual], ids)
+
+
+def _of(padding: int | None, special: list[int], ids: Mapping[str, int]) -> SpecialIds:
+    padding = int(padding or 0)
+    protected = tuple(sorted({padding, *map(int, special)}))
+    return SpecialIds(padding, protected, word_start_ids(ids))

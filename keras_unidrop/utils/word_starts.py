@@ -1,0 +1,27 @@
+"""Which subwords begin a word."""
+
+import re
+from collections.abc import Mapping
+
+# The letters of scripts that put no spaces between words: Thai, Lao, Burmese, Khmer, kana and
+# Chinese characters. It is the inside of a character class, for Python and for TensorFlow.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+
+_SPACE_MARKS = ("▁", "Ġ")
+
+
+def word_start_ids(ids: Mapping[str, int], unspaced: bool = True) -> list[int]:
+    """Returns the ids that begin a word, given each subword's id.
+
+    Args:
+        ids: The vocabulary. It marks either a word's first subword, or with "##" the others.
+        unspaced: Whether each subword of a script without spaces counts as a word.
+    """
+    marks = [sum(piece.startswith(each) for piece in ids) for each in ("##", _SPACE_MARKS)]
+    if marks[0] >= marks[1]:
+        return [i for piece, i in ids.items() if not piece.startswith("##")]
+    return [
+        i
+        for piece, i in ids.items()
+        if piece.startswith(_SPACE_MARKS) or (unspaced and re.match(f"[{UNSPACED}]", piece))
+    ]

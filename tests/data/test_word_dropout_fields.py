@@ -1,0 +1,112 @@
+"""`word_dropout` in other people's pipelines."""
+
+import types
+
+import keras
+import numpy as np
+import pytest
+import support
+import tensorflow as tf
+import tiny_models
+import tokenizers
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import keras_unidrop as ud
+from keras_unidrop.data import word_dropout
+
+CHINESE = ["我们今天在家里吃饭", "他明天去学校看书", "今天天气很好我们去公园", "她在学校里学习中文"]
+
+
+def once(element, *arguments, **options):
+    dataset = tf.data.Dataset.from_tensors(element)
+    return next(dataset.apply(word_dropout(*arguments, seed=1, **options)).as_numpy_iterator())
+
+
+@pytest.mark.parametrize("text", ["one two three four five six", "word", CHINESE[2]])
+@pytest.mark.parametrize("shape", [(32,), (32, 1)])
+def test_a_batch_of_sentences_keeps_every_example(text, shape):
+    texts, labels = once((tf.fill(shape, text), tf.range(32)), 0, 0.5)
+    assert texts.shape == shape and labels.tolist() == list(range(32))
+    found = [each.decode() for each in texts.ravel()]
+    assert all(each and set(each) <= set(text) and "  " not in each for each in found)
+    assert text == "word" or np.mean(list(map(len, found))) == pytest.approx(
+        len(text) / 2, rel=0.25
+    )
+
+
+def test_a_vector_of_strings_is_read_as_the_user_says():
+    words = ["a", "b", "c"]
+    assert len(once(words, 0, 0.99)) == 1
+    assert len(once(words, 0, 0.99, sentences=True)) == 3
+    assert len(once((words, [1, 2, 3]), 0, 0.99, sentences=False)[0]) == 1
+    tokens, tags = once((words, ["A", "B", "C"]), 0, 0.99, aligned=1)
+    assert [tag.lower() for tag in tags] == list(tokens) and len(tokens) == 1
+
+
+@settings(max_examples=8)
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=4), st.sampled_from([0, 1]), st.booleans())
+def test_masks_segments_and_tags_move_with_the_ids(lengths, padding, is_batch):
+    real = np.arange(10) < np.array(lengths)[:, None]
+    ids = np.where(real, np.arange(10, 20), padding)
+    inputs = {"token_ids": ids, "padding_mask": real, "segment_ids": real * (ids % 2)}
+    element = (
+        inputs,
+        np.where(real, ids + 100, -100),
+        np.eye(20, dtype="float32")[ids] * real[..., None],
+    )
+    if not is_batch:
+        element = keras.tree.map_structure(lambda rows: rows[0], element)
+    inputs, tags, one_hot = once(element, 0, 0.5, aligned=[1, 2])
+    ids, real = inputs["token_ids"], inputs["padding_mask"]
+    assert ids.shape == element[0]["token_ids"].shape and real[..., 0].all()
+    assert np.array_equal(real, ids != padding)
+    assert np.array_equal(inputs["segment_ids"], real * (ids % 2))
+    assert np.array_equal(tags, np.where(real, ids + 100, -100))
+    assert np.array_equal(one_hot.argmax(-1), ids * real)
+
+
+def test_a_field_that_may_belong_to_the_tokens_is_asked_about(recwarn):
+    element = [[5, 6, 7]], [[1, 2, 3]]
+    assert once(element, 0, 0.99, aligned={1: -1})[1][0, 1:].tolist() == [-1, -1]
+    assert once(element, 0, 0.99, aligned=[])[1].tolist() == element[1]
+    assert not [each for each in recwarn if "aligned" in str(each.message)]
+    with pytest.warns(UserWarning, match="leaves 1 unchanged.*`aligned`"):
+        once(element)
+    with pytest.raises(ValueError, match="no entry for each token"):
+        once(([[5, 6, 7]], [1]), aligned=1)
+
+
+def test_special_ids_come_from_the_tokenizer(tmp_path):
+    ours = ud.data.PretrainedTokenizer.from_pretrained(tiny_models.roberta(tmp_path))
+    vocabulary = {"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3, "Ġa": 4}
+    library = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    transformers = types.SimpleNamespace(
+        all_special_ids=[0, 1, 2], pad_token_id=1, get_vocab=lambda: vocabulary
+    )
+    for tokenizer in (ours, library, transformers):
+        assert once([[0, 9, 9, 9, 2, 1]], 0, 0.99, tokenizer=tokenizer).tolist() == [
+            [0, 9, 2, 1, 1, 1]
+        ]
+    assert once([[0, 9, 9, 2]], 0, 0.99, padding_id=1).tolist() == [[0, 9, 2, 1]]
+
+    words = keras.layers.TextVectorization(vocabulary=["the", "a"])
+    assert np.count_nonzero(once([2, 3, 2, 3, 0], 0, 0.99, tokenizer=words)) == 1
+    with pytest.raises(ValueError, match="`tokenizer` must be"):
+        word_dropout(tokenizer="bert-base-uncased")
+
+
+def test_it_takes_the_models_config():
+    rates = ud.UniDropConfig(sequence_keep=0, token=0.99)
+    assert len(once([7, 8, 9], rates)) == 1
+    assert len(once([7, 8, 9], rates.replace(data_mode="blank"))) == 3
+    with pytest.raises(ValueError, match="`whole_words` needs"):
+        once([7, 8, 9], rates.replace(whole_words=True))
+
+
+def test_whole_words_drops_the_stated_share_of_chinese():
+    tokenizer = ud.data.Tokenizer.train(CHINESE * 5, vocabulary_size=290)
+    rates = support.NO_DROPOUT.replace(sequence_keep=0, token=0.3, whole_words=True)
+    rows = tokenizer.tokenize(CHINESE * 100).to_tensor()
+    kept = np.count_nonzero(once(rows, rates, tokenizer=tokenizer)) / np.count_nonzero(rows)
+    assert kept == pytest.approx(0.7, abs=0.05)
