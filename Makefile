@@ -4,19 +4,25 @@ VENV ?= .venv$(if $(KERAS),-keras-$(KERAS))
 BIN := $(VENV)/bin
 PIN := $(if $(KERAS),"keras==$(KERAS).*")
 TESTS ?= tests
+PYTEST := -m pytest --numprocesses=2 --dist=loadfile
+QUICK_TESTS := -m "not hub"
 # uv takes a third of pip's time, but does not read pip's settings, such as a private index.
 INSTALLER ?= uv
 INSTALL_uv = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/python
 INSTALL_pip = $(1)/bin/python -m pip install --quiet --disable-pip-version-check
 install = $(call INSTALL_$(INSTALLER),$(1))
 
-.PHONY: demo test lint
+.PHONY: demo test test-quick lint
 
 demo: $(VENV)/installed
 	$(BIN)/keras-unidrop demo
 
-test: $(VENV)/installed-dev .venv-serving/installed
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(TESTS)
+test: $(VENV)/installed-dev .venv-serving/installed .venv-hub/installed
+	$(BIN)/python $(PYTEST) -m "not hub" $(TESTS)
+	.venv-hub/bin/python $(PYTEST) -m hub tests/patching tests/utils tests/test_examples.py
+
+test-quick: $(VENV)/installed-dev
+	$(BIN)/python $(PYTEST) $(QUICK_TESTS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -39,4 +45,10 @@ $(VENV)/installed-dev: setup.cfg | $(BIN)/uv
 .venv-serving/installed: | $(BIN)/uv
 	$(PYTHON) -m venv .venv-serving
 	$(filter-out --compile-bytecode,$(call install,.venv-serving)) tensorflow==2.20.0 tensorflow-text==2.20.1
+	touch $@
+
+# keras-hub needs an older Keras than the newest. PyTorch is here for the test of that backend.
+.venv-hub/installed: setup.cfg | $(BIN)/uv
+	$(PYTHON) -m venv .venv-hub
+	$(filter-out --compile-bytecode,$(call install,.venv-hub)) --editable ".[dev,keras-hub]" torch
 	touch $@

@@ -1,4 +1,4 @@
-"""Fine-tune a pretrained encoder with UniDrop and `model.fit`, then save and export it.
+"""Fine-tune a pretrained encoder with `model.fit`, then save and export it.
 
     python examples/classify_with_fit.py TRAIN.csv OUT [ENCODER] [EPOCHS]
 
@@ -17,7 +17,8 @@ def main(
     examples, valid_examples = ud.data.stratified_split(ud.data.read_labelled(path))
     labels = ud.data.label_names(examples)
 
-    rates = ud.UniDropConfig()
+    size = {"examples": len(examples), "epochs": int(epochs)}
+    rates = ud.auto_rates("classification", pretrained=True, **size)
     tokenizer = ud.data.PretrainedTokenizer.from_pretrained(encoder)
     train = ud.data.classification_dataset(examples, tokenizer, labels, unidrop=rates, seed=1)
     valid = ud.data.classification_dataset(valid_examples, tokenizer, labels, shuffle=False)
@@ -25,6 +26,7 @@ def main(
     model = ud.models.TransformerClassifier.from_pretrained(
         encoder, tokenizer, labels=labels, unidrop=rates, seed=1
     )
+    model.fit_head(train)
     model.compile()
     checkpoint = ud.callbacks.Checkpoint(Path(out, "checkpoints"), monitor="val_accuracy", keep=1)
     model.fit(train, validation_data=valid, epochs=int(epochs), callbacks=[checkpoint])

@@ -17,8 +17,8 @@ def main(out: str, epochs: str = "8") -> None:
     files = ud.data.write_toy_corpus(folder / "data")
     pairs, valid_pairs = (ud.data.read_parallel(*files[split]) for split in ("train", "valid"))
 
-    # The pipeline deletes words and the model drops the rest, so both get the same rates.
-    rates = ud.UniDropConfig()
+    # Some dropouts act in the pipeline and the others in the model, so both get the same rates.
+    rates = ud.auto_rates("translation", examples=len(pairs), epochs=int(epochs))
     tokenizer = ud.data.Tokenizer.train(pairs, vocabulary_size=1000)
     train = ud.data.translation_dataset(pairs, tokenizer, unidrop=rates, batch_tokens=1024, seed=1)
     valid = ud.data.translation_dataset(valid_pairs, tokenizer, shuffle=False)

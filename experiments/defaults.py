@@ -130,7 +130,7 @@ COMPARISONS = {
         "MRPC, MiniLM, 3 epochs",
         _labelled("glue/MRPC/train.tsv", "glue/MRPC/dev.tsv"),
         {**_FINE_TUNING, "training.epochs": 3},
-        _AUTO,
+        _AUTO,  # On a pretrained encoder, `off` has the same rates.
         _THREE_SEEDS,
     ),
     "banking77_10": Comparison(

@@ -1,12 +1,13 @@
 """Writes docs/evidence.md and its pictures from the results: `python -m experiments.page`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from string import Template
 
 from matplotlib.figure import Figure
 
 from experiments.findings import findings
 from experiments.run import EXPERIMENTS, HERE, RESULTS
+from experiments.tables import markdown
 from keras_unidrop.analysis.ablation import plots
 from keras_unidrop.analysis.ablation.folder import HEADER, AblationFolder
 from keras_unidrop.analysis.ablation.summary import Summary, summarise
@@ -27,9 +28,7 @@ def page() -> tuple[str, dict[str, Figure]]:
         name: "\n\n".join(_sections(name, summaries[name], pictures)) if name in summaries else ""
         for name in _DATASETS
     }
-    verdicts = _markdown(
-        [["The paper's finding", "Here", "Verdict"], *findings(folders, summaries)]
-    )
+    verdicts = markdown([["The paper's finding", "Here", "Verdict"], *findings(folders, summaries)])
     parts = {"findings": verdicts, **{name: text or _NOT_RUN for name, text in parts.items()}}
     return Template((HERE / "page.md").read_text("utf-8")).substitute(parts), pictures
 
@@ -42,15 +41,10 @@ def _sections(dataset: str, summary: Summary, pictures: dict[str, Figure]) -> It
         pictures[path] = (
             plots.sweep(summary, name) if plots.is_sweep(rows) else plots.loss_curves(rows)
         )
-        yield from (f"### {study['title']}", _markdown(table(summary, study)))
+        yield from (f"### {study['title']}", markdown(table(summary, study)))
         yield f"![{study['title']}]({path})"
     if summary["missing"]:
         yield f"{summary['missing']} further run(s) of these studies have not been made."
-
-
-def _markdown(cells: Sequence[Sequence[str]]) -> str:
-    header, *rows = (f"| {' | '.join(row)} |" for row in cells)
-    return "\n".join([header, "|---" * len(cells[0]) + "|", *rows])
 
 
 def main() -> None:

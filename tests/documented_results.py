@@ -20,12 +20,23 @@ def has_learnt(model, batches):
 
 
 def readme(found):
+    assert "FD-3" in found.shown[0] and "Not reached" not in found.shown[0]
     assert has_learnt(found.model, found.train.take(1).cache())
     assert ud.load("serving/de_en").translate("hallo") == found.translator.translate("hallo")
 
 
 def analysis(found):
     assert found.name == "data" and np.isfinite(found.penalty).all() and found.penalty.error > 0
+
+
+def apply(found):
+    assert all(name in found.shown[0] for name in ("FD-1", "FD-4", "LayerDrop", "Word dropout"))
+    assert "Not reached" not in found.shown[0] and found.trainer.jit_compile
+
+
+def recipe(found):
+    much, little = found.shown
+    assert much == support.NO_DROPOUT and little.residual == little.qkv == little.subword == 0.1
 
 
 def classification(found):
@@ -85,7 +96,7 @@ PAGES = {
         f"{check.__name__}.md": check
         for check in (
             *(analysis, classification, data, export, layers, method, scaling),
-            *(training, translating),
+            *(apply, recipe, training, translating),
         )
     },
 }
@@ -125,6 +136,8 @@ DOCSTRINGS = {
     "UniDropConfig": lambda found: (found.rates.qkv, found.rates.decoder_layer) == (0.2, 0),
     "WarmupSchedule": lambda f: float(f.shown[0].learning_rate) == pytest.approx(5e-4 / 4000),
     "WordDropout": lambda found: np.array_equal(found.shown[0][0, 0], found.embeddings[0, 0]),
+    "apply": lambda found: found.shown[0].count("FD-3") == 3 and "LayerDrop" in found.shown[0],
+    "with_trainer": lambda found: found.trainer.weights[0] is found.inner.weights[0],
     "auto_rates": lambda found: found.rates.subword == found.rates.qkv == 0.1,
     "classification_dataset": lambda found: first_batch(found.train)[1].sum() == 1,
     "penalties": lambda found: np.isfinite(found.shown[0]).all() and found.shown[0].estimate != 0,

@@ -25,7 +25,17 @@ PAGES = [
     *(support.ROOT / name for name in ("README.md", "saved_models/README.md")),
     *sorted(support.ROOT.glob("docs/*.md")),
 ]
-MODULES = (ud, ud.layers, ud.data, ud.models, ud.training, ud.callbacks, ud.runs, ud.analysis)
+MODULES = (
+    ud,
+    ud.layers,
+    ud.data,
+    ud.models,
+    ud.training,
+    ud.callbacks,
+    ud.runs,
+    ud.analysis,
+    ud.patching,
+)
 HUB_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SIZE = {**support.SMALL, "normalize_first": True}
 PUBLIC = {name: getattr(module, name) for module in MODULES for name in module.__all__}

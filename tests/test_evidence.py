@@ -1,10 +1,10 @@
-"""docs/evidence.md says what the committed results do."""
+"""The pages of figures say what the committed results do."""
 
 import re
 
 import support
 
-from experiments import findings, page
+from experiments import findings, page, tables
 from keras_unidrop.evaluation.significance import Difference
 
 
@@ -16,14 +16,15 @@ def test_the_page_is_up_to_date():
     )
 
 
-def test_the_readme_repeats_the_pages_figures():
-    readme, text = (
-        (support.ROOT / f"{n}.md").read_text("utf-8") for n in ("README", "docs/evidence")
-    )
-    rows = re.findall(r"\| ([\d.]+ ± [\d.]+) \| ([\d.]+ ± [\d.]+) \|\n", readme)
-    assert len(rows) == 5
-    for loss, bleu in rows:
-        assert any(loss in line and bleu in line for line in text.splitlines())
+def test_the_tables_of_results_are_up_to_date():
+    assert tables.page() == tables.PAGE.read_text("utf-8")
+
+
+def test_the_readme_repeats_the_tables_figures():
+    readme = (support.ROOT / "README.md").read_text("utf-8")
+    rows = re.findall(r"^\|.*", readme.partition("## Figures")[2].partition("\n## ")[0], re.M)
+    figures = re.findall(r"\d+\.\d\d", "".join(rows))
+    assert len(figures) > 5 and all(f"| {figure} " in tables.page() for figure in figures)
 
 
 def test_a_verdict_follows_the_interval():

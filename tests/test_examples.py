@@ -2,6 +2,7 @@ import json
 import re
 import runpy
 
+import keras
 import pytest
 import support
 import tiny_models
@@ -48,12 +49,36 @@ def test_translation_with_fit(run_shrunk, tmp_path):
 
 
 def test_classification_with_fit(run_shrunk, tmp_path):
-    rows = [("text", "label"), *support.REVIEWS * 2]
-    (tmp_path / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
+    write_reviews(tmp_path)
     encoder = tiny_models.bert(tmp_path / "bert")
     printed = run_shrunk("classify_with_fit.py", tmp_path / "train.csv", tmp_path, encoder, 1)
     assert "macro-F1" in printed
     assert ud.load(tmp_path / "serving").classify("good bed") in dict(support.REVIEWS).values()
+
+
+def write_reviews(folder):
+    rows = [("text", "label"), *support.REVIEWS * 4]
+    (folder / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
+    return folder / "train.csv"
+
+
+def test_apply_on_a_tutorials_classifier(run_shrunk, tmp_path):
+    printed = run_shrunk("apply_to_classifier.py", write_reviews(tmp_path), 20)
+    assert printed.count("LayerDrop") == 2 and "Not reached" not in printed
+    assert last_number(printed) == 1
+
+
+@pytest.mark.hub
+def test_apply_on_a_keras_hub_classifier(run_shrunk, tmp_path):
+    from keras_hub import models
+
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "odd"]
+    models.BertBackbone(len(pieces), 1, 2, 8, 12).save_to_preset(str(tmp_path / "bert"))
+    models.BertTokenizer(vocabulary=pieces).save_to_preset(str(tmp_path / "bert"))
+    out = tmp_path / "out.keras"
+    printed = run_shrunk("apply_to_keras_hub.py", write_reviews(tmp_path), out, tmp_path / "bert")
+    assert "FD-2" in printed and "Not reached" not in printed
+    assert keras.saving.load_model(out).predict(["good soup"], verbose=0).shape == (1, 3)
 
 
 def test_the_layers_in_your_own_model():

@@ -70,6 +70,12 @@ class LayerDrop(NoiseLayer):
         name = next(iter(inspect.signature(self.layer.call).parameters))
         if not args and name in kwargs:
             args = (kwargs.pop(name),)
+        # Keras takes `**kwargs` for one argument, in which tensors and plain values may not mix.
+        plain = [
+            k for k, v in kwargs.items() if isinstance(v, int | float | str) and k != "training"
+        ]
+        if plain:
+            kwargs["plain_arguments"] = {name: kwargs.pop(name) for name in plain}
         return super().__call__(*args, **kwargs)
 
     def build(self, inputs_shape: tuple) -> None:
@@ -77,6 +83,7 @@ class LayerDrop(NoiseLayer):
 
     def compute_output_spec(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         kwargs.pop("training", None)
+        kwargs |= kwargs.pop("plain_arguments", None) or {}
         outputs = self.layer(*_symbolic((inputs, *args)), **_symbolic(kwargs))
         return keras.tree.map_structure(
             lambda tensor: keras.KerasTensor(tensor.shape, tensor.dtype),
@@ -85,7 +92,15 @@ class LayerDrop(NoiseLayer):
             ),
         )
 
-    def call(self, inputs: Tensor, *args: Any, training: bool = False, **kwargs: Any) -> Tensor:
+    def call(
+        self,
+        inputs: Tensor,
+        *args: Any,
+        training: bool = False,
+        plain_arguments: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> Tensor:
+        kwargs |= plain_arguments or {}
         if not training or self.rate == 0:
             outputs = self.layer(inputs, *args, training=training, **kwargs)
 

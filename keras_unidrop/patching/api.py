@@ -166,7 +166,7 @@ def _special_ids(model: keras.Model, plan: Plan, tokenizer: Any, notes: list[str
     if plan.rates.whole_words and special.word_starts is None:
         raise InputError("`whole_words` needs a `tokenizer` that marks where words start.")
     notes.append(f"Word dropout leaves the ids {list(special.protected)} alone.")
-    if plan.structure.is_encoder_decoder:
+    if plan.structure.is_encoder_decoder and not plan.structure.embedding_sides:
         notes.append("What the model embeds first counts as the source.")
     if tokenizer is None and any(hasattr(layer, "token_embedding") for layer in walk(model)):
         plan.gaps.append("Word dropout does not know the special tokens: pass `tokenizer=`.")

@@ -107,6 +107,33 @@ class Graph:
             block.exit = last.operation
         return block
 
+    def embedding_sides(self, embeddings: list[Layer], blocks: list[Block]) -> list[str] | None:
+        """Returns "source" or "target" for each call of an embedding, in the order of calling.
+
+        The source's is what reaches an encoder. `None` if a subclassed part hides that.
+        """
+        stacks = {id(a): block.is_decoder for block in blocks for a in block.attentions}
+
+        def stacks_in(node: GraphNode) -> set[bool]:
+            return {stacks[id(each)] for each in _layers_in([node]) if id(each) in stacks}
+
+        feeds_encoder: set[int] = set()
+        for node in reversed(self._nodes):
+            if False in stacks_in(node) or feeds_encoder & set(map(id, node.outputs)):
+                feeds_encoder |= set(map(id, [*node.inputs, *node.outputs]))
+        sides: list[str] = []
+        for node in self._nodes:
+            embeds = any(each in embeddings for each in _layers_in([node]))
+            if not embeds or _table_that_gives_logits(node):
+                continue
+            if len(stacks_in(node)) < 2:
+                sides.append("source" if id(node.outputs[0]) in feeds_encoder else "target")
+            elif inner := Graph(node.operation).embedding_sides(embeddings, blocks):
+                sides += inner
+            else:
+                return None
+        return sides or None
+
     def heads(self) -> list[LinearMap] | None:
         """Returns the last linear map before each output, or `None` unless each has one."""
         found = [self._head(tensor) for tensor in keras.tree.flatten(self._model.outputs)]

@@ -148,13 +148,15 @@ class AppliedNoise:
             rates.sequence_keep, rates.token, special.protected, starts, **options
         )
         has_sides = self.plan.structure.is_encoder_decoder
+        sides = self.plan.structure.embedding_sides or ["source", "target"]
 
         def hook(call: Call, outputs: Tensor) -> Tensor:
             if call.arguments.get("reverse"):
                 return outputs
-            # One table may serve both sides, so they are told apart by which is embedded first.
-            side = "target" if call.shared.get("has embedded") else "source"
-            call.shared["has embedded"] = True
+            # One table may serve both sides, so they are told apart by the order of the calls.
+            earlier = call.shared.get("embedded", 0)
+            call.shared["embedded"] = earlier + 1
+            side = sides[min(earlier, len(sides) - 1)]
             if has_sides and rates.data_side not in (side, "both"):
                 return outputs
             ids = ops.cast(call.arguments[call.first_name], "int32")

@@ -10,6 +10,7 @@ from keras_unidrop.config import UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.patching import blocks as block_finding
 from keras_unidrop.patching.ends import find_embeddings, find_heads
+from keras_unidrop.patching.functional_graph import Graph
 from keras_unidrop.patching.layer_tables import attention_layout, part
 from keras_unidrop.patching.parts import Block, Layer, LinearMap, dropout_rate, paths
 
@@ -50,6 +51,7 @@ class Structure:
     embeddings: list[Layer]
     heads: list[LinearMap]
     paths: dict[int, str]
+    embedding_sides: list[str] | None = None  # For each call, if a functional graph shows it.
 
     @property
     def is_encoder_decoder(self) -> bool:
@@ -76,6 +78,7 @@ def find_structure(
         )
     most = 2 if structure.is_encoder_decoder else 1
     structure.embeddings = structure.embeddings or find_embeddings(model, most)
+    structure.embedding_sides = Graph(model).embedding_sides(structure.embeddings, found)
     automatic = find_heads(model, found)
     own_rates = {id(head.layer): head.own_rate for head in automatic}
     structure.heads = [LinearMap(h, own_rates.get(id(h), 0.0)) for h in heads] or automatic

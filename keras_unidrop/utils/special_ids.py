@@ -27,11 +27,8 @@ def special_ids_of(tokenizer: Any) -> SpecialIds:
         return _text_vectorization(tokenizer)
     if hasattr(tokenizer, "all_special_ids"):  # transformers
         return _of(tokenizer.pad_token_id, tokenizer.all_special_ids, tokenizer.get_vocab())
-    if hasattr(tokenizer, "to_str") and hasattr(tokenizer, "get_vocab"):  # tokenizers
-        spec, ids = json.loads(tokenizer.to_str()), tokenizer.get_vocab()
-        special = [token["id"] for token in spec["added_tokens"] if token["special"]]
-        usual = next((ids[token] for token in _PADDING_TOKENS if token in ids), None)
-        return _of((spec["padding"] or {}).get("pad_id", usual), special, ids)
+    if hasattr(tokenizer, "to_str"):  # Hugging Face's `tokenizers`
+        return _tokenizer_json(json.loads(tokenizer.to_str()))
     tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # A preprocessor of keras-hub.
     if hasattr(tokenizer, "special_token_ids"):
         return _keras_hub(tokenizer)
@@ -46,6 +43,20 @@ def _text_vectorization(layer: Any) -> SpecialIds:
     words = [str(word) for word in layer.get_vocabulary()]
     marks = [i for i, word in enumerate(words) if word.lower() in ("[start]", "[end]")]
     return SpecialIds(0, (0, *marks), list(range(len(words))))
+
+
+def _tokenizer_json(spec: Mapping[str, Any]) -> SpecialIds:
+    ids = vocabulary_in(spec)
+    special = [token["id"] for token in spec["added_tokens"] if token["special"]]
+    usual = next((ids[token] for token in _PADDING_TOKENS if token in ids), None)
+    return _of((spec.get("padding") or {}).get("pad_id", usual), special, ids)
+
+
+def vocabulary_in(spec: Mapping[str, Any]) -> dict[str, int]:
+    """Returns each subword's id, given the content of a `tokenizer.json`."""
+    ids = spec["model"]["vocab"]
+    ids = ids if isinstance(ids, dict) else {piece: i for i, (piece, _) in enumerate(ids)}
+    return ids | {token["content"]: token["id"] for token in spec.get("added_tokens", ())}
 
 
 def _keras_hub(tokenizer: Any) -> SpecialIds:

@@ -97,3 +97,13 @@ def test_statistics_and_penalties_follow_the_draw(rate, moves):
 def test_a_layer_that_changes_the_shape_is_refused():
     with pytest.raises(ValueError, match="keeps its input's shape"):
         layers.LayerDrop(keras.layers.Dense(1), 0.1)(INPUTS, training=True)
+
+
+def test_tensors_and_plain_values_reach_the_layer_by_name_also_after_loading(tmp_path):
+    inputs = keras.Input((3, 4))
+    attention = keras.layers.MultiHeadAttention(2, 2)
+    outputs = layers.LayerDrop(attention, 0.5)(query=inputs, value=inputs, use_causal_mask=True)
+    keras.Model(inputs, outputs).save(tmp_path / "model.keras")
+    x = np.random.default_rng(0).normal(size=(1, 3, 4)).astype("float32")
+    found = keras.saving.load_model(tmp_path / "model.keras")(x)
+    np.testing.assert_allclose(found, attention(x, x, use_causal_mask=True), atol=1e-6)

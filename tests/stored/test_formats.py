@@ -34,6 +34,13 @@ def test_runs_resume(sample, caplog):
     assert caplog.text.count("Resuming from step 200") == 2
 
 
+@pytest.mark.parametrize("sample", [2], indirect=True)
+def test_an_ablation_is_found_to_be_done(sample):
+    expected = json.loads((sample / "ablation/results.json").read_text())
+    assert write_sample.ablate(sample)["studies"] == expected["studies"]
+    assert not (sample / "ablation/runs").exists()
+
+
 @pytest.mark.parametrize("sample", [1], indirect=True)
 def test_a_ctranslate2_export_answers_as_it_did(sample):
     """It is format 1's translator after `export --format ctranslate2`."""

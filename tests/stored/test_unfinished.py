@@ -19,3 +19,20 @@ def test_it_resumes_with_its_data_noise_and_recipe(archive, program, tmp_path, r
     expected = json.loads((tmp_path / "losses.json").read_text())[program.__name__]
     found = write_unfinished.losses_of(program, tmp_path)
     assert found == pytest.approx({step: expected[step] for step in "678"}, abs=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("program", "recipe"),
+    [
+        (write_unfinished.translator_run, {"peak_rate": 3e-3}),
+        (write_unfinished.classifier_run, {"label_smoothing": 0.0}),
+    ],
+    ids=["translator", "classifier"],
+)
+def test_the_first_releases_recipe_and_seed_still_give_its_losses(program, recipe, tmp_path, eager):
+    shutil.unpack_archive(ARCHIVES[0], tmp_path / "stored")
+    expected = json.loads((tmp_path / "stored/losses.json").read_text())[program.__name__]
+    write_unfinished.write_data(tmp_path)
+    training = {"schedule": "inverse_sqrt", "weight_decay": 0.0, **recipe}
+    found = write_unfinished.losses_of(program, tmp_path, {"unidrop": "on", "training": training})
+    assert found == pytest.approx(expected, abs=2e-5)

@@ -31,6 +31,14 @@ def train(folder, steps):
     return translator, ud.runs.train_classifier(folder / "classifier", settings, verbose=False)
 
 
+def ablate(folder):
+    """Runs an ablation of two runs, or finds that it is done."""
+    size = {name: value for name, value in support.SMALL.items() if "decoder" not in name}
+    data = {"train": folder / "train.csv", "vocabulary_size": 300}
+    settings = {"data": data, "model": size, "training": {"steps": 2}}
+    return ud.analysis.ablate(folder / "ablation", settings, seeds=[1], jobs=1)
+
+
 def answers(translator, classifier):
     best = [found[0] for found in translator.n_best(TEXTS, 1)]
     return {
@@ -50,6 +58,10 @@ def main(archive):
             product.export(folder / f"{kind}_export")
             for record in ("loss.png", "config.yaml"):  # Nothing reads these back.
                 (folder / kind / record).unlink()
+        ablate(folder)
+        shutil.rmtree(folder / "ablation" / "runs")
+        for made_anew in ("report.html", "best.yaml"):
+            (folder / "ablation" / made_anew).unlink()
         (folder / "answers.json").write_text(json.dumps(answers(*products)))
         shutil.make_archive(archive.removesuffix(".zip"), "zip", folder)
 

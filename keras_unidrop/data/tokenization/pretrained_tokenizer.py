@@ -14,6 +14,7 @@ from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import Framing
 from keras_unidrop.utils import hub
 from keras_unidrop.utils.files import PathLike
+from keras_unidrop.utils.special_ids import vocabulary_in
 from keras_unidrop.utils.word_starts import word_start_ids
 
 # The padding, the start, the end, and how many ends stand between the sentences of a pair.
@@ -33,9 +34,7 @@ class PretrainedTokenizer(TokenizerFile):
     def __init__(self, proto: bytes) -> None:
         try:
             spec = json.loads(proto)
-            ids = spec["model"]["vocab"]
-            ids = ids if isinstance(ids, dict) else {piece: i for i, (piece, _) in enumerate(ids)}
-            ids = ids | {token["content"]: token["id"] for token in spec.get("added_tokens", ())}
+            ids = vocabulary_in(spec)
             in_graph = is_wordpiece(spec)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError("This is not a Hugging Face tokenizer.json.") from error
