@@ -52,6 +52,12 @@ def find_targets(spec: Any, fields: Fields, aligned: Aligned) -> list[Target]:
                 raise InputError(f"{_show(other)} has no entry for each token of {_show(path)}.")
         mask = next((other for other in moving if str(other[-1]).endswith(_MASKS)), None)
         others = [other for other in _leaves(spec) if other != path and other not in moving]
+        for other in others:
+            if other[:-1] == path[:-1] and str(other[-1]).endswith("mask_positions"):
+                raise InputError(
+                    f"Deleting tokens would leave {_show(other)} pointing at others. Drop words "
+                    'from the text before it is masked, or use data_mode="blank".'
+                )
         targets.append(Target(path, moving, mask, others))
     if aligned is None:
         _warn_of_lookalikes(spec, targets)
@@ -132,9 +138,7 @@ def _warn_of_lookalikes(spec: Any, targets: list[Target]) -> None:
         alike = [
             _show(other)
             for other in target.others
-            if other not in dropped
-            and get(spec, other).shape.rank == tokens.shape.rank
-            and _may_match(tokens, get(spec, other))
+            if other not in dropped and _may_match(tokens, get(spec, other))
         ]
         if alike:
             warnings.warn(

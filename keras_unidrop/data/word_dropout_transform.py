@@ -23,7 +23,8 @@ from keras_unidrop.utils.special_ids import special_ids_of
 from keras_unidrop.utils.word_starts import UNSPACED
 
 _BREAK = "\x1f"  # Stands between a sentence's words while it is split.
-_LIKE_A_SENTENCE = rf"(?s).*(\S\s+\S|[{UNSPACED}]{{5}}).*"
+_SEVERAL_WORDS = r"(?s).*\S\s+\S.*"
+_LONGER_THAN_A_WORD = rf"(?s).*[{UNSPACED}]{{5}}.*"
 
 
 def word_dropout(
@@ -100,6 +101,10 @@ def word_dropout(
     )
     if sentences is not None:
         checks.check_flag("sentences", sentences)
+    if sentences and aligned not in (None, [], (), {}):
+        raise InputError(
+            "`aligned` fields have an entry for each token, so they need sentences=False."
+        )
 
     def transform(dataset: tf.data.Dataset) -> tf.data.Dataset:
         # These raise here, where tracing would bury the message.
@@ -140,12 +145,29 @@ class _FieldDropper:
 
     def drop(self, element: Any, knows_padding: bool, are_sentences: bool | None) -> Any:
         target, tokens = self._target, get(element, self._target.path)
-        if tokens.dtype == tf.string and isinstance(tokens, tf.Tensor) and not target.aligned:
-            if tokens.shape.rank == 1 and are_sentences is None:
-                return replaced(element, target.path, self._sentences_or_tokens(tokens, element))
-            is_column = tokens.shape.rank == 2 and tokens.shape[1] == 1
-            if tokens.shape.rank == 0 or are_sentences or (is_column and are_sentences is None):
-                return replaced(element, target.path, self._from_sentences(tokens))
+        if tokens.dtype != tf.string or isinstance(tokens, tf.RaggedTensor):
+            return self._from_tokens(element, knows_padding)
+        if target.aligned:
+            if are_sentences is None:
+                message = "These strings are sentences, so word_dropout's `aligned` does not apply."
+                tf.debugging.assert_equal(_are_sentences(tokens), False, message)
+            return self._from_tokens(element, knows_padding)
+
+        def as_sentences() -> tf.Tensor:
+            return self._from_sentences(tokens)
+
+        def as_tokens() -> tf.Tensor:
+            return get(self._from_tokens(element, knows_padding), target.path)
+
+        if tokens.shape.rank == 0 or are_sentences:
+            return replaced(element, target.path, as_sentences())
+        if are_sentences is not None:
+            return replaced(element, target.path, as_tokens())
+        dropped = tf.cond(self._may_be_sentences(tokens, element), as_sentences, as_tokens)
+        return replaced(element, target.path, dropped)
+
+    def _from_tokens(self, element: Any, knows_padding: bool) -> Any:
+        target, tokens = self._target, get(element, self._target.path)
         is_vector = tokens.shape.rank == 1
         has_padding = knows_padding or target.mask is not None
         keeps_shape = not is_vector or (has_padding and tokens.shape[0] is not None)
@@ -192,17 +214,22 @@ class _FieldDropper:
         joined = tf.strings.reduce_join(tf.ragged.boolean_mask(words, stays), axis=1)
         return tf.ensure_shape(tf.reshape(tf.strings.strip(joined), tf.shape(texts)), texts.shape)
 
-    def _sentences_or_tokens(self, strings: tf.Tensor, element: Any) -> tf.Tensor:
-        """Reads a vector as sentences unless it is surely tokens, so that no example is lost."""
-        signs = [tf.reduce_any(tf.strings.regex_full_match(strings, _LIKE_A_SENTENCE))]
+    def _may_be_sentences(self, strings: tf.Tensor, element: Any) -> tf.Tensor:
+        """Whether to read strings as sentences. In doubt it does, as that loses no example."""
+        signs = [_are_sentences(strings)]
+        if strings.shape.rank == 2:
+            return signs[0] | (strings.shape[1] == 1)
         for other in (get(element, path) for path in self._target.others):
             if other.shape.rank:
                 signs.append(tf.cast(tf.shape(other)[0], tf.int32) == tf.size(strings))
-        return tf.cond(
-            tf.reduce_any(signs),
-            lambda: self._from_sentences(strings),
-            lambda: tf.boolean_mask(strings, self._stays(strings[None])[0]),
-        )
+        return tf.reduce_any(signs)
+
+
+def _are_sentences(strings: tf.Tensor) -> tf.Tensor:
+    """Whether one has a space, or most are too long for words of a script without spaces."""
+    are_long = tf.cast(tf.strings.regex_full_match(strings, _LONGER_THAN_A_WORD), tf.float32)
+    has_spaces = tf.reduce_any(tf.strings.regex_full_match(strings, _SEVERAL_WORDS))
+    return has_spaces | (tf.reduce_mean(are_long) > 0.5)
 
 
 def _padding_value(values: tf.Tensor, is_padding: tf.Tensor) -> tf.Tensor:

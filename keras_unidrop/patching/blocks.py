@@ -91,17 +91,20 @@ class _Finder:
     def _whole_layer(self, layer: Layer, layout: BlockLayout | None) -> Block:
         inside, attentions = self._free(layer), self.free_attentions(layer)
         is_decoder = layout.is_decoder if layout else len(attentions) > 1
-        layout = layout or BlockLayout()
+        is_known, layout = layout is not None, layout or BlockLayout()
         if layout.feed_forward_output:
             maps = [part(layer, layout.feed_forward_output)]
         else:
             maps = second_maps(inside, attention_width(attentions[0]) if attentions else None)
         inner_dropouts = [part(layer, layout.activation_dropout) or self._before(m) for m in maps]
+        dropouts = [each for each in inside if dropout_rate(each) and each not in inner_dropouts]
+        # A home-made block's only dropout may just as well lie inside its feed-forward network.
+        is_residual = is_known or len(dropouts) > 1
         return Block(
             layer,
             attentions,
             [LinearMap(m, dropout_rate(d)) for m, d in zip(maps, inner_dropouts, strict=True)],
-            own_residual=highest_rate(each for each in inside if each not in inner_dropouts),
+            own_residual=highest_rate(dropouts) if is_residual else 0.0,
             is_decoder=is_decoder(layer) if callable(is_decoder) else is_decoder,
         )
 

@@ -31,6 +31,21 @@ def find_embeddings(model: keras.Model, most: int) -> list[Layer]:
     return found if len(found) <= most else []
 
 
+def sides_by_owner(model: keras.Model, tables: list[Layer], blocks: list[Block]) -> dict[int, str]:
+    """Maps the `id` of a table that lies inside the encoder, or the decoder, to its side."""
+    stacks = {id(each): block.is_decoder for block in blocks for each in block.attentions}
+    owners: dict[int, set[bool]] = {id(table): set() for table in tables}
+    for layer in walk(model):
+        inside = set(map(id, walk(layer)))
+        if len(kinds := {stacks[key] for key in inside & stacks.keys()}) == 1:
+            for key in inside & owners.keys():
+                owners[key] |= kinds
+    has_two = len(tables) == 2  # One table serves both sides, wherever it lies.
+    return {
+        k: "target" if True in v else "source" for k, v in owners.items() if has_two and len(v) == 1
+    }
+
+
 def _attributes(layer: Layer) -> dict[str, Layer]:
     # On the torch backend, a layer keeps its sub-layers as a module's children.
     children = layer.named_children() if hasattr(layer, "named_children") else ()

@@ -92,7 +92,11 @@ class Graph:
         attentions = [node.operation for residual in chain for node in residual.attentions]
         network = [] if chain[-1].attentions else _layers_in(chain[-1].branch)
         outputs = [
-            LinearMap(layer, dropout_rate(network[network.index(layer) - 1]))
+            LinearMap(
+                layer,
+                dropout_rate(network[network.index(layer) - 1]),
+                highest_rate(network[network.index(layer) :]),
+            )
             for layer in second_maps(network, first.stream.shape[-1])
         ]
         block = Block(

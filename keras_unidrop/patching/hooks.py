@@ -77,8 +77,12 @@ class Hooks:
             training, shared, innermost = _current.get() or (False, {}, None)
             if innermost is self:  # One of the layer's call methods calls another.
                 return method(*args, **kwargs)
-            # Keras passes `training` only to layers that name it. The others go by their caller.
-            training = training if kwargs.get("training") is None else bool(kwargs["training"])
+            # Keras passes `training` only to layers that name it. The others go by its context,
+            # as their own dropouts do, or else by their caller.
+            told = kwargs.get("training")
+            if told is None and innermost is not None:
+                told = keras_internals.training_in_context(self._layer)
+            training = training if told is None else bool(told)
             token = _current.set((training, shared, self))
             try:
                 if training and (self.before or self.after or self.around):

@@ -122,13 +122,19 @@ class AppliedNoise:
         (entry, position), name = site.detail.entry, self.plan.structure.name(site.layer)
 
         def keep_inputs(call: Call) -> None:
-            values = keras.tree.flatten([*call.arguments.values()])
-            call.shared[id(skip)] = [value for value in values if ops.is_tensor(value)][position]
+            call.shared[id(skip)] = _tensors_of(call)[position:]
+
+        def rule_out_context(call: Call) -> None:
+            # A decoder may take the encoder's output first. That is what it attends to.
+            query, *others = _tensors_of(call)
+            context = {id(tensor) for tensor in others if tensor is not query}
+            candidates = call.shared.get(id(skip), [])
+            call.shared[id(skip)] = [t for t in candidates if id(t) not in context] or candidates
 
         def choose(call: Call, outputs: Any) -> Any:
             # Further outputs, such as T5's position bias, are needed by the later blocks.
             hidden, *others = outputs if isinstance(outputs, tuple | list) else [outputs]
-            inputs = call.shared.pop(id(skip))
+            inputs = call.shared.pop(id(skip))[0]
             if not ops.is_tensor(hidden) or not _is_same_shape(hidden, inputs):
                 raise ValueError(
                     f"LayerDrop cannot skip {name}, whose output is not shaped like its first "
@@ -138,6 +144,9 @@ class AppliedNoise:
             return type(outputs)([hidden, *others]) if isinstance(outputs, tuple | list) else hidden
 
         self.hooks(entry).before.append(keep_inputs)
+        if entry is site.layer and len(site.detail.attentions) > 1:
+            for attention in site.detail.attentions:
+                self.hooks(attention).before.append(rule_out_context)
         self.hooks(site.detail.exit).after.append(choose)
         return skip
 
@@ -149,6 +158,7 @@ class AppliedNoise:
         )
         has_sides = self.plan.structure.is_encoder_decoder
         sides = self.plan.structure.embedding_sides or ["source", "target"]
+        fixed_side = self.plan.structure.fixed_sides.get(id(site.layer))
 
         def hook(call: Call, outputs: Tensor) -> Tensor:
             if call.arguments.get("reverse"):
@@ -156,7 +166,7 @@ class AppliedNoise:
             # One table may serve both sides, so they are told apart by the order of the calls.
             earlier = call.shared.get("embedded", 0)
             call.shared["embedded"] = earlier + 1
-            side = sides[min(earlier, len(sides) - 1)]
+            side = fixed_side or sides[min(earlier, len(sides) - 1)]
             if has_sides and rates.data_side not in (side, "both"):
                 return outputs
             ids = ops.cast(call.arguments[call.first_name], "int32")
@@ -175,6 +185,12 @@ def _above_zero(layer: Layer, attribute: str) -> Iterator[None]:
         yield
     finally:
         layer.__dict__[attribute] = before
+
+
+def _tensors_of(call: Call) -> list[Tensor]:
+    return [
+        value for value in keras.tree.flatten([*call.arguments.values()]) if ops.is_tensor(value)
+    ]
 
 
 def _is_same_shape(first: Tensor, second: Tensor) -> bool:

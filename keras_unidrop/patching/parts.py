@@ -14,10 +14,11 @@ Layer = Any  # A Keras layer, or in a functional graph also a bare operation suc
 
 
 class LinearMap(NamedTuple):
-    """A linear layer, and the rate of the model's own dropout on its input."""
+    """A linear layer, with the model's own dropout rate on its input and, if known, its output."""
 
     layer: Layer
     own_rate: float = 0.0
+    own_output_rate: float | None = None
 
 
 @dataclasses.dataclass

@@ -9,7 +9,7 @@ import keras
 from keras_unidrop.config import UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.patching import blocks as block_finding
-from keras_unidrop.patching.ends import find_embeddings, find_heads
+from keras_unidrop.patching.ends import find_embeddings, find_heads, sides_by_owner
 from keras_unidrop.patching.functional_graph import Graph
 from keras_unidrop.patching.layer_tables import attention_layout, part
 from keras_unidrop.patching.parts import Block, Layer, LinearMap, dropout_rate, paths
@@ -52,6 +52,7 @@ class Structure:
     heads: list[LinearMap]
     paths: dict[int, str]
     embedding_sides: list[str] | None = None  # For each call, if a functional graph shows it.
+    fixed_sides: dict[int, str] = dataclasses.field(default_factory=dict)  # By a table's `id`.
 
     @property
     def is_encoder_decoder(self) -> bool:
@@ -79,6 +80,7 @@ def find_structure(
     most = 2 if structure.is_encoder_decoder else 1
     structure.embeddings = structure.embeddings or find_embeddings(model, most)
     structure.embedding_sides = Graph(model).embedding_sides(structure.embeddings, found)
+    structure.fixed_sides = sides_by_owner(model, structure.embeddings, found)
     automatic = find_heads(model, found)
     own_rates = {id(head.layer): head.own_rate for head in automatic}
     structure.heads = [LinearMap(h, own_rates.get(id(h), 0.0)) for h in heads] or automatic
@@ -134,9 +136,10 @@ class Plan:
         rates, name = self.rates, self.structure.name(block.layer)
         for attention in block.attentions:
             self._plan_attention(attention, block)
-        for layer, own_rate in block.feed_forward_outputs:
+        for layer, own_rate, own_after in block.feed_forward_outputs:
             self._add("FD-2", "input", layer, rates.activation, own_rate)
-            self._add("Residual", "output", layer, rates.residual, block.own_residual)
+            own_after = block.own_residual if own_after is None else own_after
+            self._add("Residual", "output", layer, rates.residual, own_after)
         if not block.feed_forward_outputs:
             self._gap(rates.activation, f"{name} lacks FD-2: no feed-forward network was found.")
         rate = rates.decoder_layer if block.is_decoder else rates.encoder_layer

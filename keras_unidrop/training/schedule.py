@@ -68,7 +68,9 @@ class WarmupSchedule(keras.optimizers.schedules.LearningRateSchedule):
     def _towards_the_end(self, update: Tensor, start: Tensor, end: Tensor) -> Tensor:
         warmup = float(self.warmup_steps)
         length = ops.where(
-            start < warmup, ops.maximum(end + 1 - warmup, warmup), ops.maximum(end - start, 1.0)
+            ops.equal(start, 0),
+            ops.maximum(end + 1 - warmup, warmup),
+            ops.maximum(end - start, 1.0),
         )
         share_left = ops.clip((end + 1 - update) / length, 0.0, 1.0)
         # A further call to `fit` starts as high as 1 / √update would stand, not at the peak.

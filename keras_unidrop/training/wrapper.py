@@ -6,6 +6,7 @@ import keras
 
 from keras_unidrop.errors import InputError
 from keras_unidrop.training.trainer import TrainerMixin
+from keras_unidrop.utils.keras_internals import forget_traced_functions
 
 _TRAINING_METHODS = ("train_step", "test_step", "compute_loss", "compute_metrics")
 
@@ -17,6 +18,7 @@ class _WithTrainer(TrainerMixin, keras.Model):
         super().__init__(name=f"{model.name}_trainer", autocast=False, dtype=model.dtype_policy)
         self.supports_masking = True
         self.model = model
+        self._traced_with: Any = None
         self.built = True
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
@@ -28,7 +30,18 @@ class _WithTrainer(TrainerMixin, keras.Model):
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         if check := vars(self.model).get("_data_dropout_check"):
             check(x)
+        self._follow_apply()
         return super().fit(x, *args, **kwargs)
+
+    def make_train_function(self, force: bool = False) -> None:
+        self._follow_apply()
+        super().make_train_function(force)
+
+    def _follow_apply(self) -> None:
+        """Traces the step again if `apply` or `remove` has changed the model since."""
+        if (hooks := vars(self.model).get("_unidrop_hooks")) is not self._traced_with:
+            self._traced_with = hooks
+            forget_traced_functions(self)
 
     def save(self, *args: Any, **kwargs: Any) -> Any:
         return self.model.save(*args, **kwargs)

@@ -115,3 +115,9 @@ def graph_nodes(model: Any) -> list[GraphNode]:
         for node in by_depth[depth]
         if node.input_tensors
     ]
+
+
+def training_in_context(layer: Any) -> bool | None:
+    """Returns the `training` that a running layer was called with, also if its `call` lacks it."""
+    is_layer = hasattr(layer, "_get_call_context")  # A bare operation has no context.
+    return layer._get_call_context().get_value("training") if is_layer else None

@@ -110,3 +110,18 @@ def test_whole_words_drops_the_stated_share_of_chinese():
     rows = tokenizer.tokenize(CHINESE * 100).to_tensor()
     kept = np.count_nonzero(once(rows, rates, tokenizer=tokenizer)) / np.count_nonzero(rows)
     assert kept == pytest.approx(0.7, abs=0.05)
+
+
+def test_shapes_that_could_lose_or_misalign_examples():
+    pairs = once([["a b c", "d e f"]] * 8, 0, 0.99)
+    assert all(first in b"abc" and second in b"def" and second for first, second in pairs)
+    words = ["私", "は", "コンピューター", "を", "使い"]
+    assert {token.decode() for token in once(words, 0, 0.3)} <= set(words)
+    with pytest.warns(UserWarning, match="`aligned`"):
+        once(([[5, 6]], np.zeros((1, 2, 7))))
+    with pytest.raises(ValueError, match="mask_positions"):
+        once({"token_ids": [[5, 6]], "mask_positions": [[1]]})
+    with pytest.raises(ValueError, match="sentences=False"):
+        word_dropout(aligned=1, sentences=True)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="These strings are sentences"):
+        once((["a b", "c d"], [0, 1]), aligned=1)

@@ -269,3 +269,73 @@ def test_mistakes_are_explained_and_change_nothing():
             ud.apply(target, **arguments)
     assert ud.describe(model) == described
     assert "is not applied" in ud.describe(ud.remove(model))
+
+
+class ContextFirst(layers.Layer):
+    def __init__(self):
+        super().__init__()
+        self.embedding = layers.Embedding(WORDS, WIDTH)
+        self.block = self.Block()
+
+    class Block(layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.own, self.cross = (layers.MultiHeadAttention(2, 4) for _ in range(2))
+            self.network = keras.Sequential([layers.Dense(INNER), layers.Dense(WIDTH)])
+
+        def call(self, memory, x):
+            x = x + self.own(x, x)
+            x = x + self.cross(x, memory)
+            return x + self.network(x)
+
+    def call(self, memory, ids):
+        return self.block(memory, self.embedding(ids))
+
+
+class Encoder(layers.Layer):
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.block = layers.Embedding(WORDS, WIDTH), stock_models.TutorialBlock()
+
+    def call(self, ids):
+        return self.block(self.embedding(ids))
+
+
+class Translator(keras.Model):
+    def __init__(self, freeze=False):
+        super().__init__()
+        self.encoder, self.decoder, self.freeze = Encoder(), ContextFirst(), freeze
+
+    def call(self, ids, training=None):
+        memory = self.encoder(ids, training=training and not self.freeze)
+        return self.decoder(memory, ids[:, ::-1], training=training)
+
+
+def translator(rates, **options):
+    model = Translator(**options)
+    return model(IDS), ud.apply(model, rates)
+
+
+def test_a_dropped_decoder_gives_its_target_wherever_that_argument_stands():
+    _, model = translator(NONE.replace(decoder_layer=0.999999))
+    np.testing.assert_array_equal(model(IDS, training=True), model.decoder.embedding(IDS[:, ::-1]))
+
+
+def test_the_source_alone_is_blanked_when_the_parts_are_called_apart_and_never_when_frozen():
+    rates = NONE.replace(token=0.5, data_mode="blank")
+    clean, model = translator(rates)
+    memory = model.encoder(IDS)
+    assert not np.allclose(model.encoder(IDS, training=True), memory)
+    np.testing.assert_array_equal(model.decoder(memory, IDS[:, ::-1], training=True), clean)
+    clean, frozen = translator(rates.replace(encoder_layer=0.9), freeze=True)
+    np.testing.assert_array_equal(frozen(IDS, training=True), clean)
+
+
+def test_our_step_follows_a_later_apply_and_remove():
+    model, _ = stock_models.inline()
+    trainer = ud.training.with_trainer(model)
+    trainer.compile(keras.optimizers.SGD(0.0), LOSS, jit_compile=False)
+    for change, losses in ((lambda m: ud.apply(m, NONE.replace(output=0.3)), 2), (ud.remove, 1)):
+        change(model)
+        history = trainer.fit(IDS, LABELS, epochs=2, shuffle=False, verbose=0).history
+        assert len(set(history["loss"])) == losses

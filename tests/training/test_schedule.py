@@ -97,3 +97,11 @@ def test_with_no_known_end_it_falls_as_the_inverse_square_root():
 def test_a_bad_argument_is_named(arguments):
     with pytest.raises(ValueError, match=f"`{next(iter(arguments))}`"):
         ud.training.adam(0.1, 2, **arguments)
+
+
+def test_short_calls_to_fit_still_climb_the_warm_up():
+    model = support.linear_model()
+    schedule = ud.training.WarmupSchedule(1.0, 20, schedule="linear")
+    model.compile(keras.optimizers.SGD(schedule), support.output_as_loss)
+    rates_in(model)
+    assert rates_in(model) == [0.25, 0.3, 0.35, 0.25]

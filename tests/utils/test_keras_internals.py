@@ -101,3 +101,15 @@ def test_an_optimizer_gives_its_schedule():
     schedule = keras.optimizers.schedules.CosineDecay(0.1, 9)
     optimizer = keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(schedule))
     assert internals.learning_rate_of(optimizer) is schedule
+
+
+def test_a_layer_learns_of_training_from_the_context():
+    class Asks(keras.layers.Layer):
+        def call(self, inputs):
+            seen.append(internals.training_in_context(self))
+            return inputs
+
+    seen = []
+    for training in (True, False):
+        Asks()(X, training=training)
+    assert seen == [True, False]
