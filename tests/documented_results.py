@@ -16,7 +16,8 @@ def has_learnt(model, batches):
     """Whether its loss is below that of its first weights, which its seed gives again."""
     untrained = type(model).from_config(model.get_config())
     untrained.compile()
-    return model.evaluate(batches, verbose=0) < untrained.evaluate(batches, verbose=0)
+    after, before = (m.evaluate(batches, verbose=0, return_dict=True) for m in (model, untrained))
+    return after["loss"] < before["loss"]
 
 
 def readme(found):

@@ -61,13 +61,14 @@ def run(code, names):
 
 
 @pytest.fixture
-def workplace(tmp_path, monkeypatch, eager):
+def workplace(tmp_path, monkeypatch, eager, request):
     """A folder with the files that the docs name. Their models are shrunk."""
     monkeypatch.chdir(tmp_path)
     support.write_pairs(tmp_path, support.PAIRS * 2)
     rows = [("text", "label"), *support.REVIEWS * 2]
     (tmp_path / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
-    monkeypatch.setattr(Preset, "architecture", lambda _: dict(SIZE))
+    if "recipe.md" not in request.node.name and "auto_rates" not in request.node.name:
+        monkeypatch.setattr(Preset, "architecture", lambda _: dict(SIZE))  # `auto` goes by size.
     monkeypatch.setattr(self_check, "check_answers", lambda *_: None)  # It starts a process.
     return tmp_path
 

@@ -89,6 +89,7 @@ def run(
     checkpoints = folder / run_folder.CHECKPOINTS
     if checkpoints.exists() or not (folder / run_folder.MODEL).exists():
         start(folder, task, strategy)
+    del digests["test data"]  # A run knows nothing of it.
     stored = (run_folder.header_of(folder) or {}).get("training", {})
     check_same(folder, "run", upgraded(kind, stored), identity_of(kind, settings, digests))
     history = [json.loads(line) for line in (folder / run_folder.METRICS).read_text().splitlines()]

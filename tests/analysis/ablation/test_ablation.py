@@ -200,6 +200,11 @@ def test_a_translator_is_scored_as_evaluate_scores_it(settings, overfitted, tmp_
     test = tuple(map(str, support.write_pairs(tmp_path, pairs, "test")))
     survey = worker.survey("translator", (settings,), test)
     job = "translator", folder, survey["settings"], test, survey["description"]
+    with pytest.raises(InputError, match="holds another run"):
+        worker.run(*job)
+    header = json.loads((folder / "run.json").read_text())
+    header["training"] = {**survey["description"]["settings"], "seed": 1}
+    (folder / "run.json").write_text(json.dumps(header))
     with pytest.raises(InputError, match="stands at step 1, and cannot be brought to step 2"):
         worker.run(*job)
     (folder / "metrics.jsonl").write_text('{"step": 2, "loss": 2, "val_loss": 3, "seconds": 4}')
