@@ -5,7 +5,13 @@ BIN := $(VENV)/bin
 PIN := $(if $(KERAS),"keras==$(KERAS).*")
 TESTS ?= tests
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
-QUICK_TESTS := -m "not hub"
+# These share no trained model, and start few processes.
+QUICK_TESTS := -m "not hub" tests/test_architecture.py tests/test_config.py tests/settings \
+	tests/utils tests/layers tests/patching/test_architectures.py tests/data tests/decoding \
+	tests/evaluation tests/training/test_schedule.py tests/stored/test_interface.py \
+	tests/models/test_correctness.py tests/models/test_dropout_sites.py \
+	--ignore=tests/layers/test_jax.py --ignore=tests/layers/test_stand_in.py \
+	--ignore=tests/data/test_translation.py
 # uv takes a third of pip's time, but does not read pip's settings, such as a private index.
 INSTALLER ?= uv
 INSTALL_uv = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/python
