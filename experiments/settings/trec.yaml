@@ -9,3 +9,4 @@ training:
   # The paper's kind of recipe, in place of this package's default.
   schedule: inverse_sqrt
   weight_decay: 0.0
+  label_smoothing: 0.0

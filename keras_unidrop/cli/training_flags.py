@@ -73,14 +73,14 @@ def _add_settings(
             setting.flag or "--" + words.replace("_", "-"),
             dest=key,
             default=argparse.SUPPRESS,
-            help=_help(by_kind),
+            help=_help(by_kind, "with --unidrop on" if section == "unidrop" else "default"),
             **options,
         )
 
 
-def _help(by_kind: Mapping[str, Setting]) -> str:
+def _help(by_kind: Mapping[str, Setting], when: str) -> str:
     texts = {
-        kind: setting.help + ("" if setting.default is None else f" (default: {_shown(setting)})")
+        kind: setting.help + ("" if setting.default is None else f" ({when}: {_shown(setting)})")
         for kind, setting in by_kind.items()
     }
     if len(set(texts.values())) == 1:
