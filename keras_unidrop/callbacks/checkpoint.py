@@ -233,7 +233,7 @@ def _plain_rate(model: keras.Model) -> float | None:
 def _noting_signals(progress: Progress) -> Iterator[None]:
     """Turns the first Ctrl-C or SIGTERM into a request to stop. A second Ctrl-C acts at once."""
 
-    def note(number: int, encode_texts: object) -> None:
+    def note(number: int, frame: object) -> None:
         if progress.stop_signal and number == signal.SIGINT:
             raise KeyboardInterrupt
         progress.stop_signal = int(number)

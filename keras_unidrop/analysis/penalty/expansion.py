@@ -155,7 +155,7 @@ class _Expansion:
         )
 
     def _derivatives(self, changes: Changes) -> tuple[float, float]:
-        """Returns gᵀξ, and ξᵀHξ from a Hessian-vector predictor."""
+        """Returns gᵀξ, and ξᵀHξ from a Hessian-vector product."""
         share = tf.zeros((), "float64")
         with tf.GradientTape(watch_accessed_variables=False) as outer:
             outer.watch(share)
