@@ -67,9 +67,9 @@ class LayerDrop(NoiseLayer):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Also takes the first argument under the name that the wrapped layer gives it."""
-        name = next(iter(inspect.signature(self.layer.call).parameters))
-        if not args and name in kwargs:
-            args = (kwargs.pop(name),)
+        if not args:
+            name = next(iter(inspect.signature(self.layer.call).parameters))
+            args = (kwargs.pop(name),) if name in kwargs else ()
         # Keras takes `**kwargs` for one argument, in which tensors and plain values may not mix.
         plain = [
             k for k, v in kwargs.items() if isinstance(v, int | float | str) and k != "training"
