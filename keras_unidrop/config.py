@@ -112,7 +112,7 @@ class UniDropConfig:
             *names: Fields such as `"qkv"`, or the groups `"feature"`, `"structure"`, `"data"`.
         """
         for name in names:
-            checks.check_choice("name", name, (*GROUPS, *_DROPOUTS))
+            checks.check_choice("name", name, (*GROUPS, *DROPOUTS))
         fields = [field for name in names for field in GROUPS.get(name, (name,))]
         return self.replace(**dict.fromkeys(fields, 0))
 
@@ -153,7 +153,7 @@ GROUPS = {
     group: tuple(f.name for f in dataclasses.fields(UniDropConfig) if f.metadata["group"] == group)
     for group in ("feature", "structure", "data")
 }
-_DROPOUTS = ("residual", *(name for names in GROUPS.values() for name in names))
+DROPOUTS = ("residual", *(name for names in GROUPS.values() for name in names))
 
 
 def as_config(unidrop: UniDropConfig | Mapping[str, Any] | None) -> UniDropConfig:

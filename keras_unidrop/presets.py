@@ -93,3 +93,9 @@ def count_weights(size: Mapping[str, Any], vocabulary_size: int) -> int:
 def get_preset(name: str) -> Preset:
     """Returns the preset of that name."""
     return PRESETS[checks.check_choice("preset", name, PRESETS)]
+
+
+def operations_per_token(size: Mapping[str, Any], vocabulary_size: int) -> int:
+    """Returns the floating-point operations of training on one token, forwards and backwards."""
+    # Only a translator multiplies by its table, in the output layer.
+    return 6 * count_weights(size, vocabulary_size if "num_decoder_layers" in size else 0)

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from keras_unidrop.config import FIELDS, GROUPS, UniDropConfig
+from keras_unidrop.config import DROPOUTS, UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.presets import count_weights, get_preset
 from keras_unidrop.utils import checks
@@ -115,8 +115,7 @@ def choose_for_any_model(
 
 def describe_rates(rates: UniDropConfig) -> str:
     """Lists the dropouts that are on, as in "residual 0.1, qkv 0.1"."""
-    dropouts = {"residual", *(name for names in GROUPS.values() for name in names)}
-    values = {name: getattr(rates, name) for name in FIELDS if name in dropouts}
+    values = {name: getattr(rates, name) for name in DROPOUTS}
     return ", ".join(f"{name} {value:g}" for name, value in values.items() if value) or "none"
 
 

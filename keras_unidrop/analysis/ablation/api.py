@@ -21,6 +21,7 @@ from keras_unidrop.runs.tasks import TASKS
 from keras_unidrop.settings.resolve import Settings, SettingsSource, named_keys, resolve
 from keras_unidrop.training.devices import count_workers
 from keras_unidrop.utils import checks
+from keras_unidrop.utils.cores import usable_cores
 from keras_unidrop.utils.files import PathLike, write_atomically
 
 logger = logging.getLogger(__name__)
@@ -78,7 +79,7 @@ def ablate(
         call = processes.Call(
             worker.survey,
             (kind, settings, tests, started_header(Path(out))),
-            processes.usable_cores(),
+            usable_cores(),
             log,
         )
         survey = call.answer()
@@ -93,7 +94,7 @@ def ablate(
 
     with locked(Path(out), is_run=False):
         folder = AblationFolder.take(Path(out), description, requests)
-        fitting = min(len(processes.usable_cores()), survey["cost"].most_at_once)
+        fitting = min(len(usable_cores()), survey["cost"].most_at_once)
         schedule = Schedule(folder, folder.studies(requests), jobs or fitting)
         logger.info("%s", schedule.forecast(survey["cost"]))
         summaries = [_publish(folder, base)]

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.autotune import without_autotuning
-from keras_unidrop.presets import count_weights
+from keras_unidrop.presets import count_weights, operations_per_token
 from keras_unidrop.settings.resolve import Settings
 
 OVERHEAD_SECONDS = 60  # Starting, compiling and scoring.
@@ -31,7 +31,6 @@ def estimate(settings: Settings, batches: tf.data.Dataset, steps: int) -> Cost:
     """Counts six operations for each weight and position, and times the machine."""
     size = settings["model"]
     weights = count_weights(size, settings["data"]["vocabulary_size"])
-    in_products = weights if "num_decoder_layers" in size else count_weights(size, 0)
     positions = np.mean(
         [
             np.mean([ids.size for ids in inputs.values()])
@@ -39,7 +38,9 @@ def estimate(settings: Settings, batches: tf.data.Dataset, steps: int) -> Cost:
         ]
     )
     passes = settings["training"]["accumulation_steps"] * steps
-    operations = 6 * in_products * positions * passes
+    operations = (
+        operations_per_token(size, settings["data"]["vocabulary_size"]) * positions * passes
+    )
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     memory = min(installed, _container_limit("memory.max"))
     needed = _BASE_BYTES + _BYTES_PER_PARAMETER * weights

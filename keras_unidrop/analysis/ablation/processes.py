@@ -23,13 +23,6 @@ from keras_unidrop.utils.messages import describe
 _ENTRY = f"import {__name__} as processes; processes.serve()"
 
 
-def usable_cores() -> list[int]:
-    """Returns the cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
-
-
 class Call:
     """A started call. Its process saves and ends when this one closes it, or dies."""
 

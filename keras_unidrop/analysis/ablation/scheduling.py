@@ -13,6 +13,7 @@ from keras_unidrop.analysis.ablation.folder import RUNS, AblationFolder, Trial
 from keras_unidrop.analysis.ablation.studies import Study
 from keras_unidrop.errors import AblationError, InputError
 from keras_unidrop.evaluation import significance
+from keras_unidrop.utils.cores import usable_cores
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ class Schedule:
 
     def run(self, job: Job, on_result: Callable[[], None]) -> None:
         """Returns when all have ended. One that fails does not stop the others."""
-        cores = processes.usable_cores()
+        cores = usable_cores()
         shares = [own.tolist() or cores for own in np.array_split(cores, self._jobs)]
         try:
             while self._fill(job, shares):

@@ -1,12 +1,10 @@
 """How many passes over the data a run's budget allows, before the data is tokenized."""
 
-import os
-from typing import Any
-
 import tensorflow as tf
 
-from keras_unidrop.presets import count_weights
+from keras_unidrop.presets import operations_per_token
 from keras_unidrop.settings.resolve import Settings
+from keras_unidrop.utils.cores import usable_cores
 
 BYTES_PER_TOKEN = 3.3  # Of UTF-8 text in a few thousand subwords. It is much the same in Chinese.
 
@@ -28,9 +26,9 @@ def expected_passes(settings: Settings, batches_per_pass: float, tokens: float) 
     if options["steps"]:
         passes.append(options["steps"] * options["accumulation_steps"] / batches_per_pass)
     if options["minutes"]:
-        size: dict[str, Any] = settings["model"]
-        output_layer = settings["data"]["vocabulary_size"] if "num_decoder_layers" in size else 0
-        operations = 6 * count_weights(size, output_layer) * tokens  # Forwards and backwards.
+        operations = tokens * operations_per_token(
+            settings["model"], settings["data"]["vocabulary_size"]
+        )
         passes.append(60 * options["minutes"] * _typical_speed() / operations)
     return min(passes, default=None)
 
@@ -38,5 +36,4 @@ def expected_passes(settings: Settings, batches_per_pass: float, tokens: float) 
 def _typical_speed() -> float:
     if gpus := len(tf.config.get_visible_devices("GPU")):
         return gpus * _GPU_FLOPS
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _CORE_FLOPS * (cores or 1) ** 0.5  # Small models make poor use of further cores.
+    return _CORE_FLOPS * len(usable_cores()) ** 0.5  # Small models make poor use of further cores.

@@ -14,6 +14,7 @@ from keras_unidrop.analysis.ablation import cost, processes, worker
 from keras_unidrop.errors import AblationError, InputError
 from keras_unidrop.evaluation import significance
 from keras_unidrop.settings.resolve import resolve
+from keras_unidrop.utils.cores import usable_cores
 
 ENCODER = {name: value for name, value in support.SMALL.items() if "decoder" not in name}
 
@@ -187,7 +188,7 @@ def test_a_run_gets_its_devices_in_a_new_process(settings, tmp_path):
     survey = worker.survey("translator", (settings,), ())
     job = "translator", tmp_path / "run", survey["settings"], (), survey["description"]
     with (tmp_path / "log").open("wb") as log:
-        result = processes.Call(worker.run, job, processes.usable_cores(), log).answer()
+        result = processes.Call(worker.run, job, usable_cores(), log).answer()
     assert result["curves"]["step"] == [1]
     assert "2 replica(s)" in (tmp_path / "log").read_text()
 
@@ -248,10 +249,10 @@ def test_the_command_trains_classifiers_and_reports(here, eager, tmp_path):
 
 
 def test_a_process_answers_on_its_cores_and_ends_with_its_caller(tmp_path):
-    core = processes.usable_cores()[-1:]
+    core = usable_cores()[-1:]
     with (tmp_path / "log").open("wb") as log:
         asked = processes.Call(os.sched_getaffinity, (0,), core, log)
-        left = processes.Call(time.sleep, (300,), processes.usable_cores(), log)
+        left = processes.Call(time.sleep, (300,), usable_cores(), log)
     assert asked.answer() == set(core)
     left.interrupt()
     with pytest.raises(AblationError, match=f"status -{signal.SIGTERM:d}"):
