@@ -59,6 +59,7 @@ def test_settings_and_that_their_flags_reach_them(released):
         assert set(keys) <= set(now[kind])
     for flag, old in released["flags"].items():
         if flag.startswith("train") and "." in old["dest"]:
-            values = ["7"] * (old["nargs"] if isinstance(old["nargs"], int) else 1)
+            count = old["nargs"] if isinstance(old["nargs"], int) else 1
+            values = [(old["choices"] or ["7"])[0]] * count
             parsed = build_parser().parse_args([*flag.split(), *values, "--out", "run"])
             assert [*given_settings(parsed)] == [old["dest"]]
