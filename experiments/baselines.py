@@ -13,7 +13,7 @@ from sklearn.preprocessing import Normalizer
 from sklearn.svm import LinearSVC
 
 import keras_unidrop as ud
-from keras_unidrop.data.readers.labelled import as_list
+from keras_unidrop.data.examples import as_list
 from keras_unidrop.models.linear_probe import pooled_features
 
 

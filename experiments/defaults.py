@@ -21,7 +21,7 @@ import yaml
 
 import keras_unidrop as ud
 from experiments import baselines
-from keras_unidrop.data.readers.labelled import as_list
+from keras_unidrop.data.examples import as_list
 
 RESULTS = Path(__file__).parent / "default_results"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

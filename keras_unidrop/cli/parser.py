@@ -2,13 +2,12 @@
 
 import argparse
 from functools import partial
-from typing import Any
 
+from keras_unidrop.cli import classification_flags, data_flags, translation_flags
 from keras_unidrop.cli.training_flags import add_ablation_flags, add_run_flags
-from keras_unidrop.utils.setting import column
 from keras_unidrop.version import __version__
 
-_MODEL_HELP = "a run folder or an export"
+_RUN_A_MODEL = ("translate", "classify", "evaluate")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -21,19 +20,21 @@ def build_parser() -> argparse.ArgumentParser:
     for name, add_flags, summary in (
         ("demo", _demo, "train, evaluate, export and query a small translator"),
         ("train", partial(add_run_flags, "translator"), "train a translator, or resume its run"),
-        ("translate", _translate, "translate the lines of standard input"),
+        ("translate", translation_flags.add_translate, "translate the lines of standard input"),
         (
             "train-classifier",
             partial(add_run_flags, "classifier"),
             "train a classifier, or resume its run",
         ),
-        ("classify", _classify, "label the lines of standard input"),
+        ("classify", classification_flags.add_classify, "label the lines of standard input"),
         ("evaluate", _evaluate, "score a translator or a classifier"),
         ("export", _export, "write a SavedModel for TF Serving, or a CTranslate2 model"),
         ("ablate", _ablate, "find out which dropouts help on some data, and at which rates"),
     ):
         # An abbreviation that works today would break when a later release adds a flag.
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in _RUN_A_MODEL:
+            command.add_argument("model", metavar="MODEL", help="a run folder or an export")
         add_flags(command)
         command.add_argument(
             "--verbose", action="store_true", help="show TensorFlow's log and tracebacks"
@@ -53,63 +54,13 @@ def _demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--minutes", type=float, metavar="M", help="how long to train")
 
 
-def _search_flags(parser: Any) -> None:
-    parser.add_argument("--beam-size", type=int, metavar="N", help="default: 5")
-    parser.add_argument("--length-penalty", type=float, metavar="ALPHA", help="default: 1")
-
-
-def _translate(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
-    _search_flags(parser)
-    parser.add_argument(
-        "--n-best", type=int, metavar="N", help="print N rows of line number, score and text"
-    )
-    parser.add_argument("--encoding", metavar="NAME", help="the input's encoding (default: UTF-8)")
-
-
-def _classify(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
-    parser.add_argument("--json", action="store_true", help="print objects with the probabilities")
-    parser.add_argument("--encoding", metavar="NAME", help="the input's encoding (default: UTF-8)")
-
-
 def _evaluate(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
-    parser.add_argument("--encoding", metavar="NAME", help="the files' encoding (default: UTF-8)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-
-    flags = parser.add_argument_group("a translator: BLEU and chrF")
-    flags.add_argument("--source", metavar="F", help="sentences, one a line")
-    flags.add_argument("--target", metavar="F", help="their reference translations")
-    flags.add_argument("--tsv", metavar="F", help="or: one tab-separated file")
-    flags.add_argument(
-        "--columns", nargs=2, type=column, metavar="COL", help="its source and target"
+    data_flags.add_evaluation_data(parser)
+    translation_flags.add_evaluate(parser.add_argument_group("a translator: BLEU and chrF"))
+    classification_flags.add_evaluate(
+        parser.add_argument_group("a classifier: accuracy, F1 and Matthews, or correlations")
     )
-    _search_flags(flags)
-    flags.add_argument(
-        "--tokenize", metavar="T", help="BLEU's: 13a (default), intl, zh, char, none"
-    )
-
-    flags = parser.add_argument_group(
-        "a classifier: accuracy, macro-F1 and Matthews, or correlations"
-    )
-    flags.add_argument("--data", metavar="F", help="labelled text, as for train-classifier")
-    flags.add_argument(
-        "--text",
-        nargs="+",
-        action="extend",
-        type=column,
-        metavar="COL",
-        help="the text's column, or a pair's two",
-    )
-    flags.add_argument("--label", type=column, metavar="COL", help="the label's column")
-    flags.add_argument("--confusion", metavar="F.png", help="draw the confusion matrix")
-
-    flags = parser.add_argument_group("TensorFlow Datasets, in place of files")
-    flags.add_argument("--tfds", metavar="NAME", help="a name or a folder")
-    flags.add_argument("--split", metavar="NAME", help="default: test")
-    flags.add_argument("--tfds-dir", metavar="DIR", help="where TFDS keeps its data")
-    flags.add_argument("--languages", nargs=2, metavar="LANG", help="the source and the target")
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
@@ -135,13 +86,8 @@ def _export(parser: argparse.ArgumentParser) -> None:
             f"--{stack}-layers", nargs="+", type=int, metavar="N", help="those to keep, from 0"
         )
 
-    flags = parser.add_argument_group("a translator's search")
-    _search_flags(flags)
-    flags.add_argument("--max-source-length", type=int, metavar="N", help="in subwords")
-    flags.add_argument("--max-output-length", type=int, metavar="N", help="in subwords")
-
-    flags = parser.add_argument_group("a classifier")
-    flags.add_argument("--max-length", type=int, metavar="N", help="cut texts to so many subwords")
+    translation_flags.add_export(parser.add_argument_group("a translator's search"))
+    classification_flags.add_export(parser.add_argument_group("a classifier"))
 
 
 def _ablate(parser: argparse.ArgumentParser) -> None:
@@ -174,10 +120,7 @@ def _ablate(parser: argparse.ArgumentParser) -> None:
         "--task", choices=("translation", "classification"), help="if the other flags fit both"
     )
 
-    flags = parser.add_argument_group("test data (default: the validation data is scored)")
-    flags.add_argument("--test-source", metavar="F", help="sentences, one a line")
-    flags.add_argument("--test-target", metavar="F", help="their reference translations")
-    flags.add_argument("--test", metavar="F", help="or: labelled text, or tab-separated pairs")
+    data_flags.add_test_data(parser)
     add_ablation_flags(parser)
 
 

@@ -4,6 +4,11 @@ import queue
 import sys
 import threading
 from collections.abc import Iterable, Iterator
+from typing import Any
+
+from keras_unidrop.data.readers.lines import read_stream
+
+Report = tuple[dict[str, Any], list[str]]  # Scores, and the lines that show them.
 
 _MOST_LINES = 2048
 
@@ -46,3 +51,10 @@ def arrivals(lines: Iterator[str]) -> Iterator[list[str]]:
             raise item
         if item is None:
             return
+
+
+def standard_input(encoding: str | None) -> Iterator[list[str]]:
+    """Yields the lines of standard input, in groups as they arrive."""
+    # The raw stream has no lock for the reading thread to hold when the process ends.
+    stream: Any = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+    return arrivals(read_stream(stream, "standard input", encoding))

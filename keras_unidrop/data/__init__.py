@@ -5,10 +5,11 @@ from keras_unidrop.data.corpora.multi30k import fetch_multi30k
 from keras_unidrop.data.corpora.toy_corpus import write_toy_corpus
 from keras_unidrop.data.holdout import hold_out
 from keras_unidrop.data.labels import label_names
-from keras_unidrop.data.readers.labelled import read_labelled, stratified_split
+from keras_unidrop.data.readers.labelled import read_labelled
 from keras_unidrop.data.readers.lines import read_lines
 from keras_unidrop.data.readers.parallel import read_parallel, read_tsv
 from keras_unidrop.data.readers.tfds import read_labelled_tfds, read_tfds
+from keras_unidrop.data.stratified import stratified_split
 from keras_unidrop.data.tokenization.pretrained_tokenizer import PretrainedTokenizer
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.data.translation import translation_dataset

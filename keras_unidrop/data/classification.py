@@ -13,8 +13,8 @@ from keras_unidrop.data.batching.epochs import fold_in
 from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder
 from keras_unidrop.data.batching.row_store import BlockWriter, Bucket, Corpus
 from keras_unidrop.data.dropout import TokenDropper
+from keras_unidrop.data.examples import Examples, as_list
 from keras_unidrop.data.labels import encode_labels
-from keras_unidrop.data.readers.labelled import Examples, as_list
 from keras_unidrop.data.subword_dropout import SubwordSplitter
 from keras_unidrop.data.tokenization.classifier_inputs import (
     SHORTEST_MAX_LENGTH,

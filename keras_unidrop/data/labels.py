@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.data.readers.labelled import as_list, as_scores
+from keras_unidrop.data.examples import as_list, as_scores
 from keras_unidrop.errors import InputError
 
 _HIDDEN = "-1"

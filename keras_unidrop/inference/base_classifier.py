@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_unidrop.data.examples import as_list
 from keras_unidrop.data.labels import encode_labels
-from keras_unidrop.data.readers.labelled import as_list
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.text import as_lines
 from keras_unidrop.utils.files import PathLike

@@ -54,6 +54,11 @@ class Setting:
         return self.default if self.before_added is None else self.before_added
 
 
+# A free setting may change between two starts of one run.
+free_setting = partial(Setting, identifies_run=False)
+recipe_setting = partial(Setting, in_recipe=True)
+
+
 def optional(value_type: ValueType) -> ValueType:
     """Returns the type that also takes `None`."""
     return value_type._replace(

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop import data
+from keras_unidrop.data.examples import Examples, as_list
 from keras_unidrop.data.labels import encode_labels
-from keras_unidrop.data.readers.labelled import Examples, as_list
 from keras_unidrop.data.tokenization.classifier_inputs import AnyTokenizer
 from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation import significance

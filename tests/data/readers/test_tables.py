@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_unidrop as ud
-from keras_unidrop.data.readers.labelled import as_list
+from keras_unidrop.data.examples import as_list
 
 ROWS = [
     ('She said "no", twice', "bad"),

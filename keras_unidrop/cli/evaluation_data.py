@@ -1,4 +1,4 @@
-"""The command `evaluate` for each kind of model: reading what the flags name, and scoring it."""
+"""Reads the data to score that the flags of `evaluate` and `ablate` name."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -16,28 +16,21 @@ from keras_unidrop.storage import run_folder
 _TFDS_FLAGS = ("split", "tfds_dir", "languages")
 
 
-Report = tuple[dict[str, Any], list[str]]  # The scores, and the lines that show them.
-
-
-def evaluate_translator(translator: Any, arguments: Namespace) -> Report:
-    """Returns BLEU and chrF."""
+def sources_and_references(arguments: Namespace) -> tuple[list[str], list[list[str]]]:
+    """Returns the sentences, and a list as long as theirs for each reference translation."""
     texts, references = zip(*as_pairs(_pairs(arguments)), strict=True)
-    search = arguments.beam_size, arguments.length_penalty
-    scores = translator.evaluate(texts, references, *search, arguments.tokenize or "13a")
-    return scores, [
-        f"BLEU {scores['bleu']:.2f}  {scores['signature']}",
-        f"chrF {scores['chrf']:.2f}  {scores['chrf_signature']}",
-    ]
+    return list(texts), [list(references)]
 
 
-def evaluate_classifier(classifier: Any, arguments: Namespace) -> Report:
-    """Returns the scores that fit its labels."""
-    scores = classifier.evaluate(_examples(arguments), picture=arguments.confusion)
-    return scores, [f"{name} {v:.4f}" for name, v in scores.items() if isinstance(v, float)]
+def ablation_test_files(arguments: Namespace) -> Any:
+    """Returns the `test` argument of `ablate`."""
+    test = arguments.test_source, arguments.test_target
+    if any(test) and (arguments.test or not all(test)):
+        raise InputError("Give --test-source and --test-target together, or --test alone.")
+    return test if any(test) else arguments.test
 
 
 def _pairs(arguments: Namespace) -> tf.data.Dataset:
-    """Reads sentences with their references."""
     files = sources.pair_files(vars(arguments))
     _check(arguments, bool(files), "a translator, which needs --source with --target, or --tsv,")
     if arguments.columns and not arguments.tsv:
@@ -48,7 +41,7 @@ def _pairs(arguments: Namespace) -> tf.data.Dataset:
     return sources.pairs_of_split(settings, arguments.split or "test")
 
 
-def _examples(arguments: Namespace) -> tf.data.Dataset:
+def examples(arguments: Namespace) -> tf.data.Dataset:
     """Reads labelled text."""
     _check(arguments, bool(arguments.data), "a classifier, which needs --data")
     settings = _settings(arguments, CLASSIFICATION, "text", "label")

@@ -1,0 +1,25 @@
+"""The flags of the commands that run or export a classifier."""
+
+from typing import Any
+
+from keras_unidrop.cli import data_flags
+
+# Those that only a classifier takes.
+EVALUATE = (*data_flags.LABELLED, "confusion")
+EXPORT = ("max_length",)
+
+
+def add_classify(flags: Any) -> None:
+    """Adds the flags of `classify`."""
+    flags.add_argument("--json", action="store_true", help="print objects with the probabilities")
+    data_flags.add_encoding(flags)
+
+
+def add_evaluate(flags: Any) -> None:
+    """Adds a classifier's flags of `evaluate`."""
+    flags.add_argument("--confusion", metavar="F.png", help="draw the confusion matrix")
+
+
+def add_export(flags: Any) -> None:
+    """Adds a classifier's flags of `export`."""
+    flags.add_argument("--max-length", type=int, metavar="N", help="cut texts to so many subwords")

@@ -1,0 +1,40 @@
+"""What `translate` and `evaluate` do with a translator."""
+
+from argparse import Namespace
+from typing import Any
+
+from keras_unidrop.cli import evaluation_data
+from keras_unidrop.cli.streams import Report, print_lines, standard_input
+from keras_unidrop.inference.loading import load_kind
+from keras_unidrop.utils import checks
+
+
+def translate(arguments: Namespace) -> None:
+    """Prints a line for each line of standard input, or with --n-best a table."""
+    n = checks.check_integer("--n-best", 1 if arguments.n_best is None else arguments.n_best)
+    translator = load_kind(arguments.model, "translator")
+    beam_size = arguments.beam_size
+    search = (
+        max(n, translator.beam_size) if beam_size is None else beam_size,
+        arguments.length_penalty,
+    )
+    done = 0
+    for lines in standard_input(arguments.encoding):
+        found = translator.n_best(lines, n, *search)
+        if arguments.n_best is None:
+            print_lines(ranked[0].text for ranked in found)
+        else:
+            numbered = enumerate(found, done + 1)
+            print_lines(f"{i}\t{h.score:.4f}\t{h.text}" for i, ranked in numbered for h in ranked)
+        done += len(lines)
+
+
+def evaluate(translator: Any, arguments: Namespace) -> Report:
+    """Returns BLEU and chrF."""
+    texts, (references,) = evaluation_data.sources_and_references(arguments)
+    search = arguments.beam_size, arguments.length_penalty
+    scores = translator.evaluate(texts, references, *search, arguments.tokenize or "13a")
+    return scores, [
+        f"BLEU {scores['bleu']:.2f}  {scores['signature']}",
+        f"chrF {scores['chrf']:.2f}  {scores['chrf_signature']}",
+    ]
