@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_unidrop.data.readers.parallel import as_pairs
+from keras_unidrop.data.in_memory import as_pairs
 from keras_unidrop.errors import InputError
 from keras_unidrop.runs.tasks import sources
 from keras_unidrop.settings.resolve import resolve
@@ -41,7 +41,7 @@ def _pairs(arguments: Namespace) -> tf.data.Dataset:
     return sources.pairs_of_split(settings, arguments.split or "test")
 
 
-def examples(arguments: Namespace) -> tf.data.Dataset:
+def examples(arguments: Namespace, multi_label: bool | None = None) -> tf.data.Dataset:
     """Reads labelled text."""
     _check(arguments, bool(arguments.data), "a classifier, which needs --data")
     settings = _settings(arguments, CLASSIFICATION, "text", "label")

@@ -3,11 +3,13 @@
 import dataclasses
 import heapq
 import logging
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.autotune import without_autotuning
+from keras_unidrop.data.in_memory import pairs_dataset
 from keras_unidrop.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -25,7 +27,7 @@ class _Sample:
 
 
 def hold_out(
-    pairs: tf.data.Dataset, count: int | None = None, seed: int = 0
+    pairs: Any, count: int | None = None, seed: int = 0
 ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
     """Splits sentence pairs into a training and a validation set that share no source.
 
@@ -35,7 +37,8 @@ def hold_out(
     on each pass over the training set.
 
     Args:
-        pairs: A finite dataset of (source, target) scalar strings.
+        pairs: A finite dataset of (source, target) scalar strings, or a list, an array or a
+            DataFrame of pairs.
         count: How many pairs to hold out. The default is 5% of the distinct sources, at least 1
             and at most 1,000.
         seed: Another seed holds out other pairs.
@@ -47,6 +50,7 @@ def hold_out(
         InputError: If `pairs` is infinite or too small to leave a pair for training, or if
             `count` is not positive.
     """
+    pairs = pairs_dataset(pairs)
     _check_arguments(pairs, count)
     # This many sources are enough to settle the count and to see that one is left to train on.
     sample = _sample(pairs, count + 1 if count else _DEFAULT_MAX * _DEFAULT_ONE_IN, seed)

@@ -1,39 +1,53 @@
 """Labels as names, and as the numbers that a model learns."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from keras_unidrop.data.examples import as_list, as_scores
+from keras_unidrop.data.examples import as_list, as_scores, is_multi_label
 from keras_unidrop.errors import InputError
 
 _HIDDEN = "-1"
 
 
-def label_names(examples: tf.data.Dataset, *, regression: bool | None = None) -> list[str] | None:
-    """Returns the classes' names in order, or `None` if the labels are scores.
+def label_names(examples: Any, *, regression: bool | None = None) -> list[str] | None:
+    """Returns the names of all labels in order, or `None` if the labels are scores.
 
     Args:
-        examples: Labelled text, as from `read_labelled`.
-        regression: Whether the labels are scores. By default they are if all are numbers and
-            some are not whole.
+        examples: Labelled text, as from `read_labelled`, or as a list, an array or a DataFrame.
+        regression: Whether the labels are scores. By default they are if each example has one,
+            all are numbers, and some are not whole.
     """
-    names = sorted({label for _, label in as_list(examples)})
+    rows = as_list(examples)
+    is_multi = is_multi_label(rows)
+    if is_multi and regression:
+        raise InputError("An example has a list of labels here, which cannot be a score.")
+    labels = {label for _, label in rows}
+    names = sorted({name for label in labels for name in label} if is_multi else labels)
     scores = as_scores(names)
-    if regression or (regression is None and scores and not all(s.is_integer() for s in scores)):
+    has_fractions = scores and not all(score.is_integer() for score in scores)
+    if regression or (regression is None and has_fractions and not is_multi):
         return None
     _refuse_hidden(names)
     if len(names) < 2:
-        raise InputError(f"Every example has the label {names[0]!r}. A classifier needs two.")
+        found = f"The only label is {names[0]!r}" if names else "No example has a label"
+        raise InputError(f"{found}. A classifier needs two.")
     return (
         names if scores is None else [name for _, name in sorted(zip(scores, names, strict=True))]
     )
 
 
-def encode_labels(labels: Sequence[str], names: Sequence[str] | None) -> np.ndarray:
-    """Returns each label's index among `names` as int32, or with no names its float32 score."""
+def encode_labels(labels: Sequence[Any], names: Sequence[str] | None) -> np.ndarray:
+    """Returns what a model learns of each example's label.
+
+    That is its int32 index among `names`; for a tuple of labels a float32 row with a 1 for each of
+    them and 0 elsewhere; and with no names its float32 score.
+    """
+    is_multi = len(labels) > 0 and isinstance(labels[0], tuple)
     if names is None:
+        if is_multi:
+            raise InputError("The model predicts a score, but the examples have lists of labels.")
         scores = as_scores(labels)
         if scores is None:
             word = next(label for label in labels if as_scores([label]) is None)
@@ -42,20 +56,26 @@ def encode_labels(labels: Sequence[str], names: Sequence[str] | None) -> np.ndar
             _refuse_hidden([_HIDDEN])
         return np.array(scores, "float32")
     indices = {name: index for index, name in enumerate(names)}
-    if unseen := sorted(set(labels) - indices.keys()):
+    flat = [name for label in labels for name in label] if is_multi else labels
+    if unseen := sorted(set(flat) - indices.keys()):
         _refuse_hidden(unseen)
         raise InputError(
             f"{len(unseen)} label(s) were not seen in training: {_some(unseen)}. "
             f"The model's labels are: {_some(names)}."
         )
-    return np.array([indices[label] for label in labels], "int32")
+    places = np.array([indices[name] for name in flat], "int32")
+    if not is_multi:
+        return places
+    multi_hot = np.zeros((len(labels), len(names)), "float32")
+    multi_hot[np.repeat(np.arange(len(labels)), [len(label) for label in labels]), places] = 1
+    return multi_hot
 
 
-def _refuse_hidden(labels: Sequence[str]) -> None:
-    if _HIDDEN in labels:
+def _refuse_hidden(names: list[str]) -> None:
+    if names == [_HIDDEN]:
         raise InputError(
-            "Some labels are -1, which marks an example as unlabelled, as in GLUE's hidden test "
-            "splits. Use the validation split or remove those rows. If -1 is a class, rename it."
+            "The label -1 marks an example as unlabelled, as in GLUE's hidden test splits. "
+            "Use the validation split, or remove those rows."
         )
 
 

@@ -37,5 +37,9 @@ LABELLED = {
     "valid": free_setting(None, _FILE, "validation examples (default: a tenth is held out)"),
     "text": free_setting(None, optional(setting.COLUMNS), "the text's column, or a pair's two"),
     "label": free_setting(None, optional(setting.COLUMN), "the label's column, by name or from 0"),
+    "multi_label": free_setting(
+        None, optional(BOOLEAN), "whether an example may have several labels (default: find out)"
+    ),
+    "weight": free_setting(None, optional(setting.COLUMN), "the column of the examples' weights"),
     **_SHARED,
 }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.data.autotune import without_autotuning
+from keras_unidrop.data.in_memory import as_pairs as as_pairs
 from keras_unidrop.data.readers.lines import count_lines, read_lines
 from keras_unidrop.data.readers.tsv import TsvPairs
 from keras_unidrop.errors import InputError
@@ -84,12 +84,6 @@ def read_tsv(
     """
     pairs = TsvPairs(path, columns=columns, header=header, encoding=encoding)
     return _as_dataset(lambda: pairs, len(pairs), os.fspath(path))
-
-
-def as_pairs(pairs: tf.data.Dataset) -> list[tuple[str, str]]:
-    """Reads a dataset of pairs into memory."""
-    rows = without_autotuning(pairs).as_numpy_iterator()
-    return [(s.decode(errors="replace"), t.decode(errors="replace")) for s, t in rows]
 
 
 def _as_dataset(
