@@ -18,6 +18,36 @@ def bert(folder, **changes):
     return _write(folder, "bert", len(pieces), 2, ("gamma", "beta"), changes)
 
 
+def distilbert(folder):
+    """The BERT above under DistilBERT's names, less its token types."""
+    bert(folder)
+    sizes = {"dim": WIDTH, "hidden_dim": INNER, "n_layers": 1, "n_heads": 2}
+    config = json.loads((folder / "config.json").read_text())
+    kept = {key: config[key] for key in ("vocab_size", "max_position_embeddings")}
+    (folder / "config.json").write_text(json.dumps({"model_type": "distilbert", **kept, **sizes}))
+    names = {
+        "bert.encoder": "bert.transformer",
+        **{f"self.{name}": f"{name[0]}_lin" for name in ("query", "key", "value")},
+        "attention.output.dense": "attention.out_lin",
+        "attention.output.LayerNorm": "sa_layer_norm",
+        "intermediate.dense": "ffn.lin1",
+        "output.dense": "ffn.lin2",
+        "output.LayerNorm": "output_layer_norm",
+        "bert.": "distilbert.",
+        "lm_head": "vocab_projector",
+        "gamma": "weight",
+        "beta": "bias",
+    }
+    weights = {}
+    for name, value in safetensors.numpy.load_file(folder / "model.safetensors").items():
+        for old, new in names.items():
+            name = name.replace(old, new)
+        if "token_type" not in name:
+            weights[name] = value
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+    return folder
+
+
 def roberta(folder):
     folder.mkdir(exist_ok=True)
     merges = [(w[:n], w[n]) for w in ("good", "bad", "odd") for n in range(1, len(w))]

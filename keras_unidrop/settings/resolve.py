@@ -22,8 +22,8 @@ SWITCHES = ("auto", "on", "off")
 # A source that names one key of such a group replaces the whole group.
 _ALTERNATIVES = (
     [[f"training.{name}"] for name in BUDGETS],
-    [["data.source", "data.target"], ["data.tsv"], ["data.train"], ["data.tfds"]],
-    [["data.valid_source", "data.valid_target"], ["data.valid_tsv"]],
+    [["data.source", "data.target"], ["data.tsv"], ["data.pairs"], ["data.train"], ["data.tfds"]],
+    [["data.valid_source", "data.valid_target"], ["data.valid_tsv"], ["data.valid_pairs"]],
 )
 
 

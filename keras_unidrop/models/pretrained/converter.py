@@ -10,9 +10,12 @@ import numpy as np
 
 
 class WeightLink(NamedTuple):
-    """A weight's name in the file, our variable for it, and how to turn one into the other."""
+    """A weight's name in the file, our variable for it, and how to turn one into the other.
 
-    name: str
+    A variable that the original lacks has no name, and is set to zero.
+    """
+
+    name: str | None
     variable: keras.Variable
     convert: Callable[[np.ndarray], np.ndarray] = np.asarray
 

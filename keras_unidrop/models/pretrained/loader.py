@@ -8,6 +8,7 @@ import numpy as np
 from keras_unidrop.errors import InputError
 from keras_unidrop.models.pretrained.bert import BertConverter
 from keras_unidrop.models.pretrained.converter import Converter
+from keras_unidrop.models.pretrained.distilbert import DistilBertConverter
 from keras_unidrop.models.pretrained.roberta import RobertaConverter
 from keras_unidrop.utils import hub
 from keras_unidrop.utils.files import PathLike
@@ -15,6 +16,7 @@ from keras_unidrop.utils.files import PathLike
 # By the `model_type` in config.json.
 CONVERTERS: dict[str, type[Converter]] = {
     "bert": BertConverter,
+    "distilbert": DistilBertConverter,
     "roberta": RobertaConverter,
     "xlm-roberta": RobertaConverter,
     "camembert": RobertaConverter,
@@ -64,12 +66,15 @@ class PretrainedEncoder:
             if (name := self._converter.standard_name(stored_name))
         }
         for name, variable, convert in self._converter.weights(backbone):
+            if name is None:
+                variable.assign(np.zeros(variable.shape, "float32"))
+                continue
             if name not in tensors:
                 raise InputError(f"{path} lacks the weight {name}.")
             value = convert(tensors.pop(name))
             if value.shape != tuple(variable.shape):
                 raise InputError(f"{path}: the shape of {name} is not that of its config.json.")
-            variable.assign(value.astype("float32"))
+            variable.assign(value.astype("float32", copy=False))
         if tensors:
             unknown = ", ".join([*tensors][:5])
             raise InputError(f"{path} has weights that {self._model_type} has not: {unknown}.")

@@ -9,4 +9,5 @@ class RobertaConverter(BertConverter):
     prefix = "roberta."
 
     def first_position(self) -> int:
-        return self.config.get("pad_token_id", 1) + 1
+        padding = self.config.get("pad_token_id")
+        return (1 if padding is None else padding) + 1

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -17,6 +18,10 @@ from keras_unidrop.data.tokenization.pretrained_tokenizer import library_tokeniz
 
 REFERENCES = json.loads(Path(__file__).with_name("references.json").read_text())
 MINILM, ROBERTA = "sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/roberta-base"
+DISTILBERT, XLM_ROBERTA = "distilbert/distilbert-base-uncased", "FacebookAI/xlm-roberta-base"
+LARGE = pytest.mark.skipif(
+    not os.environ.get("LARGE_MODELS"), reason="Set LARGE_MODELS=1 to download 1.6 GB for it."
+)
 
 
 def hub_tokenizer(name):
@@ -38,7 +43,7 @@ def token_features(model, tokenizer, ids):
     return hidden.numpy()[np.array(ids) != tokenizer.framing.padding]
 
 
-@pytest.mark.parametrize("architecture", ["bert", "roberta"])
+@pytest.mark.parametrize("architecture", ["bert", "distilbert", "roberta"])
 def test_each_weight_is_in_its_place_with_no_download(architecture, tmp_path):
     """The references are what Hugging Face's own classes make of the same random weights."""
     folder, reference = getattr(tiny_models, architecture)(tmp_path), REFERENCES[architecture]
@@ -54,13 +59,24 @@ def test_each_weight_is_in_its_place_with_no_download(architecture, tmp_path):
     assert support.largest_change(swapped, reference["features"]) > 0.01
 
 
-@pytest.mark.parametrize(("name", "padding", "start"), [(MINILM, 0, 101), (ROBERTA, 1, 0)])
-def test_the_encoder_gives_the_originals_outputs_on_a_padded_pair(name, padding, start):
+@pytest.mark.parametrize(
+    ("name", "padding", "start"),
+    [(MINILM, 0, 101), (DISTILBERT, 0, 101), (ROBERTA, 1, 0), (XLM_ROBERTA, 1, 0)],
+)
+def test_the_tokenizer_gives_the_originals_ids_for_a_padded_pair(name, padding, start):
     tokenizer = hub_tokenizer(name)
     sides = [tf.constant(REFERENCES[side]) for side in ("first", "second")]
     ids = encode_texts(tokenizer, sides, 128)[0].to_tensor(tokenizer.framing.padding).numpy()
     assert ids.tolist() == REFERENCES[name]["ids"]
     assert (ids[1, 0], ids[1, -1]) == (start, padding)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [MINILM, DISTILBERT, *(pytest.param(name, marks=LARGE) for name in (ROBERTA, XLM_ROBERTA))],
+)
+def test_the_encoder_gives_the_originals_outputs_on_a_padded_pair(name):
+    tokenizer, ids = hub_tokenizer(name), REFERENCES[name]["ids"]
     model = ud.models.TransformerClassifier.from_pretrained(name, tokenizer, 2)
     hidden = token_features(model, tokenizer, ids)
     support.assert_all_close(hidden[:, ::128], REFERENCES[name]["every_128th_feature"], 1e-4)
@@ -96,7 +112,7 @@ def test_every_weight_but_the_head_is_loaded_and_special_tokens_stay_text(make, 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "distilbert"}, "'distilbert', which is not supported"),
+        ({"model_type": "albert"}, "'albert', which is not supported"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),
         ({"hidden_act": "gelu_new"}, "gelu_new"),
         ({"num_hidden_layers": 2}, "lacks the weight encoder.layer.1"),
