@@ -74,6 +74,21 @@ def _labelled(
     return files
 
 
+def _joined_pairs(data: Path, work: Path) -> Files:
+    """Joins each text of Banking77 with one other, into a text that has the labels of both."""
+    found = {}
+    for name, path in zip(("train", "test"), _BANKING, strict=True):
+        rows = as_list(ud.data.read_labelled(data / path))
+        rows = _sampled(rows, len(rows), 0)
+        found[name] = work / f"{name}.jsonl"
+        with found[name].open("w", encoding="utf-8") as file:
+            for ((first,), a), ((second,), b) in zip(rows[::2], rows[1::2], strict=False):
+                print(
+                    json.dumps({"text": f"{first} {second}", "labels": sorted({a, b})}), file=file
+                )
+    return found
+
+
 def _sampled(rows: list, sample: int, per_class: int) -> list:
     rows = random.Random(1).sample(rows, len(rows))
     if sample:
@@ -87,6 +102,7 @@ _BANKING = "banking77/train.csv", "banking77/test.csv"
 _TREC = "trec/train_5500.label", "trec/TREC_10.label"
 _TREC_LAYOUT: dict[str, Any] = {"label": "coarse", "encoding": "latin-1"}
 _AUTO, _OFF = {"auto": {}}, {"off": {"unidrop": "off"}}
+_NO_NGRAMS = {"no-ngrams": {"training.ngrams": False}}
 _TUNED = {f"residual-{r}": {"unidrop": "off", "unidrop.residual": r} for r in (0.2, 0.3)}
 _FROZEN, _TFIDF = {"frozen": baselines.frozen_encoder}, {"tf-idf": baselines.tf_idf}
 _FINE_TUNING = {"pretrained": MINILM}
@@ -155,10 +171,22 @@ COMPARISONS = {
         _THREE_SEEDS,
     ),
     "trec_scratch": Comparison(
-        "TREC, `mini` from scratch", _labelled(*_TREC, **_TREC_LAYOUT), {}, _AUTO | _OFF | _TFIDF
+        "TREC, `mini` from scratch",
+        _labelled(*_TREC, **_TREC_LAYOUT),
+        {},
+        _AUTO | _NO_NGRAMS | _OFF | _TFIDF,
     ),
     "banking77_scratch": Comparison(
-        "Banking77, `mini` from scratch", _labelled(*_BANKING), {}, _AUTO | _OFF | _TFIDF
+        "Banking77, `mini` from scratch",
+        _labelled(*_BANKING),
+        {},
+        _AUTO | _NO_NGRAMS | _OFF | _TFIDF,
+    ),
+    "banking77_joined": Comparison(
+        "Banking77's texts joined in twos, multi-label, `mini` from scratch (micro F1)",
+        _joined_pairs,
+        {},
+        _AUTO | {"tf-idf": baselines.tf_idf_for_each_label},
     ),
 }
 
@@ -195,7 +223,14 @@ def _run(name: str, data: Path, work: Path) -> dict[str, Any]:
             scores = model.evaluate(*sides, tokenize=comparison.bleu_tokenizer)
             result[split] = round(scores["bleu"], 2)
     else:
-        result["test"] = round(100 * model.evaluate(ud.data.read_labelled(test))["accuracy"], 2)
+        examples = as_list(ud.data.read_labelled(test))
+        scores = model.evaluate(examples)
+        result["test"] = round(100 * scores["micro_f1" if model.thresholds else "accuracy"], 2)
+        if model.thresholds:
+            texts = [texts for texts, _ in examples]
+            answers = model.classify(texts), ud.load(model.export(work / "export")).classify(texts)
+            result["macro_f1"] = round(100 * scores["macro_f1"], 2)
+            result["export_differs"] = sum(a != b for a, b in zip(*answers, strict=True))
     config = yaml.safe_load((work / "run/config.yaml").read_text())
     history = list(map(json.loads, (work / "run/metrics.jsonl").read_text().splitlines()))
     return {

@@ -81,7 +81,7 @@ def _rates(model: keras.Model) -> dict[str, Any] | None:
 def _architecture(model: keras.Model) -> dict[str, Any] | None:
     """What our own models' shapes do not show."""
     config = model.get_config() if hasattr(model, "unidrop") else {}
-    names = ("num_heads", "activation", "normalize_first", "labels")
+    names = ("num_heads", "activation", "normalize_first", "labels", "window")
     return {name: config.get(name) for name in names} if config else None
 
 

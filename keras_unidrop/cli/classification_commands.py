@@ -4,6 +4,8 @@ import json
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+
 from keras_unidrop.cli import evaluation_data
 from keras_unidrop.cli.streams import Report, print_lines, standard_input
 from keras_unidrop.errors import InputError
@@ -11,30 +13,37 @@ from keras_unidrop.inference.loading import load_kind
 
 
 def classify(arguments: Namespace) -> None:
-    """Prints a label or a score for each line of standard input. A pair has a tab in its line."""
+    """Prints an answer for each line of standard input. A pair has a tab in its line."""
     classifier = load_kind(arguments.model, "classifier")
-    labels = classifier.labels
     done = 0
     for lines in standard_input(arguments.encoding):
-        texts = (
-            [_pair(line, n) for n, line in enumerate(lines, done + 1)]
-            if classifier.pairs
-            else lines
-        )
-        answers = [
-            {
-                "label": labels[row.argmax()],
-                "probabilities": dict(zip(labels, row.tolist(), strict=True)),
-            }
-            if labels
-            else {"score": round(float(row), 6)}
-            for row in classifier.predict(texts)
-        ]
-        key = "label" if labels else "score"
-        print_lines(
-            json.dumps(answer) if arguments.json else str(answer[key]) for answer in answers
-        )
+        numbered = enumerate(lines, done + 1)
+        texts = [_pair(line, n) for n, line in numbered] if classifier.pairs else lines
+        found = classifier.predict(texts)
+        answers = classifier._decide(found)
+        if arguments.json:
+            print_lines(
+                json.dumps(_as_object(classifier, *both))
+                for both in zip(answers, found, strict=True)
+            )
+        else:
+            print_lines(_as_line(answer) for answer in answers)
         done += len(lines)
+
+
+def _as_line(answer: str | list[str] | float) -> str:
+    if isinstance(answer, float):
+        return str(round(answer, 6))
+    return answer if isinstance(answer, str) else "\t".join(answer)
+
+
+def _as_object(classifier: Any, answer: Any, probabilities: np.ndarray) -> dict[str, Any]:
+    if classifier.labels is None:
+        return {"score": round(answer, 6)}
+    return {
+        "labels" if classifier.thresholds else "label": answer,
+        "probabilities": dict(zip(classifier.labels, probabilities.tolist(), strict=True)),
+    }
 
 
 def _pair(line: str, number: int) -> list[str]:
@@ -47,5 +56,15 @@ def _pair(line: str, number: int) -> list[str]:
 
 def evaluate(classifier: Any, arguments: Namespace) -> Report:
     """Returns the scores that fit its labels."""
-    scores = classifier.evaluate(evaluation_data.examples(arguments), picture=arguments.confusion)
-    return scores, [f"{name} {v:.4f}" for name, v in scores.items() if isinstance(v, float)]
+    examples = evaluation_data.examples(arguments, multi_label=bool(classifier.thresholds))
+    scores = classifier.evaluate(examples, picture=arguments.confusion)
+    lines = [f"{name} {v:.4f}" for name, v in scores.items() if isinstance(v, float)]
+    if arguments.per_class:
+        if classifier.labels is None:
+            raise InputError("The model predicts a score, so it takes no --per-class.")
+        # The label comes last, where its width cannot shift the other columns.
+        lines += ["", "     #  precision  recall      F1  examples  label"]
+        row = "{:>6}  {precision:9.4f}  {recall:6.4f}  {f1:6.4f}  {support:8}  {}"
+        classes = enumerate(scores["per_class"].items(), 1)
+        lines += [row.format(f"#{number}", name, **own) for number, (name, own) in classes]
+    return scores, lines

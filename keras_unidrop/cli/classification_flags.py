@@ -5,7 +5,7 @@ from typing import Any
 from keras_unidrop.cli import data_flags
 
 # Those that only a classifier takes.
-EVALUATE = (*data_flags.LABELLED, "confusion")
+EVALUATE = (*data_flags.LABELLED, "confusion", "per_class")
 EXPORT = ("max_length",)
 
 
@@ -17,6 +17,9 @@ def add_classify(flags: Any) -> None:
 
 def add_evaluate(flags: Any) -> None:
     """Adds a classifier's flags of `evaluate`."""
+    flags.add_argument(
+        "--per-class", action="store_true", default=None, help="list precision, recall and F1"
+    )
     flags.add_argument("--confusion", metavar="F.png", help="draw the confusion matrix")
 
 

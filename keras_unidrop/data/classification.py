@@ -1,8 +1,10 @@
 """From labelled text to the batches that `TransformerClassifier.fit` takes."""
 
+import hashlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,11 +14,13 @@ from keras_unidrop.data.batching import packing
 from keras_unidrop.data.batching.epochs import fold_in
 from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder
 from keras_unidrop.data.batching.row_store import BlockWriter, Bucket, Corpus
+from keras_unidrop.data.class_weights import ClassWeight, example_weights, weights_by_name
 from keras_unidrop.data.dropout import TokenDropper
-from keras_unidrop.data.examples import Examples, as_list
+from keras_unidrop.data.examples import Examples, as_weighted, is_multi_label
 from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.data.subword_dropout import SubwordSplitter
 from keras_unidrop.data.tokenization.classifier_inputs import (
+    LONGEST_MAX_LENGTH,
     SHORTEST_MAX_LENGTH,
     AnyTokenizer,
     encode_texts,
@@ -31,11 +35,12 @@ _READ_EXAMPLES = 4096
 
 
 def classification_dataset(
-    examples: tf.data.Dataset,
+    examples: Any,
     tokenizer: AnyTokenizer,
     labels: Sequence[str] | None,
     *,
     unidrop: UniDropConfig | None = None,
+    class_weight: ClassWeight | None = None,
     batch_size: int = 32,
     max_length: int = 128,
     shuffle: bool = True,
@@ -48,10 +53,14 @@ def classification_dataset(
     batch, and the classifier leaves them out. The result has `translation_dataset`'s `seek`.
 
     Args:
-        examples: A finite dataset of `(text, label)` or `((text, text), label)`.
+        examples: A finite dataset, list, array or DataFrame of `(text, label)` or
+            `((text, text), label)`. A third part is the example's weight. A list of labels
+            becomes a row of 0s and 1s, for a model with `multi_label=True`.
         tokenizer: A `Tokenizer` or a `PretrainedTokenizer`.
         labels: The classes' names, as from `label_names`, or `None` for scores.
         unidrop: The model's config. With `None`, as for validation, no words are dropped.
+        class_weight: `"balanced"`, or weights by the classes' names. With these or the examples'
+            own weights, which are multiplied, a batch is `(inputs, labels, weights)`.
         batch_size: The examples in a batch, over all replicas.
         max_length: Longer examples are cut to so many ids, and counted in the log.
         shuffle: Whether to shuffle.
@@ -67,11 +76,20 @@ def classification_dataset(
     ```
     """
     checks.check_integer("batch_size", batch_size)
-    checks.check_integer("max_length", max_length, minimum=SHORTEST_MAX_LENGTH, maximum=4096)
+    checks.check_integer(
+        "max_length", max_length, minimum=SHORTEST_MAX_LENGTH, maximum=LONGEST_MAX_LENGTH
+    )
     checks.check_integer("seed", seed, minimum=0)
     check_clean("examples", examples)
-    rows = as_list(examples)
-    targets = encode_labels([label for _, label in rows], labels)
+    rows, weights = as_weighted(examples)
+    is_multi = is_multi_label(rows)
+    targets = _label_columns(rows, labels)
+    if class_weight is not None:
+        by_class = example_weights(rows, weights_by_name(class_weight, rows, labels))
+        weights = by_class if weights is None else by_class * weights
+    if weights is not None:
+        targets = np.hstack([targets, weights.view("<i4")[:, None]])
+    is_weighted = weights is not None
     framing = tokenizer.framing
     dropper = TokenDropper.of(unidrop, tokenizer)
     splitter = SubwordSplitter.of(unidrop, tokenizer)
@@ -83,16 +101,43 @@ def classification_dataset(
             ids = dropper.drop_from_rows(ids, model_inputs(ids, framing)["type_ids"], noise_seed)
         if splitter is not None:
             ids = splitter.split_rows(ids, fold_in(noise_seed, 1))
-        return model_inputs(ids, framing), tf.bitcast(target[:, 0], targets.dtype)
+        if labels is None:
+            answers = tf.bitcast(target[:, 0], tf.float32)
+        elif is_multi:
+            places = target[:, :-1] if is_weighted else target
+            answers = tf.reduce_sum(tf.one_hot(places - 1, len(labels)), axis=1)
+        else:
+            answers = target[:, 0]
+        extra = [tf.bitcast(target[:, -1], tf.float32)] if is_weighted else []
+        return model_inputs(ids, framing), answers, *extra
 
     folder = corpus_folder(
         cache_dir,
-        lambda: (rows, labels, tokenizer.proto, batch_size, max_length),
+        lambda: (_digest(rows, targets), is_multi, tokenizer.proto, batch_size, max_length),
         lambda partial: _write(partial, rows, targets, tokenizer, batch_size, max_length),
     )
     pipeline = Pipeline(folder, make_element, dropper, splitter, shuffle, seed)
     _report(pipeline.corpus)
     return pipeline.seek()
+
+
+def _label_columns(rows: Examples, labels: Sequence[str] | None) -> np.ndarray:
+    """Returns int32 columns: a class, a score's bits, or several labels' indices plus one."""
+    found = [label for _, label in rows]
+    if labels is None or not is_multi_label(rows):
+        return encode_labels(found, labels).view("<i4")[:, None]
+    counts = np.array([len(label) for label in found])
+    columns = np.zeros((len(rows), max(counts.max(), 1)), "<i4")
+    places = encode_labels([name for label in found for name in label], labels)
+    columns[np.arange(columns.shape[1]) < counts[:, None]] = places + 1
+    return columns
+
+
+def _digest(rows: Examples, targets: np.ndarray) -> str:
+    state = hashlib.sha256(repr(targets.shape).encode() + targets.tobytes())
+    for start in range(0, len(rows), _READ_EXAMPLES):
+        state.update(ascii([texts for texts, _ in rows[start : start + _READ_EXAMPLES]]).encode())
+    return state.hexdigest()
 
 
 def _write(
@@ -119,10 +164,9 @@ def _write(
     for index, width in enumerate(widths):
         chosen = np.searchsorted(widths, texts.lengths) == index
         table = packing.fill_rows(texts.select(chosen), np.arange(chosen.sum()), width)
-        writers.append(
-            BlockWriter(folder, Bucket(f"{index}-", packing.Shape(batch_size, width, 1)))
-        )
-        writers[-1].add(np.hstack([table, targets[order][chosen].view("<i4")[:, None]]))
+        shape = packing.Shape(batch_size, width, targets.shape[1])
+        writers.append(BlockWriter(folder, Bucket(f"{index}-", shape)))
+        writers[-1].add(np.hstack([table, targets[order[chosen]]]))
     Corpus(
         buckets=[writer.close() for writer in writers],
         pairs=len(rows),

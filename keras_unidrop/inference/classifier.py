@@ -1,13 +1,16 @@
 """A trained classifier and its tokenizer, as one thing that labels text, is saved and exported."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from keras_unidrop.data import Tokenizer
 from keras_unidrop.data.tokenization.classifier_inputs import (
+    LONGEST_MAX_LENGTH,
     SHORTEST_MAX_LENGTH,
     AnyTokenizer,
     encode_texts,
@@ -15,8 +18,10 @@ from keras_unidrop.data.tokenization.classifier_inputs import (
     tidy_rows,
 )
 from keras_unidrop.errors import InputError
+from keras_unidrop.evaluation.thresholds import best_thresholds
 from keras_unidrop.inference.base_classifier import BaseClassifier
 from keras_unidrop.inference.export_formats import get_export_format
+from keras_unidrop.inference.ngram_blend import with_ngrams
 from keras_unidrop.models import TransformerClassifier
 from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.storage import run_folder
@@ -37,6 +42,8 @@ class Classifier(BaseClassifier):
         tokenizer: The tokenizer that it was trained with.
         pairs: Whether it was trained on pairs of sentences.
         max_length: An input is cut to this many ids, with a warning.
+        thresholds: For a multi-label model, the probability from which on a text gets a label:
+            one number, or one for each label. The default is 0.5. See `choose_thresholds`.
 
     Example:
 
@@ -53,6 +60,7 @@ class Classifier(BaseClassifier):
         *,
         pairs: bool = False,
         max_length: int = 128,
+        thresholds: float | Sequence[float] | None = None,
     ) -> None:
         config = model.get_config()
         fits = tokenizer.vocabulary_size <= model.vocabulary_size
@@ -67,15 +75,26 @@ class Classifier(BaseClassifier):
         self.labels = model.labels
         self.pairs = checks.check_flag("pairs", pairs)
         checks.check_integer("max_length", max_length, minimum=SHORTEST_MAX_LENGTH)
-        self.max_length = min(max_length, config["max_positions"])
+        self._most_ids = LONGEST_MAX_LENGTH if config["window"] else config["max_positions"]
+        self.max_length = min(max_length, self._most_ids)
+        self.thresholds = _checked_thresholds(thresholds, model)
         self._on_ids = tf.function(self._ids_graph, input_signature=[_IDS], autograph=False)
 
     def _ids_graph(self, token_ids: tf.Tensor) -> dict[str, tf.Tensor]:
         outputs = tf.cast(self.model(model_inputs(token_ids, self.tokenizer.framing)), tf.float32)
         if self.labels is None:
             return {"score": outputs[:, 0]}
+        if self.model.multi_label:
+            return {"probabilities": tf.sigmoid(outputs)}
         label = tf.gather(self.labels, tf.argmax(outputs, 1))
         return {"label": label, "probabilities": tf.nn.softmax(outputs)}
+
+    def _with_labels(self, found: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """Adds a multi-label answer. It stays out of `_on_ids`, as the thresholds may change."""
+        if self.thresholds is None:
+            return found
+        is_chosen = found["probabilities"] >= tf.constant(self.thresholds, tf.float32)
+        return {**found, "labels": tf.where(is_chosen, self.labels, "")}
 
     def _tokenize(self, *sides: tf.Tensor) -> dict[str, tf.Tensor]:
         rows, truncated = encode_texts(self.tokenizer, sides, self.max_length)
@@ -86,16 +105,44 @@ class Classifier(BaseClassifier):
 
     def _answer(self, *sides: tf.Tensor) -> dict[str, tf.Tensor]:
         found = self._tokenize(*sides)
-        return {**self._on_ids(found["token_ids"]), "truncated": found["truncated"]}
+        answer = self._with_labels(self._on_ids(found["token_ids"]))
+        return {**answer, "truncated": found["truncated"]}
 
     def _answer_ids(self, token_ids: tf.Tensor) -> dict[str, tf.Tensor]:
-        config = self.model.get_config()
-        rows = token_ids[:, : config["max_positions"]]
-        return self._on_ids(tidy_rows(rows, self.tokenizer.framing, config["vocabulary_size"]))
+        rows = token_ids[:, : self._most_ids]
+        rows = tidy_rows(rows, self.tokenizer.framing, self.model.vocabulary_size)
+        return self._with_labels(self._on_ids(rows))
+
+    def choose_thresholds(self, examples: Any) -> list[float]:
+        """Sets a multi-label classifier's `thresholds` to those with the best F1, and returns them.
+
+        Args:
+            examples: Labelled text that the model was not trained on, and is not tested on.
+        """
+        if self.thresholds is None:
+            raise InputError("Only a multi-label classifier has thresholds.")
+        self.thresholds = best_thresholds(*self._truth_and_predictions(examples))
+        return self.thresholds
+
+    def blend_ngrams(self, examples: Any, validation: Any) -> "Classifier":
+        """Returns a classifier that mixes this one's logits with those of a TF-IDF model.
+
+        It is for a model that was trained from scratch on little data. The result is still one
+        Keras model, and is saved and exported as any other. Choose thresholds afterwards.
+
+        Args:
+            examples: The training examples. A linear SVM learns from up to 100,000 of them.
+            validation: Others, which decide how much each of the two models counts.
+        """
+        if self.labels is None or not isinstance(self.tokenizer, Tokenizer):
+            raise InputError("`blend_ngrams` is for classes, and for a model from scratch.")
+        model = with_ngrams(self.model, self.tokenizer, self.max_length, examples, validation)
+        return Classifier(model, self.tokenizer, **self.settings())
 
     def settings(self) -> dict[str, Any]:
         """Returns the keyword arguments that this classifier was made with."""
-        return {"pairs": self.pairs, "max_length": self.max_length}
+        thresholds = {"thresholds": self.thresholds} if self.thresholds else {}
+        return {"pairs": self.pairs, "max_length": self.max_length, **thresholds}
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Writes a run folder, as `Translator.save` does."""
@@ -162,3 +209,15 @@ class Classifier(BaseClassifier):
         )
         signatures.add("tokenize", self._tokenize, **texts)
         return signatures
+
+
+def _checked_thresholds(given: Any, model: TransformerClassifier) -> list[float] | None:
+    if not model.multi_label:
+        if given is not None:
+            raise InputError("`thresholds` are for a model with multi_label=True.")
+        return None
+    count = len(model.labels or ())
+    values = list(given) if np.ndim(given) else [0.5 if given is None else given] * count
+    if len(values) != count:
+        raise InputError(f"`thresholds` has {len(values)} numbers for {count} labels.")
+    return [checks.check_probability("thresholds", value) for value in values]

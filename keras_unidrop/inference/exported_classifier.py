@@ -20,6 +20,7 @@ class ExportedClassifier(BaseClassifier):
         self.labels = settings["labels"]
         self.pairs = settings["pairs"]
         self.max_length = settings["max_length"]
+        self.thresholds = settings.get("thresholds")
         self._loaded = loaded
         self._tokenizer = None
         if "detailed" not in loaded.signatures:

@@ -9,6 +9,7 @@ from keras import ops
 from keras_unidrop import layers
 from keras_unidrop.config import UniDropConfig
 from keras_unidrop.models.graph import Graph
+from keras_unidrop.models.windows import JoinWindows, SplitIntoWindows
 from keras_unidrop.utils.typing import Tensor
 
 
@@ -47,13 +48,20 @@ class BackboneGraph(Graph):
             name: keras.Input((None,), dtype="int32", name=name, optional=name == "type_ids")
             for name in ("token_ids", "type_ids")
         }
-        hidden, real = self._embed(*self.inputs.values())  # (batch, length, hidden_dim)
+        ids, types = self.inputs.values()
+        if window := arguments["window"]:
+            split = SplitIntoWindows(window, arguments["special_ids"][:3], name="split_windows")
+            ids, types = split(ids, types)
+        hidden, real = self._embed(ids, types)  # (batch, length, hidden_dim)
         heads_per_layer = [arguments["num_heads"]] * arguments["num_encoder_layers"]
         for index, weights in enumerate(self._head_weights(heads_per_layer, real)):
             layer = self._block(layers.TransformerEncoder, "encoder", index)
             hidden = layer(hidden, segment_ids=real, head_weights=weights)
-        self.token_features = self._final_norm(hidden, "encoder_norm")
-        self.is_token = real
+        hidden = self._final_norm(hidden, "encoder_norm")
+        if window:
+            join = JoinWindows(name="join_windows", dtype=self.policy)
+            hidden, real = join(hidden, real, self.inputs["token_ids"])
+        self.token_features, self.is_token = hidden, real
 
     def _embed(self, ids: Tensor, type_ids: Tensor) -> tuple[Tensor, Tensor]:
         arguments = self.arguments

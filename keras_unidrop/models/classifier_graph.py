@@ -1,5 +1,6 @@
 """The classifier's head: mean pooling, FD-4 and one linear map."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ from keras import ops
 
 from keras_unidrop.config import UniDropConfig
 from keras_unidrop.models.backbone_graph import BackboneGraph
+from keras_unidrop.models.ngram_scores import NgramScores
 from keras_unidrop.utils.typing import Tensor
 
 
@@ -35,14 +37,24 @@ class ClassifierGraph(BackboneGraph):
         pooling = MeanOfTokens(name="pooling", dtype=self.policy)
         pooled = pooling([self.token_features, self.is_token])  # (batch, hidden_dim)
         self.outputs = self._head(self._dropout(rates.output, "output_dropout")(pooled))
+        if buckets := arguments["ngram_buckets"]:
+            sizes = arguments["vocabulary_size"], buckets, arguments["special_ids"][0]
+            ngrams = NgramScores(*sizes, name="ngrams", dtype="float32")
+            self.outputs = ngrams(self.outputs, self.inputs["token_ids"])
 
     def _head(self, features: Tensor) -> Tensor:
         site = self._layer_arguments("head")
         initializer = keras.initializers.RandomNormal(stddev=0.02, seed=site.pop("seed"))
+        classes = self.arguments["num_classes"]
+        # At a bias of 0, every text would start with half of all labels rather than about one.
+        bias = -math.log(classes) if self.arguments["multi_label"] else 0.0
         head = keras.layers.Dense(
-            self.arguments["num_classes"], kernel_initializer=initializer, **site
+            classes,
+            kernel_initializer=initializer,
+            bias_initializer=keras.initializers.Constant(bias),
+            **site,
         )
-        if self.arguments["num_classes"] > 1:
+        if classes > 1:
             return head(features)
         scale, offset = self.arguments["score_std"], self.arguments["score_mean"]
         rescaling = keras.layers.Rescaling(scale, offset, name="score", dtype="float32")

@@ -20,49 +20,72 @@ _ABSENT_CLASS_LOGIT = -5.0
 
 def pooled_features(
     model: keras.Model, batches: Iterable[Any], most_examples: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns what the head reads, without dropout, and the labels. Padding rows are left out."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns each example's features as the head reads them, its labels and its weight."""
     pooling = model.get_layer("pooling")
     encoder = keras.Model(model.input, [pooling.output, pooling.input[1]])
     encoder.jit_compile = False  # One pass does not repay compiling each batch shape.
-    features, labels = [], []
+    features, labels, weights = [], [], []
     for batch in batches:
-        inputs, answers, _ = keras.utils.unpack_x_y_sample_weight(batch)
+        inputs, answers, given = keras.utils.unpack_x_y_sample_weight(batch)
         inputs = dict(inputs) if isinstance(inputs, dict) else {"token_ids": inputs}
         inputs.setdefault("type_ids", 0 * inputs["token_ids"])
         pooled, is_token = encoder.predict_on_batch(inputs)
         is_example = is_token.any(axis=1)
         features.append(pooled[is_example].astype("float64"))
-        labels.append(np.reshape(answers, -1)[is_example])
+        labels.append(np.reshape(answers, (len(pooled), -1))[is_example])
+        weights.append((np.ones(len(pooled)) if given is None else np.ravel(given))[is_example])
         if sum(map(len, labels)) >= most_examples:
             break
     if not labels:
         raise InputError("There are no batches to fit the head on.")
-    return np.concatenate(features), np.concatenate(labels)
+    answers = np.concatenate(labels)
+    answers = answers[:, 0] if answers.shape[1] == 1 else answers
+    return np.concatenate(features), answers, np.concatenate(weights)
 
 
-def linear_head(features: np.ndarray, labels: np.ndarray, outputs: int) -> list[np.ndarray]:
-    """Returns a kernel and a bias: logistic regression's, or for one output ridge regression's."""
-    from sklearn import exceptions, linear_model  # It is slow to import.
+def linear_head(
+    features: np.ndarray, labels: np.ndarray, weights: np.ndarray, outputs: int
+) -> list[np.ndarray]:
+    """Returns a kernel and a bias: logistic regression's, or for one output ridge regression's.
+
+    Labels that are rows of 0s and 1s get a logistic regression for each column.
+    """
+    from sklearn import linear_model  # It is slow to import.
 
     mean = features.mean(axis=0)
     scale = np.sqrt(np.square(features - mean).sum(axis=1).mean()) or 1.0
-    standard = (features - mean) / scale
-    kernel = np.zeros((features.shape[1], outputs))
-    bias = np.full(outputs, _ABSENT_CLASS_LOGIT)
-    classes = np.unique(labels).astype(int)
+    standard, weights = (features - mean) / scale, weights / (weights.mean() or 1.0)
     if outputs == 1:
-        ridge = linear_model.Ridge(alpha=1.0).fit(standard, labels)
-        kernel[:, 0], bias[0] = ridge.coef_, ridge.intercept_
-    elif len(classes) == 1:
-        bias[classes] = 0
+        ridge = linear_model.Ridge(alpha=1.0).fit(standard, labels, weights)
+        head = np.append(ridge.coef_, ridge.intercept_)[:, None]
+    elif labels.ndim == 1:
+        head = _logistic(standard, labels, weights, outputs)
     else:
-        with warnings.catch_warnings():
-            # It is only a start, so it need not converge, and one example of a class is fine.
-            warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
-            warnings.simplefilter("ignore", UserWarning)
-            fitted = linear_model.LogisticRegression(C=_INVERSE_PENALTY).fit(standard, labels)
-        # For two classes scikit-learn gives one logit, which is the difference of our two.
-        share = np.array([-0.5, 0.5]) if len(classes) == 2 else 1.0
-        kernel[:, classes], bias[classes] = fitted.coef_.T * share, fitted.intercept_ * share
+        both = (_logistic(standard, column, weights, 2) for column in labels.T)
+        head = np.stack([two[:, 1] - two[:, 0] for two in both], axis=1)
+    kernel, bias = head[:-1], head[-1]
     return [kernel / scale, bias - mean @ kernel / scale]
+
+
+def _logistic(
+    features: np.ndarray, labels: np.ndarray, weights: np.ndarray, outputs: int
+) -> np.ndarray:
+    """Returns the kernel, with the bias as its last row."""
+    from sklearn import exceptions, linear_model
+
+    head = np.zeros((features.shape[1] + 1, outputs))
+    head[-1] = _ABSENT_CLASS_LOGIT
+    classes = np.unique(labels).astype(int)
+    if len(classes) == 1:
+        head[-1, classes] = 0
+        return head
+    with warnings.catch_warnings():
+        # It is only a start, so it need not converge, and one example of a class is fine.
+        warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
+        warnings.simplefilter("ignore", UserWarning)
+        fitted = linear_model.LogisticRegression(C=_INVERSE_PENALTY).fit(features, labels, weights)
+    # For two classes scikit-learn gives one logit, which is the difference of our two.
+    share = np.array([-0.5, 0.5]) if len(classes) == 2 else 1.0
+    head[:, classes] = np.vstack([fitted.coef_.T, fitted.intercept_]) * share
+    return head

@@ -8,12 +8,14 @@ import keras
 from keras_unidrop.config import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.models.classifier_graph import ClassifierGraph
+from keras_unidrop.models.layer_changes import has_changed_kernels
 from keras_unidrop.models.linear_probe import linear_head, pooled_features
 from keras_unidrop.models.pretrained.loader import PretrainedEncoder
 from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.unidrop_model import UniDropModel, plain_copy
 from keras_unidrop.presets import classifier_recipe, get_preset
 from keras_unidrop.tokens import PROTECTED_IDS
+from keras_unidrop.training.metrics import MicroF1
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
 
@@ -30,6 +32,11 @@ class TransformerClassifier(UniDropModel, keras.Model):
         vocabulary_size: The number of ids.
         num_classes: The number of classes, or 1 for a score. By default that of `labels`.
         labels: The classes' names, which are saved with the model. By default their numbers.
+        multi_label: Whether a text has any number of the labels. Each logit then stands alone,
+            and an example's labels are a row of 0s and 1s.
+        window: Cuts a longer text into windows of so many ids. Each is encoded alone, and the
+            mean is over all of them, so a text may be longer than `max_positions`.
+        ngram_buckets: Above 0, the size of a table that `Classifier.blend_ngrams` fills.
         score_mean: With one output, the score that an output of 0 stands for.
         score_std: And what it is multiplied by.
         max_positions: The length of the learned table of positions.
@@ -62,6 +69,9 @@ class TransformerClassifier(UniDropModel, keras.Model):
         num_classes: int | None = None,
         *,
         labels: Sequence[str] | None = None,
+        multi_label: bool = False,
+        window: int | None = None,
+        ngram_buckets: int = 0,
         score_mean: float = 0.0,
         score_std: float = 1.0,
         num_encoder_layers: int = 6,
@@ -84,10 +94,17 @@ class TransformerClassifier(UniDropModel, keras.Model):
         trainable: bool = True,
     ) -> None:
         names = _class_names(num_classes, labels)
+        if multi_label and not names:
+            raise InputError("`multi_label` needs two or more labels.")
         arguments: dict[str, Any] = {
             "vocabulary_size": vocabulary_size,
             "num_classes": len(names) if names else 1,
             "labels": names,
+            "multi_label": checks.check_flag("multi_label", multi_label),
+            "window": None
+            if window is None
+            else checks.check_integer("window", window, 8, max_positions),
+            "ngram_buckets": checks.check_integer("ngram_buckets", ngram_buckets, 0, 2**16),
             "score_mean": float(score_mean),
             "score_std": checks.check_number("score_std", score_std),
             "num_encoder_layers": num_encoder_layers,
@@ -118,6 +135,11 @@ class TransformerClassifier(UniDropModel, keras.Model):
         names = dict(self._arguments)["labels"]
         return None if names is None else list(names)
 
+    @property
+    def multi_label(self) -> bool:
+        """Whether a text has any number of the labels."""
+        return dict(self._arguments)["multi_label"]
+
     @classmethod
     def from_preset(
         cls, preset: str, vocabulary_size: int, num_classes: int | None = None, **kwargs: Any
@@ -130,7 +152,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
     def from_pretrained(
         cls, source: PathLike, tokenizer: Any, num_classes: int | None = None, **kwargs: Any
     ) -> Self:
-        """Returns a BERT or RoBERTa encoder in our layers, under a new head.
+        """Returns a BERT, DistilBERT or RoBERTa encoder in our layers, under a new head.
 
         Args:
             source: A name on the Hugging Face Hub, or a folder with `config.json` and
@@ -158,6 +180,34 @@ class TransformerClassifier(UniDropModel, keras.Model):
         model._has_encoders_own_dropouts = is_off
         return model
 
+    @classmethod
+    def from_classifier(
+        cls, base: "TransformerClassifier", num_classes: int | None = None, **kwargs: Any
+    ) -> Self:
+        """Returns a copy of a trained classifier to fine-tune, also for other labels.
+
+        The head keeps what it has learnt of each label that both models have.
+
+        Args:
+            base: The trained model, which stays as it is.
+            num_classes: As for the class. With neither this nor `labels`, the labels stay.
+            **kwargs: The class's arguments to change, other than the encoder's size.
+        """
+        if has_changed_kernels(base):
+            raise InputError("Start from a model before `quantize` or `enable_lora`, not after.")
+        config = base.get_config()
+        config.pop("layer_changes", None)
+        config["ngram_buckets"] = 0  # They were fitted to other data.
+        if num_classes is not None or "labels" in kwargs:
+            config |= {"num_classes": num_classes, "labels": None, "multi_label": False}
+        model = cls(**{**config, "pretrained": config["pretrained"] or base.name, **kwargs})
+        for layer in model.layers:
+            if layer.weights and layer.name not in ("head", "ngrams"):
+                layer.set_weights(base.get_layer(layer.name).get_weights())
+        if model.multi_label == base.multi_label:
+            _copy_shared_outputs(base, model)
+        return model
+
     def _take_over_rates(self, rates: dict[str, Any]) -> None:
         """In checkpoints of format 1, `off` left out the encoder's own attention dropout."""
         if self._has_encoders_own_dropouts and rates["attention"] == 0:
@@ -180,7 +230,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
         Call it before fine-tuning a pretrained encoder.
 
         Args:
-            batches: Shuffled `(inputs, labels)` batches, as `classification_dataset` returns.
+            batches: Shuffled batches, as `classification_dataset` returns. Weights count.
             most_examples: It stops reading after about so many.
         """
         checks.check_integer("most_examples", most_examples)
@@ -188,10 +238,10 @@ class TransformerClassifier(UniDropModel, keras.Model):
         # Under a strategy, each worker fits the same head on a copy of its own.
         strategy = getattr(self, "distribute_strategy", None)
         source = plain_copy(self) if strategy and strategy.num_replicas_in_sync > 1 else self
-        features, labels = pooled_features(source, batches, most_examples)
+        features, labels, weights = pooled_features(source, batches, most_examples)
         if self.labels is None:
             labels = (labels - config["score_mean"]) / config["score_std"]
-        head = linear_head(features, labels, config["num_classes"])
+        head = linear_head(features, labels, weights, config["num_classes"])
         self.get_layer("head").set_weights(head)
 
     def prune(self, *, encoder_layers: Iterable[int] | None = None) -> Self:
@@ -222,25 +272,60 @@ class TransformerClassifier(UniDropModel, keras.Model):
             optimizer: Any Keras optimizer. By default Adam, clipped at 1, whose rate falls to
                 zero at the end of `fit`.
             loss: Any Keras loss. By default cross-entropy on the logits, or the squared error.
-            metrics: Any Keras metrics. By default accuracy, and none for a score.
+            metrics: Any Keras metrics. By default `accuracy`, for several labels `micro_f1`, and
+                none for a score.
             weighted_metrics: The same as `metrics`.
             **kwargs: As in `TrainerMixin.compile`.
         """
         config = dict(self._arguments)
         size = config["hidden_dim"], config["num_encoder_layers"]
         recipe = classifier_recipe(*size, bool(config["pretrained"]))
-        if loss == "auto":
+        if loss == "auto" and self.multi_label:
+            loss = keras.losses.BinaryCrossentropy(from_logits=True)
+        elif loss == "auto":
             entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
             loss = entropy if self.labels else keras.losses.MeanSquaredError()
         if metrics == "auto":
-            metrics = ["accuracy"] if self.labels and not weighted_metrics else None
+            usual = MicroF1() if self.multi_label else "accuracy"
+            metrics = [usual] if self.labels and not weighted_metrics else None
         chosen = [*(metrics or []), *(weighted_metrics or [])]
         self._compile_by_recipe(optimizer, recipe, loss, weighted_metrics=chosen or None, **kwargs)
+
+    def fit(self, *args: Any, class_weight: Any = None, **kwargs: Any) -> Any:
+        """Works as `keras.Model.fit`. `class_weight` may also name the classes."""
+        if class_weight is not None:
+            kwargs["class_weight"] = self._weights_by_index(class_weight)
+        return super().fit(*args, **kwargs)
+
+    def _weights_by_index(self, class_weight: Any) -> dict[int, float]:
+        if self.labels is None:
+            raise InputError("The model predicts a score, which takes no class_weight.")
+        if self.multi_label or not isinstance(class_weight, Mapping):
+            raise InputError(
+                'For "balanced", or for several labels, pass `class_weight` to '
+                "`classification_dataset`, which sees all the labels before training starts."
+            )
+        numbers = {form(i): i for i in range(len(self.labels)) for form in (int, str)}
+        indices = numbers | {name: index for index, name in enumerate(self.labels)}
+        for key in class_weight.keys() - indices.keys():
+            raise InputError(f"class_weight has {key!r}, which is no class's name or number.")
+        return {indices[key]: weight for key, weight in class_weight.items()}
 
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
         """Keras's own export, from `"token_ids"` and `"type_ids"` to logits."""
         ids = {name: keras.InputSpec(shape=(None, None), dtype="int32") for name in self.input}
         super().export(filepath, *args, **{"input_signature": [ids], **kwargs})
+
+
+def _copy_shared_outputs(base: TransformerClassifier, model: TransformerClassifier) -> None:
+    """Copies the head's weights for the labels that both have, or for both models' score."""
+    old_places = {name: place for place, name in enumerate(base.labels or [None])}
+    old_weights, weights = (each.get_layer("head").get_weights() for each in (base, model))
+    for place, name in enumerate(model.labels or [None]):
+        if name in old_places:
+            for new, old in zip(weights, old_weights, strict=True):
+                new[..., place] = old[..., old_places[name]]
+    model.get_layer("head").set_weights(weights)
 
 
 def _class_names(num_classes: int | None, labels: Sequence[str] | None) -> tuple[str, ...] | None:

@@ -137,7 +137,9 @@ class Run:
             model.compile(optimizer, task.loss(), **step)
         logger.info(
             "Model: %s, %s parameters, %d subwords, %d replica(s).",
-            task.settings.get("pretrained") or task.settings["preset"],
+            task.settings.get("pretrained")
+            or task.settings["start_from"]
+            or task.settings["preset"],
             f"{model.count_params():,}",
             self._tokenizer.vocabulary_size,
             self._strategy.num_replicas_in_sync,
@@ -213,7 +215,7 @@ class Run:
         return (accuracy * (1 - accuracy) / len(self._task.validation_rows())) ** 0.5
 
     def _finish(self, checkpoint: our_callbacks.Checkpoint, interrupted: bool) -> Any:
-        model = plain_copy(self._model)
+        model, settings = plain_copy(self._model), dict[str, Any]()
         if self._is_chief:
             if checkpoint.kept() and interrupted:  # A scheduler may not wait for more validation.
                 model.set_weights(checkpoint.best_weights())
@@ -223,8 +225,17 @@ class Run:
                     model, checkpoint, self._valid, metric_callbacks, self._last_weights_margin()
                 )
                 model = plain_copy(model)  # Uncompiled, so that no optimizer is saved.
+            if not interrupted:
+                model, settings = self._task.finish_model(model, self._tokenizer)
             if self._model.progress.step:
                 run_folder.write_model(self._folder, model)
+            if settings:
+                self._add_to_header(settings)
             if not interrupted:
                 shutil.rmtree(self._folder / run_folder.CACHE, ignore_errors=True)
-        return self._task.predictor(model, self._tokenizer)
+        return self._task.predictor(model, self._tokenizer, **settings)
+
+    def _add_to_header(self, settings: dict[str, Any]) -> None:
+        header = run_folder.header_of(self._folder) or {}
+        header["settings"] |= settings
+        write_atomically(self._folder / run_folder.HEADER, json.dumps(header, indent=2) + "\n")

@@ -1,11 +1,13 @@
 """The settings that only classification has, by section."""
 
 from keras_unidrop.settings import file_keys
+from keras_unidrop.utils import checks
 from keras_unidrop.utils.setting import (
     BOOLEAN,
     COUNT,
     RATE,
     Setting,
+    ValueType,
     free_setting,
     integer,
     one_of,
@@ -14,17 +16,34 @@ from keras_unidrop.utils.setting import (
     text,
 )
 
+_CLASS_WEIGHT = ValueType(
+    checks.check_class_weight, {"nargs": "+", "action": "extend", "metavar": "LABEL=X"}
+)
+
 GENERAL = {
     "pretrained": free_setting(
-        None, text("NAME"), "a BERT or RoBERTa encoder: a Hugging Face name or a folder"
+        None, text("NAME"), "a BERT, DistilBERT or RoBERTa encoder: a Hugging Face name or a folder"
+    ),
+    "start_from": free_setting(
+        None, text("MODEL"), "fine-tune this run's classifier, also for new labels", flag="--from"
     ),
 }
 DATA = {
     **file_keys.LABELLED,
     "regression": Setting(None, optional(BOOLEAN), "whether the labels are scores"),
     "max_length": Setting(128, integer(8), "cut examples to so many subwords"),
+    "split_by_text": recipe_setting(
+        True, BOOLEAN, "hold out only texts that are not in training too", before_added=False
+    ),
 }
-MODEL = {"max_positions": Setting(512, COUNT, "the length of the learned table of positions")}
+MODEL = {
+    "max_positions": Setting(512, COUNT, "the length of the learned table of positions"),
+    "window": Setting(
+        None,
+        optional(integer(8)),
+        "read long texts in windows of so many subwords, by default up to 8 of them",
+    ),
+}
 TRAINING = {
     "fit_head": recipe_setting(
         None,
@@ -39,10 +58,17 @@ TRAINING = {
         sweep=(0.0, 0.1, 0.2),
         before_added=0.0,
     ),
+    "ngrams": recipe_setting(
+        None,
+        optional(BOOLEAN),
+        "at the end, blend in a linear model of n-grams (default: from scratch, with auto)",
+        before_added=False,
+    ),
+    "class_weight": Setting(None, optional(_CLASS_WEIGHT), "balanced, or as in rare=5 usual=1"),
     "batch_size": Setting(32, COUNT, "examples in a classifier's batch, over all devices"),
     "monitor": Setting(
         None,
-        optional(one_of("val_loss", "val_accuracy")),
-        "what ranks checkpoints (default: val_accuracy, and val_loss for scores)",
+        optional(one_of("val_loss", "val_accuracy", "val_micro_f1")),
+        "what ranks checkpoints (default: val_accuracy or val_micro_f1, and val_loss for scores)",
     ),
 }

@@ -23,6 +23,7 @@ from keras_unidrop.utils.setting import (
 )
 
 BUDGETS = ("steps", "epochs", "minutes")
+_DEFAULT_WINDOWS, _LONGEST_DEFAULT = 8, 4096
 
 
 class Schema(NamedTuple):
@@ -122,8 +123,10 @@ def _translation_defaults(preset: Preset, given: Mapping[str, Any]) -> dict[str,
 def _classification_defaults(preset: Preset, given: Mapping[str, Any]) -> dict[str, Any]:
     size = _under("model", preset.classifier_architecture())
     width, layers = ({**size, **given}[f"model.{n}"] for n in ("hidden_dim", "num_encoder_layers"))
-    is_pretrained = bool(given.get("pretrained"))
+    is_pretrained = bool(given.get("pretrained") or given.get("start_from"))
     recipe = classifier_recipe(width, layers, is_pretrained)
+    if window := given.get("model.window"):
+        size["data.max_length"] = min(_DEFAULT_WINDOWS * window, _LONGEST_DEFAULT)
     return size | _under(
         "training",
         {**recipe, "fit_head": is_pretrained, "label_smoothing": 0.0 if is_pretrained else 0.1},

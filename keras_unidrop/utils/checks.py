@@ -1,7 +1,7 @@
 """Argument checks whose errors name the argument and quote the value received."""
 
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from keras_unidrop.errors import InputError
@@ -71,3 +71,24 @@ def check_schedule(name: str, value: Any) -> tuple[int, int] | None:
             f"Received: {name}={value!r}"
         )
     return int(value[0]), int(value[1])
+
+
+def check_class_weight(name: str, value: Any) -> str | dict[str, float]:
+    """Returns "balanced", or weights by name. The command line gives a list of "name=weight"."""
+    words = [value] if isinstance(value, str) else value
+    if isinstance(words, list) and words == ["balanced"]:
+        return "balanced"
+    try:
+        if isinstance(value, Mapping):
+            items = list(value.items())
+        else:
+            items = [(key, float(weight)) for key, weight in (w.rsplit("=", 1) for w in words)]
+    except (TypeError, ValueError, AttributeError):
+        raise InputError(
+            f'`{name}` must be "balanced", or weights by class as in rare=5. '
+            f"Received: {name}={value!r}"
+        ) from None
+    weights = {str(key): check_number(name, weight, allow_zero=True) for key, weight in items}
+    if len(weights) < len(items):
+        raise InputError(f"`{name}` names a class twice. Received: {name}={value!r}")
+    return weights

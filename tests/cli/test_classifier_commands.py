@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 import support
+import tensorflow as tf
 import tiny_models
 from support import command
 
@@ -49,7 +50,7 @@ def tuned(tmp_path_factory):
 
 def test_what_the_user_sees_and_that_the_run_resumes(trained):
     _, flags, err = trained
-    assert "Held out 5 of 54 examples" in err and "3 classes" in err and "examples/s" in err
+    assert "Held out 6 of 54 examples" in err and "3 classes" in err and "examples/s" in err
     assert "Resuming from step 400" in command(*flags)[2]
     assert "holds another run" in command(*flags, "--batch-size", 8)[2]
 
@@ -72,6 +73,8 @@ def test_evaluate(trained, tmp_path):
     assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
     assert "exists already" in command(*flags)[2]
     assert command(*flags[:4])[1].split()[::2] == ["accuracy", "macro_f1", "matthews"]
+    table = command(*flags[:4], "--per-class")[1].splitlines()
+    assert table[-2].split() == ["#2", "1.0000", "0.8571", "0.9231", "7", "blame"]
 
 
 def test_mistakes_are_explained(trained, export_folder, tmp_path):
@@ -89,12 +92,51 @@ def test_mistakes_are_explained(trained, export_folder, tmp_path):
         (("classify", export_folder), "holds a translator"),
         (train, "--train or --tfds"),
         ((*train, "--train", trained[0] / "train.tsv", "--valid", new), "not seen in training"),
-        ((*train, "--train", new, "--valid", new, "--regression"), "'n' is no number"),
+        ((*train, "--train", new, "--valid", new, "--regression"), "'blame' is no number"),
         ((*train, "--train", new), "too few"),
+        ((*train, "--train", new, "--class-weight", "m=2"), "'m', which is not one of"),
+        ((*train, "--train", new, "--class-weight", "n"), "as in rare=5"),
+        ((*train, "--train", new, "--max-length", 600), "pass --window 512"),
+        ((*train, "--train", new, "--monitor", "val_micro_f1"), "Use val_accuracy"),
+        (
+            (*train, "--train", new, "--from", trained[0] / "run", "--hidden-dim", 8),
+            "cannot change",
+        ),
+        ((*train, "--train", new, "--from", model), "is an export"),
     ]:
         status, _, err = command(*arguments)
         assert status == 1 and message in err, err
     assert not (tmp_path / "run").exists()
+
+
+def test_fine_tuning_for_several_new_labels_on_long_texts_up_to_the_export(trained, tmp_path):
+    texts = [
+        f"{a} {thing} {b}"
+        for a in ("good", "bad", "odd")
+        for b in ("bed", "soup")
+        for thing in ("room", "film " * 9)
+    ]
+    labels = [["praise"] * ("good" in text) + ["to eat"] * ("soup" in text) for text in texts]
+    rows = [{"text": text, "labels": label} for text, label in zip(texts, labels, strict=True)]
+    data, run = tmp_path / "several.jsonl", tmp_path / "run"
+    data.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    flags = (
+        *("train-classifier", "--train", data, "--valid", data, "--from", trained[0] / "run"),
+        *("--out", run, "--window", 8, "--class-weight", "balanced", "--steps", 20),
+    )
+    status, _, err = command(*flags)
+    assert status == 0 and "val_micro_f1" in err and "lacks 2 of the earlier labels" in err, err
+    assert "Cut" not in err
+    assert command("export", run, "--out", tmp_path / "serving", "--no-check")[0] == 0
+    live, exported = ud.load(run), ud.load(tmp_path / "serving")
+    assert live.classify(texts) == exported.classify(texts) == labels
+    assert live.thresholds == exported.thresholds != [0.5, 0.5]
+    assert (live.model.get_weights()[0] != ud.load(trained[0] / "run").model.get_weights()[0]).any()
+    served = exported._loaded.signatures["serving_default"](text=tf.constant(texts[1:3]))
+    assert served["labels"].numpy().tolist() == [[b"praise", b""], [b"praise", b"to eat"]]
+    lines = f"{texts[2]}\n{texts[4]}\n".encode()
+    assert command("classify", run, stdin=lines)[1] == "praise\tto eat\n\n"
+    assert command("evaluate", run, "--data", data)[1].startswith("micro_f1 1.0000\nmacro_f1 1.")
 
 
 def test_a_saved_classifier_keeps_its_tokenizer_and_labels(tuned, tmp_path):

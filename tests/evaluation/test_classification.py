@@ -3,8 +3,10 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.font_manager import fontManager
 
 from keras_unidrop.evaluation.classification import class_scores, regression_scores
+from keras_unidrop.evaluation.confusion import draw_confusion
 
 PAIRS = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), min_size=3).filter(
     lambda pairs: all(len(set(side)) > 1 for side in zip(*pairs, strict=True))
@@ -12,8 +14,9 @@ PAIRS = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), min_size=3).fi
 
 
 def test_a_worked_example():
-    found = class_scores(np.array([0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 0]), classes=3)
+    found = class_scores(np.array([0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 0]), "abc")
     assert found.pop("confusion") == [[2, 1, 0], [1, 1, 0], [0, 0, 0]]
+    assert found.pop("per_class")["b"] == {"precision": 0.5, "recall": 0.5, "f1": 0.5, "support": 2}
     assert found == pytest.approx({"accuracy": 0.6, "macro_f1": 7 / 12, "matthews": 1 / 6})
 
 
@@ -22,7 +25,7 @@ def test_matthews_is_the_correlation_of_the_one_hot_rows(pairs):
     truth, predicted = np.array(pairs).T
     a, b = (np.eye(3)[side] - np.eye(3)[side].mean(0) for side in (truth, predicted))
     expected = (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum())
-    assert class_scores(truth, predicted, 3)["matthews"] == pytest.approx(expected, abs=1e-9)
+    assert class_scores(truth, predicted, "abc")["matthews"] == pytest.approx(expected, abs=1e-9)
 
 
 @given(PAIRS)
@@ -36,5 +39,17 @@ def test_the_correlations_equal_scipys_with_ties(pairs):
 def test_a_constant_prediction_scores_zero():
     truth, same = np.array([0, 1]), np.array([1, 1])
     assert (
-        class_scores(truth, same, 2)["matthews"] == regression_scores(truth, same)["pearson"] == 0
+        class_scores(truth, same, "ab")["matthews"]
+        == regression_scores(truth, same)["pearson"]
+        == 0
     )
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_label_that_no_font_can_draw_is_keyed_by_its_number(tmp_path, monkeypatch):
+    own = [font for font in fontManager.ttflist if font.name == "DejaVu Sans"]
+    monkeypatch.setattr(fontManager, "ttflist", own)
+    with pytest.warns(UserWarning, match="#2 体育") as caught:
+        draw_confusion([[1, 0], [0, 1]], ["Köln", "体育"], tmp_path / "c.svg")
+    picture = (tmp_path / "c.svg").read_text()
+    assert len(caught) == 1 and "<!-- #2 -->" in picture and "<!-- Köln -->" in picture

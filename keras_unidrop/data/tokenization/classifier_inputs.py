@@ -11,6 +11,7 @@ from keras_unidrop.tokens import Framing
 AnyTokenizer = Tokenizer | PretrainedTokenizer
 
 SHORTEST_MAX_LENGTH = 8
+LONGEST_MAX_LENGTH = 16_384
 
 
 def encode_texts(

@@ -16,6 +16,7 @@ from keras_unidrop.settings.resolve import Settings, SettingsSource, flatten, me
 from keras_unidrop.settings.schemas import Schema
 
 _FEWEST_DEFAULT_STEPS = 300  # A few epochs of a small file would end inside the warm-up.
+_DIGEST_ROWS = 4096
 
 
 class Task(abc.ABC):
@@ -77,7 +78,15 @@ class Task(abc.ABC):
             keys: Those that it left to the recipe. Format 1 does not say, and then all count.
         """
         self.reason = None
-        self.set_automatic({k: v for k, v in identity.items() if keys is None or k in keys})
+        # A run cannot name a setting that is newer than itself.
+        newer = {
+            k
+            for k, s in self.schema.keys.items()
+            if s.before_added is not None and identity.get(k) == s.before_added
+        }
+        self.set_automatic(
+            {k: v for k, v in identity.items() if keys is None or k in keys or k in newer}
+        )
 
     def _use_auto_rates(self, choice: Choice) -> None:
         self.reason = choice.reason
@@ -95,6 +104,10 @@ class Task(abc.ABC):
 
     def start_model(self, model: Any, batches: tf.data.Dataset) -> None:  # noqa: B027 (optional)
         """Does what a new model needs before its first update."""
+
+    def finish_model(self, model: Any, tokenizer: Any) -> tuple[Any, dict[str, Any]]:
+        """Returns the model to store after training, and further arguments of `predictor`."""
+        return model, {}
 
     @abc.abstractmethod
     def input_digests(self) -> dict[str, str | None]:
@@ -152,8 +165,12 @@ def rows_digest(rows: list[tuple]) -> str:
 
     What is hashed is a Python literal of plain tuples and strings, whatever class the rows have.
     """
-    plain = [
-        (str(texts) if isinstance(texts, str) else tuple(map(str, texts)), str(answer))
-        for texts, answer in rows
-    ]
-    return hashlib.sha256(ascii(plain).encode()).hexdigest()
+    state = hashlib.sha256(b"[")
+    for start in range(0, len(rows), _DIGEST_ROWS):
+        plain = [
+            (str(texts) if isinstance(texts, str) else tuple(map(str, texts)), str(answer))
+            for texts, answer in rows[start : start + _DIGEST_ROWS]
+        ]
+        state.update(b", " * bool(start) + ascii(plain)[1:-1].encode())
+    state.update(b"]")
+    return state.hexdigest()

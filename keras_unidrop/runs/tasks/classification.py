@@ -9,31 +9,33 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop import data
-from keras_unidrop.data.examples import Examples, as_list
+from keras_unidrop.data.examples import as_list
 from keras_unidrop.data.labels import encode_labels
-from keras_unidrop.data.tokenization.classifier_inputs import AnyTokenizer
+from keras_unidrop.data.tokenization.classifier_inputs import LONGEST_MAX_LENGTH, AnyTokenizer
 from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation import significance
 from keras_unidrop.inference.classifier import Classifier
 from keras_unidrop.models import TransformerClassifier
-from keras_unidrop.models.pretrained.loader import PretrainedEncoder
 from keras_unidrop.runs.tasks import budget
 from keras_unidrop.runs.tasks.base import Task, rows_digest
-from keras_unidrop.runs.tasks.sources import examples_in, read_examples
+from keras_unidrop.runs.tasks.classifier_origins import find_origin
+from keras_unidrop.runs.tasks.labelled_data import LabelledData, Part
+from keras_unidrop.runs.tasks.sources import examples_in
 from keras_unidrop.schedules import SCHEDULES
 from keras_unidrop.settings.auto import choose_for_classifier
-from keras_unidrop.settings.resolve import Settings, SettingsSource, check_inherited, merge, resolve
+from keras_unidrop.settings.resolve import SettingsSource
 from keras_unidrop.settings.schemas import CLASSIFICATION
 from keras_unidrop.training.loss import ClassCrossEntropy
+from keras_unidrop.utils import checks
 
 logger = logging.getLogger(__name__)
 
-# With no budget: the epochs, by whether the encoder is pretrained and the schedule has an end.
+# With no budget: the epochs, by whether the run fine-tunes and the schedule has an end.
 _DEFAULT_EPOCHS = {(True, True): 6, (True, False): 6, (False, True): 30, (False, False): 100}
 
 
 class ClassificationTask(Task):
-    """Trains a `Classifier` from scratch, or from a pretrained encoder."""
+    """Trains a `Classifier` from scratch, from a pretrained encoder, or from another run's."""
 
     kind = "classifier"
     name = "classification"
@@ -42,112 +44,128 @@ class ClassificationTask(Task):
     unit = "examples"
 
     def __init__(self, sources: tuple[SettingsSource, ...]) -> None:
-        settings = resolve(*sources, schema=CLASSIFICATION)
-        self._source = settings["pretrained"]
-        self._encoder = PretrainedEncoder(self._source) if self._source else None
-        if self._encoder is not None:
-            settings = _resolve_over(self._encoder, settings, sources)
-        self._use_settings(settings, sources)
-        if settings["data"]["max_length"] > settings["model"]["max_positions"]:
-            raise InputError(
-                f"max_length is {settings['data']['max_length']}, but the model has only "
-                f"{settings['model']['max_positions']} positions."
-            )
-        self._examples, self._valid = read_examples(settings["data"])
-        self._rows, self._valid_rows = as_list(self._examples), as_list(self._valid)
-        self.labels = data.label_names(self._examples, regression=settings["data"]["regression"])
-        self._targets = encode_labels([label for _, label in self._rows], self.labels)
-        self._check_fit(self._valid_rows, "validation")
-        logger.info(
-            "The labels are %s.", f"{len(self.labels)} classes" if self.labels else "scores"
-        )
-        self.metric = "accuracy" if self.labels else "pearson"
-        options = settings["training"]
-        if self.labels is None and options["monitor"] == "val_accuracy":
-            raise InputError("The labels are scores, which have no val_accuracy to monitor.")
-        options["monitor"] = options["monitor"] or ("val_accuracy" if self.labels else "val_loss")
+        self._origin = find_origin(sources)
+        self._use_settings(self._origin.settings, sources)
+        self._check_lengths()
+        self._data = LabelledData(self.settings)
+        self.labels = self._data.labels
+        if self._data.pairs and self.settings["model"]["window"]:
+            raise InputError("--window is for single texts: it would part the two of a pair.")
+        self._choose_metric()
         self._choose_recipe()
+        self._choose_rates()
+
+    def _check_lengths(self) -> None:
+        length, size = self.settings["data"]["max_length"], self.settings["model"]
+        checks.check_integer("max_length", length, maximum=LONGEST_MAX_LENGTH)
+        name, encoded = ("window", size["window"]) if size["window"] else ("max_length", length)
+        if encoded > size["max_positions"]:
+            raise InputError(
+                f"{name} is {encoded}, but the model has only {size['max_positions']} positions. "
+                f"To read longer texts, pass --window {size['max_positions']}."
+            )
+
+    def _choose_metric(self) -> None:
+        options = self.settings["training"]
+        self.metric = "micro_f1" if self._data.multi_label else "accuracy"
+        own = f"val_{self.metric}"
+        if self.labels is None:
+            self.metric, own = "pearson", "val_loss"
+        if options["monitor"] not in (None, own, "val_loss"):
+            raise InputError(f"These labels have no {options['monitor']} to monitor. Use {own}.")
+        options["monitor"] = options["monitor"] or own
 
     @property
     def default_epochs(self) -> int:  # type: ignore[override]
         has_end = SCHEDULES[self.settings["training"]["schedule"]].ends_with_training
-        return _DEFAULT_EPOCHS[self._encoder is not None, has_end]
+        return _DEFAULT_EPOCHS[self._origin.is_trained, has_end]
 
     def _choose_recipe(self) -> None:
-        settings, options = self.settings, self.settings["training"]
+        options, origin = self.settings["training"], self._origin
         options["schedule"] = options["schedule"] or "linear"
-        if self.labels is None:
+        if self.labels is None or self._data.multi_label:
             self.set_automatic({"training.label_smoothing": 0.0})
             if options["label_smoothing"]:
-                raise InputError("The labels are scores, which take no label_smoothing.")
+                raise InputError("Neither scores nor several labels take label_smoothing.")
+        if origin.knows(self.labels, self._data.multi_label):
+            self.set_automatic({"training.fit_head": False})
+        can_blend = self.labels is not None and origin.own_dropouts is None
+        if options["ngrams"] is None:
+            options["ngrams"] = can_blend and self.unidrop_switch == "auto"
+            self.automatic.add("training.ngrams")
+        if options["ngrams"] and not can_blend:
+            raise InputError("--ngrams is for classes, and for a model that is not pretrained.")
+
+    def _choose_rates(self) -> None:
         if self.unidrop_switch == "off":
             own = {f"unidrop.{name}": rate for name, rate in self.plain_rates().items()}
             self.automatic |= own.keys() - self._named
             self.set_automatic(own)
         if self.unidrop_switch != "auto":
             return
-        text_bytes = sum(len(text.encode()) for texts, _ in self._rows for text in texts)
-        batches = len(self._rows) / options["batch_size"]
-        tokens = max(len(self._rows), text_bytes / budget.BYTES_PER_TOKEN)
+        rows = self._data.rows
+        text_bytes = sum(len(text.encode()) for texts, _ in rows for text in texts)
+        batches = len(rows) / self.settings["training"]["batch_size"]
+        tokens = max(len(rows), text_bytes / budget.BYTES_PER_TOKEN)
         choice = choose_for_classifier(
-            examples=len(self._rows),
-            epochs=budget.expected_passes(settings, batches, tokens) or self.default_epochs,
-            own_dropouts=self._encoder.own_dropouts if self._encoder else None,
+            examples=len(rows),
+            epochs=budget.expected_passes(self.settings, batches, tokens) or self.default_epochs,
+            own_dropouts=self._origin.own_dropouts,
         )
         self._use_auto_rates(choice)
 
+    def _parts(self) -> tuple[Part, Part]:
+        """Returns the training and the validation part, which a stored run's recipe may change."""
+        return self._data.split(self.settings["data"]["split_by_text"])
+
     def plain_rates(self) -> dict[str, float]:
-        return {"attention": self._encoder.own_dropouts["attention"]} if self._encoder else {}
+        own = self._origin.own_dropouts
+        return {"attention": own["attention"]} if own else {}
 
     def start_model(self, model: TransformerClassifier, batches: tf.data.Dataset) -> None:
         if self.settings["training"]["fit_head"]:
             logger.info("Fitting the head on the frozen encoder's features.")
             model.fit_head(batches)
 
-    def _check_fit(self, rows: Examples, name: str) -> None:
-        if len(rows[0][0]) != len(self._rows[0][0]):
-            raise InputError(f"Only one of the training and the {name} data has sentence pairs.")
-        encode_labels([label for _, label in rows], self.labels)
+    def finish_model(self, model: Any, tokenizer: AnyTokenizer) -> tuple[Any, dict[str, Any]]:
+        classifier, (train, valid) = self.predictor(model, tokenizer), self._parts()
+        if self.settings["training"]["ngrams"]:
+            classifier = classifier.blend_ngrams(train.examples(), valid.examples())
+        if not self._data.multi_label:
+            return classifier.model, {}
+        thresholds = classifier.choose_thresholds(valid.rows)
+        logger.info("The thresholds are from %.2f to %.2f.", min(thresholds), max(thresholds))
+        return classifier.model, {"thresholds": thresholds}
 
     def validation_rows(self) -> list[tuple]:
-        return self._valid_rows
+        return self._parts()[1].rows
 
     def read_rows(self, *files: str) -> list[tuple]:
-        rows = as_list(examples_in(self.settings["data"], *files))
-        self._check_fit(rows, "test")
+        layout = {**self.settings["data"], "multi_label": self._data.multi_label or None}
+        rows = as_list(examples_in({**layout, "weight": None}, *files))
+        self._data.check_fit(rows, "test")
         return rows
 
     def input_digests(self) -> dict[str, str | None]:
-        found: dict[str, str | None] = {"model it starts from": None}
-        for name, rows in (("training", self._rows), ("validation", self._valid_rows)):
-            found[f"{name} data"] = rows_digest(rows)
-        if self._encoder is not None:
-            with self._encoder.weights_file().open("rb") as file:
-                found["model it starts from"] = hashlib.file_digest(file, "sha256").hexdigest()
+        found = {"model it starts from": self._origin.digest()}
+        for name, (rows, weights) in zip(("training", "validation"), self._parts(), strict=True):
+            of_weights = "" if weights is None else hashlib.sha256(weights.tobytes()).hexdigest()
+            found[f"{name} data"] = rows_digest(rows) + of_weights
         return found
 
     def new_tokenizer(self) -> AnyTokenizer:
-        if self._source:
-            return data.PretrainedTokenizer.from_pretrained(self._source)
-        texts = [texts for texts, _ in self._rows]
-        return data.Tokenizer.train(texts, self.settings["data"]["vocabulary_size"])
+        return self._origin.new_tokenizer(self._parts()[0].rows)
 
     def tokenizer_from(self, proto: bytes) -> AnyTokenizer:
-        return data.PretrainedTokenizer(proto) if self._source else data.Tokenizer(proto)
+        return self._origin.tokenizer_from(proto)
 
     def new_model(self, tokenizer: AnyTokenizer, **arguments: Any) -> TransformerClassifier:
-        arguments["labels"] = self.labels
+        arguments |= {"labels": self.labels, "multi_label": self._data.multi_label}
         if self.labels is None:
-            mean, spread = float(self._targets.mean()), float(self._targets.std())
+            scores = encode_labels([label for _, label in self._parts()[0].rows], None)
+            mean, spread = float(scores.mean()), float(scores.std())
             arguments |= {"num_classes": 1, "score_mean": mean, "score_std": spread or 1.0}
-        if self._source:
-            return TransformerClassifier.from_pretrained(self._source, tokenizer, **arguments)
-        return TransformerClassifier.from_preset(
-            self.settings["preset"],
-            tokenizer.vocabulary_size,
-            **arguments,
-            **self.settings["model"],
-        )
+        return self._origin.new_model(tokenizer, **arguments)
 
     def loss(self) -> Any:
         smoothing = self.settings["training"]["label_smoothing"]
@@ -164,40 +182,24 @@ class ClassificationTask(Task):
             "seed": self.settings["seed"],
             "cache_dir": cache,
         }
+        train, valid = (part.examples() for part in self._parts())
         return (
-            data.classification_dataset(self._examples, unidrop=self.rates, **options),
-            data.classification_dataset(self._valid, shuffle=False, **options),
+            data.classification_dataset(train, unidrop=self.rates, **options),
+            data.classification_dataset(valid, shuffle=False, **options),
         )
 
     def predictor_settings(self) -> dict[str, Any]:
-        return {
-            "pairs": len(self._rows[0][0]) == 2,
-            "max_length": self.settings["data"]["max_length"],
-        }
+        return {"pairs": self._data.pairs, "max_length": self.settings["data"]["max_length"]}
 
-    def predictor(self, model: TransformerClassifier, tokenizer: AnyTokenizer) -> Classifier:
-        return Classifier(model, tokenizer, **self.predictor_settings())
+    def predictor(self, model: Any, tokenizer: AnyTokenizer, **settings: Any) -> Classifier:
+        return Classifier(model, tokenizer, **self.predictor_settings(), **settings)
 
     def example_statistics(self, predictor: Classifier, rows: list[tuple]) -> np.ndarray:
         texts, labels = zip(*rows, strict=True)
+        if predictor.thresholds:  # F1 is twice the right labels over the true and the given ones.
+            answers = zip(predictor.classify(texts), labels, strict=True)
+            return np.array([[2 * len({*a} & {*b}), len(a) + len(b)] for a, b in answers])
         found, truth = predictor.predict(texts), encode_labels(labels, predictor.labels)
         if predictor.labels:
             return significance.accuracy_statistics(found.argmax(1), truth)
         return significance.pearson_statistics(found, truth)
-
-
-def _resolve_over(
-    encoder: PretrainedEncoder, plain: Settings, sources: tuple[SettingsSource, ...]
-) -> Settings:
-    inherited = {
-        "model": {name: encoder.arguments[name] for name in plain["model"]},
-        "data": {"vocabulary_size": encoder.arguments["vocabulary_size"]},
-    }
-    longest = min(plain["data"]["max_length"], encoder.arguments["max_positions"])
-    settings = resolve(
-        inherited, {"data": {"max_length": longest}}, *sources, schema=CLASSIFICATION
-    )
-    if merge(*sources, schema=CLASSIFICATION).values.get("unidrop.residual") is None:
-        settings["unidrop"]["residual"] = encoder.own_dropouts["residual"]
-    check_inherited(settings, inherited, plain["pretrained"])
-    return settings
