@@ -19,6 +19,7 @@ from keras_unidrop.data.dropout import TokenDropper
 from keras_unidrop.data.examples import Examples, as_weighted, is_multi_label
 from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.data.subword_dropout import SubwordSplitter
+from keras_unidrop.data.tokenization.by_word import ByWord
 from keras_unidrop.data.tokenization.classifier_inputs import (
     LONGEST_MAX_LENGTH,
     SHORTEST_MAX_LENGTH,
@@ -31,7 +32,7 @@ from keras_unidrop.utils.files import PathLike
 
 logger = logging.getLogger(__name__)
 
-_READ_EXAMPLES = 4096
+_READ_EXAMPLES = 32_768
 
 
 def classification_dataset(
@@ -136,7 +137,7 @@ def _label_columns(rows: Examples, labels: Sequence[str] | None) -> np.ndarray:
 def _digest(rows: Examples, targets: np.ndarray) -> str:
     state = hashlib.sha256(repr(targets.shape).encode() + targets.tobytes())
     for start in range(0, len(rows), _READ_EXAMPLES):
-        state.update(ascii([texts for texts, _ in rows[start : start + _READ_EXAMPLES]]).encode())
+        state.update(repr([texts for texts, _ in rows[start : start + _READ_EXAMPLES]]).encode())
     return state.hexdigest()
 
 
@@ -150,23 +151,24 @@ def _write(
 ) -> None:
     # A file is often sorted by label, and each block on disk should be a fair sample.
     order = np.random.default_rng(0).permutation(len(rows))
-    ids, lengths, cut = [], [], 0
-    for start in range(0, len(rows), _READ_EXAMPLES):
-        sides = zip(*(rows[i][0] for i in order[start : start + _READ_EXAMPLES]), strict=True)
-        framed, was_cut = encode_texts(tokenizer, [tf.constant(side) for side in sides], max_length)
-        ids.append(framed.values.numpy() + 1)
-        lengths.append(framed.row_lengths().numpy())
+    by_word: Any = ByWord(tokenizer)
+    chunks, cut = [], 0
+    for chosen in np.split(order, range(_READ_EXAMPLES, len(rows), _READ_EXAMPLES)):
+        sides = zip(*(rows[i][0] for i in chosen.tolist()), strict=True)
+        framed, was_cut = encode_texts(by_word, [tf.constant(side) for side in sides], max_length)
+        texts = packing.Side(framed.values.numpy() + 1, framed.row_lengths().numpy())
+        chunks.append((texts, targets[chosen]))
         cut += int(tf.math.count_nonzero(was_cut))
-    texts = packing.Side(np.concatenate(ids), np.concatenate(lengths))
-    widths = packing.bucket_widths(texts.lengths, batch_size)
+    widths = packing.bucket_widths(np.concatenate([t.lengths for t, _ in chunks]), batch_size)
     folder.mkdir()
     writers = []
     for index, width in enumerate(widths):
-        chosen = np.searchsorted(widths, texts.lengths) == index
-        table = packing.fill_rows(texts.select(chosen), np.arange(chosen.sum()), width)
         shape = packing.Shape(batch_size, width, targets.shape[1])
         writers.append(BlockWriter(folder, Bucket(f"{index}-", shape)))
-        writers[-1].add(np.hstack([table, targets[order[chosen]]]))
+        for texts, answers in chunks:
+            fits = np.searchsorted(widths, texts.lengths) == index
+            table = packing.fill_rows(texts.select(fits), np.arange(fits.sum()), width)
+            writers[-1].add(np.hstack([table, answers[fits]]))
     Corpus(
         buckets=[writer.close() for writer in writers],
         pairs=len(rows),

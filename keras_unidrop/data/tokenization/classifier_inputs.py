@@ -42,9 +42,9 @@ def encode_texts(
 
 
 def _first(rows: tf.RaggedTensor, counts: tf.Tensor) -> tf.RaggedTensor:
-    places = tf.ragged.range(rows.row_lengths()).values
-    keep = places < tf.gather(counts, rows.value_rowids())
-    return tf.ragged.boolean_mask(rows, rows.with_values(keep))
+    starts = rows.row_starts()
+    places = tf.ragged.range(starts, starts + tf.minimum(counts, rows.row_lengths()))
+    return places.with_values(tf.gather(rows.values, places.values))
 
 
 def tidy_rows(rows: tf.Tensor, framing: Framing, vocabulary_size: int) -> tf.Tensor:
