@@ -53,8 +53,10 @@ $(VENV)/installed-dev: setup.cfg | $(BIN)/uv
 	$(filter-out --compile-bytecode,$(call install,.venv-serving)) tensorflow==2.20.0 tensorflow-text==2.20.1
 	touch $@
 
-# keras-hub needs an older Keras than the newest. PyTorch is here for the test of that backend.
+# keras-hub needs an older Keras than the newest. PyTorch is here for the test of that backend,
+# and comes by pip, whose settings may name a build without the gigabytes of CUDA.
 .venv-hub/installed: setup.cfg | $(BIN)/uv
 	$(PYTHON) -m venv .venv-hub
-	$(filter-out --compile-bytecode,$(call install,.venv-hub)) --editable ".[dev,keras-hub]" torch
+	$(filter-out --compile-bytecode,$(call install,.venv-hub)) --editable ".[dev,keras-hub]"
+	$(call INSTALL_pip,.venv-hub) --no-compile torch==2.13.0
 	touch $@
