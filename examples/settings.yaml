@@ -6,18 +6,22 @@ seed: 1
 start_from: null            # a run folder whose model to fine-tune
 
 data:                       # Paths count from the working directory.
-  source: null              # Training data: `source` with `target`, or `tsv`, or `tfds`.
-  target: null
+  source: null              # Training data: `source` with `target`, or `pairs`, `tsv` or `tfds`.
+  target: null              # Each key for a file also takes a list of files.
+  pairs: null
   tsv: null
   tfds: null
   valid_source: null        # With no validation data, some pairs are held out.
   valid_target: null
+  valid_pairs: null
   valid_tsv: null
   tfds_dir: null
+  languages: null           # the source and the target, such as [de, en]
+  columns: null             # or a table's two columns, by number or by header name
+  header: null              # whether a table has one; null finds out
   encoding: null            # UTF-8, or what a byte order mark says
-  columns: [0, 1]           # the TSV's source and target, by number or by header name
-  header: null              # whether the TSV has one; null finds out
-  languages: null           # the TFDS source and target, such as [de, en]
+  separator: null           # between a table's cells, such as ";" or tab; null finds out
+  quote: null               # around its cells, or none; null finds out
   vocabulary_size: 4000     # the most subwords, for both languages together
   max_length: null          # pairs with a side of more subwords are dropped
   pack: true                # several pairs in each row

@@ -1,25 +1,40 @@
-"""Reads the data to score that the flags of `evaluate` and `ablate` name."""
+"""Reads the data that the flags of `evaluate`, `ablate` and `classify` name."""
 
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
 from keras_unidrop.data.in_memory import as_pairs
+from keras_unidrop.data.readers.unlabelled import Unlabelled, read_unlabelled
 from keras_unidrop.errors import InputError
 from keras_unidrop.runs.tasks import sources
 from keras_unidrop.settings.resolve import resolve
 from keras_unidrop.settings.schemas import CLASSIFICATION, TRANSLATION, Schema
 from keras_unidrop.storage import run_folder
 
-_TFDS_FLAGS = ("split", "tfds_dir", "languages")
+_TABLE_FLAGS = ("columns", "header", "separator", "quote")
 
 
 def sources_and_references(arguments: Namespace) -> tuple[list[str], list[list[str]]]:
     """Returns the sentences, and a list as long as theirs for each reference translation."""
-    texts, references = zip(*as_pairs(_pairs(arguments)), strict=True)
-    return list(texts), [list(references)]
+    has_table = bool(arguments.pairs or arguments.tsv)
+    has_files = has_table or bool(arguments.source or arguments.target)
+    _check(arguments, has_files, "a translator, which needs --source with --target, or --pairs,")
+    if not has_table:
+        _refuse(arguments, "--pairs and --tsv", *_TABLE_FLAGS)
+    if has_files and not has_table:
+        _refuse(arguments, "--pairs, --tsv and --tfds", "languages")
+    settings = _pair_settings(arguments)
+    if not has_files:
+        datasets = [sources.pairs_of_split(settings, arguments.split or "test")]
+    elif len(arguments.source or ()) == 1 and arguments.target:
+        datasets = [sources.named_pairs(settings | {"target": each}) for each in arguments.target]
+    else:
+        datasets = [sources.named_pairs(settings)]
+    pairs = [as_pairs(dataset) for dataset in datasets]
+    count = min(map(len, pairs))  # A file may end in blank lines.
+    references = [[target for _, target in each[:count]] for each in pairs]
+    return [source for source, _ in pairs[0][:count]], references
 
 
 def ablation_test_files(arguments: Namespace) -> Any:
@@ -27,44 +42,64 @@ def ablation_test_files(arguments: Namespace) -> Any:
     test = arguments.test_source, arguments.test_target
     if any(test) and (arguments.test or not all(test)):
         raise InputError("Give --test-source and --test-target together, or --test alone.")
-    return test if any(test) else arguments.test
+    return test if any(test) else arguments.test and (arguments.test,)
 
 
-def _pairs(arguments: Namespace) -> tf.data.Dataset:
-    files = sources.pair_files(vars(arguments))
-    _check(arguments, bool(files), "a translator, which needs --source with --target, or --tsv,")
-    if arguments.columns and not arguments.tsv:
-        raise InputError("--columns is for --tsv.")
-    settings = _settings(arguments, TRANSLATION, "columns", "header", "languages")
-    if files:
-        return sources.pairs_in(settings, *files)
-    return sources.pairs_of_split(settings, arguments.split or "test")
-
-
-def examples(arguments: Namespace, multi_label: bool | None = None) -> tf.data.Dataset:
-    """Reads labelled text."""
+def examples(arguments: Namespace, multi_label: bool | None = None) -> list[tuple]:
+    """Reads labelled text. `multi_label` says whether the model gives several labels."""
     _check(arguments, bool(arguments.data), "a classifier, which needs --data")
-    settings = _settings(arguments, CLASSIFICATION, "text", "label")
-    if arguments.data:
-        return sources.examples_in(settings, arguments.data)
-    return sources.examples_of_split(settings, arguments.split or "test")
+    if None not in (multi_label, arguments.multi_label) and multi_label != arguments.multi_label:
+        kind = "several labels" if multi_label else "one label"
+        raise InputError(f"The model gives each text {kind}. Leave out --[no-]multi-label.")
+    trained_on = _trained_on(arguments, CLASSIFICATION)
+    settings = _inherit(arguments, trained_on, "text", "label", "multi_label", "regression")
+    if not arguments.data:
+        _refuse(arguments, "--data", "separator", "quote")
+        return sources.examples_of_split(settings, arguments.split or "test", multi_label)
+    return sources.examples_in(settings, arguments.data, multi_label=multi_label)
+
+
+def unlabelled(arguments: Namespace, pairs: bool) -> Unlabelled:
+    """Reads the table that `classify --data` labels, by default in the training text's column."""
+    if len(arguments.data) > 1:
+        raise InputError("classify writes one table back, so give --data once.")
+    layout = {name: getattr(arguments, name) for name in ("encoding", "separator", "quote")}
+    usual = _trained_on(arguments, CLASSIFICATION)["text"] if arguments.text is None else None
+    return read_unlabelled(*arguments.data, text=arguments.text, usual=usual, pairs=pairs, **layout)
 
 
 def _check(arguments: Namespace, has_files: bool, needs: str) -> None:
     if has_files == bool(arguments.tfds):
         raise InputError(f"The model is {needs} or else --tfds.")
-    for name in _TFDS_FLAGS:
-        if has_files and getattr(arguments, name):
-            raise InputError(f"--{name.replace('_', '-')} is for --tfds.")
+    if has_files:
+        _refuse(arguments, "--tfds", "split", "tfds_dir")
 
 
-def _settings(arguments: Namespace, schema: Schema, *layout: str) -> dict[str, Any]:
-    """Returns the flags. Where they leave the layout open, it is that of the training data."""
+def _refuse(arguments: Namespace, purpose: str, *names: str) -> None:
+    for name in names:
+        if getattr(arguments, name) is not None:
+            raise InputError(f"--{name.replace('_', '-')} is for {purpose}.")
+
+
+def _pair_settings(arguments: Namespace) -> dict[str, Any]:
+    trained_on = _trained_on(arguments, TRANSLATION)
+    if arguments.columns or arguments.languages:  # Either one replaces both.
+        return _inherit(arguments, trained_on, "header")
+    # A plain TSV file seldom names its languages, unless it is like the training data.
+    has_languages = not arguments.tsv or trained_on["tsv"]
+    return _inherit(
+        arguments, trained_on, "header", "columns", *["languages"] * bool(has_languages)
+    )
+
+
+def _trained_on(arguments: Namespace, schema: Schema) -> dict[str, Any]:
     config = Path(arguments.model, run_folder.CONFIG)
-    needed = arguments.source is None and config.is_file()  # Two plain files have no layout.
-    trained_on = resolve(*([config] if needed else []), schema=schema)["data"]
+    # Two plain files have no layout.
+    needed = not getattr(arguments, "source", None) and config.is_file()
+    return resolve(*([config] if needed else []), schema=schema)["data"]
+
+
+def _inherit(arguments: Namespace, trained_on: dict[str, Any], *layout: str) -> dict[str, Any]:
+    """Returns the flags. Where they leave the layout open, it is that of the training data."""
     settings = dict(vars(arguments))
-    for name in (*layout, "tfds_dir"):
-        if settings.get(name) is None:
-            settings[name] = trained_on[name]
-    return settings
+    return settings | {n: trained_on[n] for n in (*layout, "tfds_dir") if settings.get(n) is None}

@@ -1,7 +1,6 @@
 """Labelled text in memory, as a dataset and as a list."""
 
 import numbers
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,22 +8,18 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.autotune import without_autotuning
-from keras_unidrop.data.in_memory import as_columns, as_texts, is_frame
-from keras_unidrop.data.readers.columns import select
-from keras_unidrop.data.readers.tables import Table
+from keras_unidrop.data.in_memory import as_columns, as_texts
+from keras_unidrop.data.readers.label_cells import Label as Label
+from keras_unidrop.data.readers.label_cells import as_scores, tidy_label
+from keras_unidrop.data.readers.selection import select
+from keras_unidrop.data.readers.tables import is_frame, read_table
 from keras_unidrop.errors import InputError
 
-Label = str | tuple[str, ...]  # Multi-label data has a tuple, which may be empty.
 Examples = list[tuple[tuple[str, ...], Any]]  # Each example's one or two texts, and its `Label`.
 
 _STRING = tf.TensorSpec((), tf.string)
 _FORM = "(text, label) or ((text, text), label), with an optional third part, the weight"
 _SEVERAL = (list, tuple, set, frozenset, np.ndarray)
-
-
-def tidy_label(label: str) -> str:
-    """A table with a blank cell is often saved with 1.0 where it had 1."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(label.split()))
 
 
 def is_multi_label(rows: Examples) -> bool:
@@ -65,10 +60,7 @@ def as_weighted(examples: Any) -> tuple[Examples, np.ndarray | None]:
     if isinstance(examples, tf.data.Dataset):
         columns = _dataset_columns(examples)
     elif is_frame(examples):
-        names = list(getattr(examples, "columns", examples))
-        cells = zip(*(map(str, examples[name]) for name in names), strict=True)
-        table = Table([(n, list(row)) for n, row in enumerate(cells)], list(map(str, names)))
-        return [(e.texts, tidy_label(e.label)) for e in select(table, None, None, "data")], None
+        return select(read_table(examples)), None
     elif _is_list_of_examples(examples):
         return examples, None
     else:
@@ -164,10 +156,3 @@ def _weights(values: Sequence[Any], rows: Examples) -> np.ndarray:
     if not any(values):
         raise InputError("Every example has the weight 0.")
     return np.array(values, "float32")
-
-
-def as_scores(labels: Sequence[str]) -> list[float] | None:
-    """Returns the labels as numbers, with a decimal point or comma, or `None` if any is not."""
-    if all(re.fullmatch(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d\d?)?", x, re.I) for x in set(labels)):
-        return [float(label.replace(",", ".")) for label in labels]
-    return None

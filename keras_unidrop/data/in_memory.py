@@ -8,12 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.autotune import without_autotuning
+from keras_unidrop.data.readers.pair_columns import TablePairs
+from keras_unidrop.data.readers.tables import is_frame, read_table
 from keras_unidrop.errors import InputError
-
-
-def is_frame(value: object) -> bool:
-    """Whether this is a DataFrame, or a dict of columns. It needs no import of pandas."""
-    return isinstance(value, Mapping) or hasattr(value, "columns")
 
 
 def as_columns(data: Any, name: str, form: str) -> list[Sequence[Any]]:
@@ -82,7 +79,7 @@ def as_pairs(pairs: Any) -> list[tuple[str, str]]:
         rows = without_autotuning(pairs).as_numpy_iterator()
         return [(s.decode(errors="replace"), t.decode(errors="replace")) for s, t in rows]
     if is_frame(pairs):
-        pairs = tuple(list(pairs[name]) for name in getattr(pairs, "columns", pairs))
+        return list(TablePairs(read_table(pairs)))
     columns = as_columns(pairs, "pairs", "(source, target)")
     if len(columns) != 2:
         raise InputError(f"`pairs` must have a source and a target, not {len(columns)} columns.")

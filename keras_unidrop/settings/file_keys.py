@@ -4,14 +4,7 @@ All are free, as data counts by its content, not by its paths.
 """
 
 from keras_unidrop.utils import setting
-from keras_unidrop.utils.setting import (
-    BOOLEAN,
-    free_setting,
-    optional,
-    text,
-)
-
-_FILE = text("F")
+from keras_unidrop.utils.setting import BOOLEAN, FILES, FILES_OR_DATA, free_setting, optional, text
 
 _SHARED = {
     "tfds": free_setting(
@@ -19,24 +12,44 @@ _SHARED = {
     ),
     "tfds_dir": free_setting(None, text("DIR"), "where TFDS keeps its data"),
     "encoding": free_setting(None, text("NAME"), "the files' encoding (default: UTF-8)"),
+    "separator": free_setting(
+        None, text("MARK"), "between a table's cells, such as ; or tab (default: find out)"
+    ),
+    "quote": free_setting(None, text("MARK"), "around its cells, or none (default: find out)"),
 }
 PAIRS = {
-    "source": free_setting(None, _FILE, "source sentences, one a line"),
-    "target": free_setting(None, _FILE, "their translations"),
-    "tsv": free_setting(None, _FILE, "or: one tab-separated file"),
-    "valid_source": free_setting(None, _FILE, "validation sentences (default: some are held out)"),
-    "valid_target": free_setting(None, _FILE, "their translations"),
-    "valid_tsv": free_setting(None, _FILE, "or: one tab-separated file"),
-    "columns": free_setting([0, 1], setting.TWO_COLUMNS, "the TSV's two, by name or from 0"),
-    "header": free_setting(None, optional(BOOLEAN), "whether the TSV has one (default: find out)"),
-    "languages": free_setting(None, optional(setting.TWO_LANGUAGES), "the TFDS source and target"),
+    "source": free_setting(None, FILES, "source sentences, one a line or in IWSLT's XML"),
+    "target": free_setting(None, FILES, "their translations"),
+    "pairs": free_setting(
+        None, FILES_OR_DATA, "or: CSV, TSV, JSON, Parquet, xlsx, TMX or Tatoeba's zip"
+    ),
+    "tsv": free_setting(None, FILES, "or: tab-separated pairs"),
+    "valid_source": free_setting(None, FILES, "validation sentences (default: some are held out)"),
+    "valid_target": free_setting(None, FILES, "their translations"),
+    "valid_pairs": free_setting(None, FILES_OR_DATA, "or: pairs, as for --pairs"),
+    "valid_tsv": free_setting(None, FILES, "or: tab-separated pairs"),
+    "languages": free_setting(
+        None, optional(setting.TWO_LANGUAGES), "the source's and the target's, such as de en"
+    ),
+    "columns": free_setting(
+        None, optional(setting.TWO_COLUMNS), "or: a table's two, by name or from 0"
+    ),
+    "header": free_setting(None, optional(BOOLEAN), "whether a table has one (default: find out)"),
     **_SHARED,
 }
 LABELLED = {
-    "train": free_setting(None, _FILE, "CSV, TSV, JSON Lines or `label text` lines"),
-    "valid": free_setting(None, _FILE, "validation examples (default: a tenth is held out)"),
+    "train": free_setting(
+        None, FILES_OR_DATA, "CSV, TSV, JSON, Parquet, xlsx, fastText, or a folder of classes"
+    ),
+    "valid": free_setting(
+        None, FILES_OR_DATA, "validation examples (default: a tenth is held out)"
+    ),
     "text": free_setting(None, optional(setting.COLUMNS), "the text's column, or a pair's two"),
-    "label": free_setting(None, optional(setting.COLUMN), "the label's column, by name or from 0"),
+    "label": free_setting(
+        None,
+        optional(setting.COLUMN_OR_COLUMNS),
+        "the label's column, by name or from 0, or several of 0s and 1s",
+    ),
     "multi_label": free_setting(
         None, optional(BOOLEAN), "whether an example may have several labels (default: find out)"
     ),

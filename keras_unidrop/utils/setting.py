@@ -3,9 +3,11 @@
 import argparse
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
+
+import yaml
 
 from keras_unidrop.errors import InputError
 from keras_unidrop.utils import checks
@@ -54,6 +56,14 @@ class Setting:
         return self.default if self.before_added is None else self.before_added
 
 
+class InMemory(str):
+    """Data that a setting holds in place of a path. A stored config has null for it."""
+
+    data: Any
+
+
+yaml.SafeDumper.add_representer(InMemory, lambda dumper, _: dumper.represent_none(None))
+
 # A free setting may change between two starts of one run.
 free_setting = partial(Setting, identifies_run=False)
 recipe_setting = partial(Setting, in_recipe=True)
@@ -92,6 +102,25 @@ def _check_text(name: str, value: Any) -> str:
     return os.fspath(value)
 
 
+def _check_files(name: str, value: Any) -> str | list[str]:
+    paths = value if isinstance(value, list | tuple) and value else [value]
+    found = [_check_text(name, path) for path in paths]
+    return found[0] if len(found) == 1 else found
+
+
+def _check_data(name: str, value: Any) -> str | list[str]:
+    if isinstance(value, InMemory):
+        return value
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    if isinstance(first, str | os.PathLike) or not isinstance(value, Iterable):
+        return _check_files(name, value)
+    if isinstance(value, Iterator):
+        raise InputError(f"`{name}` is read more than once. Give a list, not an iterator.")
+    held = InMemory("(in memory)")
+    held.data = value
+    return held
+
+
 def _check_two(name: str, value: Any) -> list:
     is_two = isinstance(value, list | tuple) and len(value) == 2
     if not is_two or not all(type(item) in (str, int) for item in value):
@@ -110,6 +139,11 @@ def _check_columns(name: str, value: Any) -> list:
     return [_check_column(name, item) for item in items]
 
 
+def _check_column_or_columns(name: str, value: Any) -> str | int | list:
+    columns = _check_columns(name, value)
+    return columns[0] if len(columns) == 1 else columns
+
+
 COUNT = integer()
 RATE = ValueType(checks.check_rate, {"type": float, "metavar": "P"})
 PROBABILITY = ValueType(checks.check_probability, RATE.flag_options)
@@ -119,5 +153,8 @@ BOOLEAN = ValueType(checks.check_flag, {"action": argparse.BooleanOptionalAction
 STEP_RANGE = ValueType(checks.check_schedule, {"type": int, "nargs": 2, "metavar": "N"})
 COLUMN = ValueType(_check_column, {"type": column, "metavar": "COL"})
 COLUMNS = ValueType(_check_columns, {**COLUMN.flag_options, "nargs": "+", "action": "extend"})
+COLUMN_OR_COLUMNS = COLUMNS._replace(check=_check_column_or_columns)
+FILES = optional(ValueType(_check_files, {"metavar": "F", "nargs": "+", "action": "extend"}))
+FILES_OR_DATA = optional(FILES._replace(check=_check_data))
 TWO_COLUMNS = ValueType(_check_two, {**COLUMN.flag_options, "nargs": 2})
 TWO_LANGUAGES = ValueType(_check_two, {"nargs": 2, "metavar": "LANG"})

@@ -11,6 +11,14 @@ from keras_unidrop.cli.training_flags import given_settings
 
 RECORDS = sorted(Path(__file__).parent.glob("interface_*.json"))
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD", "VAR_POSITIONAL")
+# Changes of a flag's action after which every old command line means the same.
+WIDENED = {
+    ("_StoreTrueAction", "BooleanOptionalAction"),
+    ("_StoreAction", "_AppendAction"),
+    ("_StoreAction", "_ExtendAction"),
+}
+# Defaults that became `None`, which means a value that suits the data.
+AUTOMATIC = {("Translator.evaluate", "tokenize"), ("data.Tokenizer.train", "vocabulary_size")}
 
 
 @pytest.fixture(params=RECORDS, ids=lambda path: path.stem)
@@ -40,17 +48,23 @@ def test_names_and_arguments(released):
     now = record_interface.signatures()
     assert released["signatures"].keys() <= now.keys()
     for name, old in released["signatures"].items():
-        assert old is None or takes_the_same_calls(old, now[name]), name
+        if old is not None:
+            automatic = [p for p in now[name] if (name, p[0]) in AUTOMATIC and p[2:] == ["None"]]
+            old = [next((new for new in automatic if new[:2] == p[:2]), p) for p in old]
+            assert takes_the_same_calls(old, now[name]), name
 
 
 def test_flags(released):
     now = record_interface.flags()
     for flag, old in released["flags"].items():
         new = now[flag]
-        assert all(new[key] == old[key] for key in ("dest", "nargs", "type", "required")), flag
+        assert all(new[key] == old[key] for key in ("dest", "type", "required")), flag
         assert new["choices"] is None or set(old["choices"]) <= set(new["choices"]), flag
-        switches = ("_StoreTrueAction", "BooleanOptionalAction")
-        assert old["action"] == new["action"] or (old["action"], new["action"]) == switches, flag
+        change = old["action"], new["action"]
+        assert change[0] == change[1] or change in WIDENED, flag
+        # A flag that takes more words would swallow a positional argument, and `train` has none.
+        takes_more = flag.startswith(("train", "ablate")) and change[1] == "_ExtendAction"
+        assert new["nargs"] == old["nargs"] or (takes_more and new["nargs"] == "+"), flag
 
 
 def test_settings_and_that_their_flags_reach_them(released):

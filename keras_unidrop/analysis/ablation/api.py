@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from keras_unidrop.training.devices import count_workers
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.cores import usable_cores
 from keras_unidrop.utils.files import PathLike, write_atomically
+from keras_unidrop.utils.setting import FILES
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ def ablate(
     sweeps: Mapping[str, Iterable[float] | None] | None = None,
     residuals: Iterable[float] | None = None,
     seeds: Iterable[int] = (1, 2, 3),
-    test: PathLike | tuple[PathLike, PathLike] | None = None,
+    test: PathLike | tuple[PathLike | Sequence[PathLike], ...] | None = None,
     task: str | None = None,
     jobs: int | None = None,
 ) -> Summary:
@@ -55,8 +56,9 @@ def ablate(
             each with the values to try, or `None` for the usual ones.
         residuals: The residual dropout rates that the study `"tuned"` chooses from.
         seeds: Each variant runs once with each.
-        test: A labelled file; or a source and a target file, or one tab-separated file. It never
-            decides anything. Without it, the validation data is scored.
+        test: A labelled file; or a source and a target file, or one file of pairs. In a tuple,
+            each may be a list of files. It never decides anything. Without it, the validation
+            data is scored.
         task: `"translation"` or `"classification"`, if the settings fit both.
         jobs: How many runs to train at once. By default one a core, as far as the memory goes,
             and one alone on a GPU.
@@ -111,13 +113,14 @@ def _kind(task: str | None, sources: tuple[SettingsSource, ...]) -> str:
     return max(TASKS, key=lambda kind: len(named & TASKS[kind].schema.keys.keys()))
 
 
-def _test_files(kind: str, test: Any) -> tuple[str, ...]:
-    files = () if test is None else tuple(test) if isinstance(test, tuple | list) else (test,)
+def _test_files(kind: str, test: Any) -> tuple[Any, ...]:
+    """Returns the source and the target, or the one part. Each is a file or a list of files."""
+    parts = () if test is None else tuple(test) if isinstance(test, tuple | list) else (test,)
     most = TASKS[kind].most_test_files
-    if len(files) > most or not all(isinstance(file, str | os.PathLike) for file in files):
+    if len(parts) > most or None in parts:
         takes = "a source and a target file, or one" if most == 2 else "one"
         raise InputError(f"A {kind}'s `test` is {takes} file. Received: test={test!r}")
-    return tuple(map(os.fspath, files))
+    return tuple(FILES.check("test", part) for part in parts)
 
 
 def _check_budget(settings: Settings) -> None:

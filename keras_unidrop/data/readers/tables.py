@@ -1,126 +1,228 @@
-"""The rows of a table in any of the formats that labelled text comes in, without TensorFlow."""
+"""A file of any format, a folder or a DataFrame, as one kind of table."""
 
 import collections
-import csv
+import dataclasses
 import itertools
 import json
 import os
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from keras_unidrop.data.readers.lines import count_lines, read_lines
-from keras_unidrop.data.readers.tsv_quoting import Row, is_quoted, split_rows
+from keras_unidrop.data.readers import delimited, documents
+from keras_unidrop.data.readers.delimited import Row
+from keras_unidrop.data.readers.lines import File, explained
 from keras_unidrop.errors import InputError
 
 _SAMPLE_LINES = 200
-_LABEL_PREFIX = "__label__"  # fastText's
+_SAMPLE_CHARACTERS = 1 << 16
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+_FASTTEXT_LABEL_AND_COMMA = re.compile(r"(__label__[^\s,]+)\s*,")
 
 
-class Table(NamedTuple):
-    """A file's rows that are not empty, and its columns' names if its format gives them."""
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Rows that can be read many times.
 
-    rows: list[Row]
+    Attributes:
+        name: What messages call it.
+        rows: Yields every row, with its cells as they are stored.
+        names: The columns' names, if the format keeps them apart from the rows.
+        unit: What a row's place counts.
+        separator: That of a text file, in which a row can have the wrong number of cells.
+        file: Where the rows come from, if that is one file.
+    """
+
+    name: str
+    rows: Callable[[], Iterable[Row]]
     names: list[str] | None = None
+    unit: str = "line"
+    separator: str | None = None
+    file: File | None = None
+
+    def at(self, place: Any) -> str:
+        """Names a row, for a message."""
+        return f"{self.name}, {self.unit} {place}"
 
 
-def read_table(path: str | os.PathLike[str], encoding: str | None = None) -> Table:
-    """Reads JSON Lines, TSV, CSV with commas, semicolons or bars, or `label text` lines."""
-    name = os.fspath(path)
-    count_lines(path, encoding)
-    lines = list(read_lines(path, encoding))
-    sample = list(itertools.islice(filter(str.strip, lines), _SAMPLE_LINES))
-    if not sample:
-        raise InputError(f"{name} has no rows.")
-    suffixes = os.path.basename(name).lower().split(".")[1:]
-    if sample[0].lstrip().startswith('{"') or {"json", "jsonl"} & set(suffixes):
-        return _json_lines(lines, name)
-    if 2 * sum("\t" in line for line in sample) > len(sample) or _regularity(sample, "\t") > 0.9:
-        return Table(list(split_rows(lines, is_quoted(lambda: lines))))
-    separator = max(",;|", key=lambda mark: _regularity(sample, mark))
-    regularity = _regularity(sample, separator)
-    says_table = bool({"csv", "tsv"} & set(suffixes))
-    if regularity < (0.5 if says_table else 0.9) and _start_with_labels(lines, says_table):
-        return _label_lines(lines, name)
-    if regularity < 0.5:
+def cell_text(cell: Any) -> str:
+    """Returns a cell as one line of text in NFC. A missing value is blank, and a list is JSON."""
+    if isinstance(cell, str):
+        if not cell.isascii():  # A JSON escape may spell half of a surrogate pair.
+            cell = unicodedata.normalize("NFC", cell.encode(errors="replace").decode())
+        return cell.replace("\n", " ").strip()
+    if isinstance(cell, bytes):
+        return cell_text(cell.decode(errors="replace"))
+    if hasattr(cell, "tolist"):
+        return cell_text(cell.tolist())
+    if isinstance(cell, bool | list | tuple | set | dict):
+        plain = list(cell) if isinstance(cell, set) else cell
+        return json.dumps(plain, ensure_ascii=False, default=lambda item: cell_text(item))
+    return "" if str(cell) in ("None", "nan", "<NA>", "NaT") else str(cell)
+
+
+def is_frame(value: object) -> bool:
+    """Whether this is a DataFrame, a dict of columns or a list of dicts."""
+    is_records = isinstance(value, list) and bool(value) and isinstance(value[0], Mapping)
+    return is_records or isinstance(value, Mapping) or hasattr(value, "columns")
+
+
+def as_sources(path: Any) -> list[Any]:
+    """Returns a path or a DataFrame, or a list of them, as a list."""
+    is_list = isinstance(path, list | tuple) and not is_frame(path)
+    sources = list(path) if is_list else [path]
+    if not sources or not all(isinstance(s, str | os.PathLike) or is_frame(s) for s in sources):
+        raise InputError(f"Give a path, a list of paths or a DataFrame. Received: {path!r:.80}")
+    return sources
+
+
+def from_records(
+    name: str, read: Callable[[], Iterable[documents.Record]], unit: str, file: File | None = None
+) -> Table:
+    """Returns a table with a column for each key of any record."""
+    keys = list(dict.fromkeys(key for _, record in read() for key in record))
+
+    def rows() -> Iterator[Row]:
+        return ((place, [record.get(key) for key in keys]) for place, record in read())
+
+    return Table(name, rows, [str(key) for key in keys], unit, file=file)
+
+
+def read_table(
+    source: Any,
+    encoding: str | None = None,
+    separator: str | None = None,
+    quote: str | None = None,
+    *,
+    has_labels: bool = False,
+) -> Table:
+    """Opens a table. With `has_labels`, a line's first word may be taken for its label."""
+    if is_frame(source):
+        return from_records("the DataFrame", partial(_frame_records, source), "row")
+    if has_labels and os.path.isdir(source):
+        with explained(os.fspath(source)):
+            rows = list(_folder_rows(Path(source), encoding))
+        return Table(os.fspath(source), lambda: rows, ["label", "text"], "file")
+    file = File(source, encoding)
+    if file.is_workbook:
+        rows = documents.workbook_rows(file)
+        return Table(file.name, lambda: rows, unit="row", file=file)
+    if file.start.startswith("PAR1") or file.has_suffix("parquet"):
+        return from_records(file.name, partial(documents.parquet_records, file), "row", file)
+    if documents.XML_START.match(file.start):
+        if "<tmx" not in file.start:
+            raise InputError(
+                f"{file.name} is XML, but not TMX. Give IWSLT's as --source and --target."
+            )
+        return from_records(file.name, partial(documents.tmx_records, file), "line", file)
+    if file.has_suffix("json", "jsonl") or re.match(r'(\[\s*)?\{\s*"|\[\s*\[\s*"', file.start):
+        if file.start[:1] == "{" and (
+            file.has_suffix("jsonl") or _has_object_on_first_line(file.lines)
+        ):
+            return from_records(file.name, partial(documents.json_lines, file), "line", file)
+        records = documents.json_document(file)
+        return from_records(file.name, lambda: records, "item", file)
+    return _text_table(file, _SEPARATOR_NAMES.get(separator or "", separator), quote, has_labels)
+
+
+def _has_object_on_first_line(read: Callable[[int], Iterator[str]]) -> bool:
+    lines = list(itertools.islice(filter(str.strip, read(documents.MAX_JSON_LINE_BYTES)), 2))
+    return len(lines) == 2 and lines[0].rstrip().endswith("}")
+
+
+def _frame_records(frame: Any) -> Iterable[documents.Record]:
+    if isinstance(frame, list):
+        return enumerate(frame)
+    names = list(getattr(frame, "column_names", getattr(frame, "columns", frame)))
+    if len(set(names)) < len(names) or len({len(frame[name]) for name in names}) > 1:
+        raise InputError(f"The columns {names} must have different names and the same length.")
+    rows = zip(*(frame[name] for name in names), strict=True)
+    return enumerate(dict(zip(names, row, strict=True)) for row in rows)
+
+
+def _folder_rows(folder: Path, encoding: str | None) -> Iterator[Row]:
+    classes = sorted(path for path in folder.glob("[!._]*") if path.is_dir())
+    if not classes:
+        raise InputError(f"{folder} is a folder, but has no folder for each class. Give a file.")
+    for path in (path for each in classes for path in sorted(each.glob("[!.]*"))):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. A class's folder holds one file for each text.")
+        if path.name.lower() not in ("thumbs.db", "desktop.ini"):
+            text = " ".join(File(path, encoding).lines())
+            yield path.relative_to(folder), [path.parent.name, text]
+
+
+def _text_table(file: File, separator: str | None, quote: str | None, has_labels: bool) -> Table:
+    if separator == "" or (quote not in (None, "none") and len(quote or "") > 1):
         raise InputError(
-            f"{name} is none of CSV, TSV, JSON Lines and `label text` lines: its rows share no "
-            "separator, and their first words do not repeat as labels would."
+            "`separator` must not be empty, and `quote` is one character or 'none'. "
+            f"Received: separator={separator!r}, quote={quote!r}"
         )
-    return Table(list(_csv_rows(lines, separator, name)))
+    sample, size = [], 0
+    for line in filter(str.strip, file.lines()):
+        sample.append(line)
+        size += len(line)
+        if len(sample) == _SAMPLE_LINES or size > _SAMPLE_CHARACTERS:
+            break
+    if not sample:
+        raise InputError(f"{file.name} is empty.")
+    if separator in (None, " ") and all(map(_FASTTEXT_LABEL.search, sample[:2])):
+        return _fasttext(file, sample)
+    if separator == " " and has_labels:
+        return _label_lines(file)
+    if separator is None and not any("\t" in line for line in sample):
+        if all(" ||| " in f" {line} " for line in sample):
+            separator = "|||"
+        elif all(re.search(r"\.@\w+$|\s@(pos|neg|neu)\w*$", line) for line in sample[:3]):
+            separator = "@"  # As in the Financial PhraseBank.
+    dialect = delimited.sniff(sample, separator)
+    says_table = file.has_suffix("csv", "tsv")
+    if separator is None and dialect.separator != "\t":
+        regularity = delimited.regularity(sample, dialect)
+        if regularity < (0.5 if says_table else 0.9) and _starts_with_labels(
+            file, has_labels and not says_table
+        ):
+            return _label_lines(file)
+        if regularity < 0.5:  # One column.
+            dialect = delimited.Dialect("," if file.has_suffix("csv") else "\t", '"')
+    if quote is not None and len(dialect.separator) == 1:
+        dialect = dialect._replace(quote="" if quote == "none" else quote)
+    elif delimited.quotes_are_text(file, dialect):
+        dialect = dialect._replace(quote="")
+    if not has_labels and dialect.separator + " " not in sample[0]:
+        dialect = dialect._replace(skips_spaces=False)  # `classify` writes cells back as they are.
+    rows = partial(delimited.read_rows, file, dialect)
+    return Table(file.name, rows, separator=dialect.separator, file=file)
 
 
-def _csv_reader(lines: Iterable[str], separator: str, strict: bool) -> Iterator[list[str]]:
-    whole = (line.replace("\r", " ") + "\n" for line in lines)
-    return csv.reader(whole, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _regularity(sample: list[str], separator: str) -> float:
-    """Returns the share of rows that have the commonest number of columns above one."""
-    try:
-        widths = [len(cells) for cells in _csv_reader(sample, separator, strict=False)]
-    except csv.Error:
-        return 0.0
-    counts = collections.Counter(width for width in widths if width > 1)
-    return max(counts.values(), default=0) / len(widths)
-
-
-def _csv_rows(lines: list[str], separator: str, name: str) -> Iterator[Row]:
-    reader = _csv_reader(lines, separator, strict=True)
-    number = 1
-    try:
-        for cells in reader:
-            cells = [cell.replace("\n", " ").strip() for cell in cells]
-            if any(cells):
-                yield number, cells
-            number = reader.line_num + 1  # type: ignore[attr-defined]
-    except csv.Error as error:
-        raise InputError(
-            f"{name}, line {number}: this is not valid CSV ({error}). A cell that starts with a "
-            'quote must end with one, and a quote inside it is written "".'
-        ) from None
-
-
-def _json_lines(lines: list[str], name: str) -> Table:
-    records = []
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line, parse_float=str, parse_int=str)
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
-            raise InputError(f"{name}, line {number}: JSON Lines has one object on each line.")
-        records.append((number, record))
-    names = list(dict.fromkeys(key for _, record in records for key in record))
-    rows = [(number, [_cell(record.get(key)) for key in names]) for number, record in records]
-    return Table(rows, names)
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, str):  # An escape may spell half of a surrogate pair.
-        return value.encode(errors="replace").decode().replace("\n", " ").strip()
-    return "" if value is None else json.dumps(value)
-
-
-def _start_with_labels(lines: list[str], says_table: bool) -> bool:
-    firsts = [line.split(maxsplit=1)[0] for line in lines if line.strip()]
-    if all(first.startswith(_LABEL_PREFIX) or first.isdecimal() for first in firsts):
-        return True
+def _starts_with_labels(file: File, may_be_words: bool) -> bool:
+    firsts = collections.Counter(line.split(None, 1)[0] for line in file.lines() if line.strip())
     # Sentences repeat their first words too, but many of those come only once.
-    counts = list(collections.Counter(firsts).values())
-    return not says_table and 2 * len(counts) <= len(firsts) and 4 * counts.count(1) <= len(counts)
+    once = sum(count == 1 for count in firsts.values())
+    repeat = 2 * len(firsts) <= firsts.total() and 4 * once <= len(firsts)
+    return all(map(str.isdecimal, firsts)) or (may_be_words and repeat)
 
 
-def _label_lines(lines: list[str], name: str) -> Table:
-    rows = []
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            label, *text = line.strip().split(maxsplit=1)
-            if text and text[0].startswith(_LABEL_PREFIX):
-                raise InputError(f"{name}, line {number}: an example has one label, not several.")
-            rows.append((number, [label.removeprefix(_LABEL_PREFIX), *(text or [""])]))
+def _label_lines(file: File) -> Table:
+    lines = enumerate(file.lines(), 1)
+    rows = [(number, [*line.split(None, 1), ""][:2]) for number, line in lines if line.strip()]
     if all(cells[0].count(":") == 1 for _, cells in rows):  # TREC's COARSE:fine
         rows = [(number, [*cells, *cells[0].split(":")]) for number, cells in rows]
-        return Table(rows, ["label", "text", "coarse", "fine"])
-    return Table(rows, ["label", "text"])
+    names = ["label", "text", "coarse", "fine"][: len(rows[0][1])]
+    return Table(file.name, lambda: rows, names, separator=" ", file=file)
+
+
+def _fasttext(file: File, sample: list[str]) -> Table:
+    has_commas = all(map(_FASTTEXT_LABEL_AND_COMMA.search, sample))
+
+    def rows() -> Iterator[Row]:
+        for number, line in enumerate(file.lines(), 1):
+            line = _FASTTEXT_LABEL_AND_COMMA.sub(r"\1 ", line) if has_commas else line
+            labels, text = _FASTTEXT_LABEL.findall(line), _FASTTEXT_LABEL.sub("", line)
+            yield number, [labels[0] if len(labels) == 1 else labels or "", text]
+
+    return Table(file.name, rows, ["label", "text"], file=file)

@@ -14,8 +14,9 @@ import tensorflow as tf
 import tensorflow_text
 
 from keras_unidrop.data.autotune import without_autotuning
+from keras_unidrop.data.examples import as_dataset, as_weighted
 from keras_unidrop.data.readers.columns import Column
-from keras_unidrop.data.readers.labelled import from_table
+from keras_unidrop.data.readers.selection import select
 from keras_unidrop.data.readers.tables import Table
 from keras_unidrop.errors import InputError
 
@@ -58,8 +59,10 @@ def read_labelled_tfds(
     split: str = "train",
     *,
     text: Column | Sequence[Column] | None = None,
-    label: Column | None = None,
+    label: Column | Sequence[Column] | None = None,
     data_dir: str | os.PathLike[str] | None = None,
+    multi_label: bool | None = None,
+    weight: Column | None = None,
 ) -> tf.data.Dataset:
     """Reads one split of a TFDS data set, such as "glue/mrpc", as `read_labelled` reads a file.
 
@@ -79,7 +82,8 @@ def read_labelled_tfds(
         (number, list(map(_cell, values, classes)))
         for number, values in enumerate(without_autotuning(columns).as_numpy_iterator(), 1)
     ]
-    return from_table(Table(rows, keys), text, label, f"{builder.name}, split {split}")
+    table = Table(f"{builder.name}, split {split}", lambda: rows, keys, "example")
+    return as_dataset(*as_weighted(select(table, text, label, multi_label, weight)))
 
 
 def _cell(value: Any, classes: Sequence[str]) -> str:

@@ -1,23 +1,48 @@
 """The data that a run's `data` settings name."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from keras_unidrop import data
+from keras_unidrop.data.examples import as_weighted, is_multi_label
+from keras_unidrop.data.in_memory import pairs_dataset
+from keras_unidrop.data.readers.labelled import read_rows
+from keras_unidrop.data.readers.tables import is_frame
 from keras_unidrop.data.readers.tfds import tfds_splits
 from keras_unidrop.errors import InputError
-from keras_unidrop.utils.files import PathLike
+from keras_unidrop.utils.setting import InMemory
+
+logger = logging.getLogger(__name__)
 
 Options = Mapping[str, Any]
 
+_DIALECT = ("encoding", "separator", "quote")
 
-def pairs_in(settings: Options, *files: PathLike) -> tf.data.Dataset:
-    """Reads a source and a target file, or one tab-separated file."""
+
+def pairs_in(settings: Options, *files: Any) -> tf.data.Dataset:
+    """Reads a source and a target, or pairs in one file. Each may be a list of files."""
     if len(files) == 2:
         return data.read_parallel(*files, encoding=settings["encoding"])
-    return data.read_tsv(*files, **_some(settings, "columns", "header", "encoding"))
+    return _pairs_in_table(settings, files[0], is_tsv=bool(settings["tsv"]))
+
+
+def _pairs_in_table(settings: Options, files: Any, is_tsv: bool) -> tf.data.Dataset:
+    if isinstance(files, InMemory):
+        files = files.data
+        if not is_frame(files):
+            return pairs_dataset(files)
+    options = _some(settings, "languages", "columns", "header", *_DIALECT)
+    if settings["tfds"] or (is_tsv and not settings["tsv"]):
+        options["languages"] = (
+            None  # They are those of the training data, which is in another form.
+        )
+    if is_tsv and not any(options[name] for name in ("languages", "columns", "separator", "quote")):
+        return data.read_tsv(files, **_some(options, "header", "encoding"))
+    options["separator"] = options["separator"] or ("\t" if is_tsv else None)
+    return data.read_pairs(files, **options)
 
 
 def pairs_of_split(settings: Options, split: str) -> tf.data.Dataset:
@@ -26,28 +51,19 @@ def pairs_of_split(settings: Options, split: str) -> tf.data.Dataset:
     return data.read_tfds(settings["tfds"], split, **options)
 
 
-def examples_in(settings: Options, file: PathLike) -> tf.data.Dataset:
-    """Reads a file of labelled text."""
-    return data.read_labelled(file, **_some(settings, "text", "label", "encoding"))
-
-
-def examples_of_split(settings: Options, split: str) -> tf.data.Dataset:
-    """Reads a split of the settings' TFDS data set as labelled text."""
-    options = {**_some(settings, "text", "label"), "data_dir": settings["tfds_dir"]}
-    return data.read_labelled_tfds(settings["tfds"], split, **options)
-
-
 def read_pairs(settings: Options) -> tuple[tf.data.Dataset, tf.data.Dataset]:
     """Returns the training and the validation pairs. The latter are held out if need be."""
-    given = [name for name in ("source", "tsv", "tfds") if settings[name]]
-    if len(given) != 1:
+    if sum(bool(settings[name]) for name in ("source", "pairs", "tsv", "tfds")) != 1:
         raise InputError(
-            "Name the training data in one way: --source with --target, or --tsv, or --tfds."
+            "Name the training data in one way: --source with --target, or --pairs, or --tsv, or "
+            "--tfds."
         )
-    valid, train = (
-        pairs_in(settings, *files) if files else None
-        for files in (pair_files(settings, "valid_"), pair_files(settings))
-    )
+    if not any(settings[name] for name in ("pairs", "tsv", "valid_pairs", "valid_tsv")):
+        unused = "header", "separator", "quote", *([] if settings["tfds"] else ["languages"])
+        _warn_if_set(settings, "--pairs", *unused)
+        if settings["columns"] != [0, 1]:  # Earlier releases stored that as the default.
+            _warn_if_set(settings, "--pairs", "columns")
+    valid, train = named_pairs(settings, "valid_"), named_pairs(settings)
     if train is None:
         train = pairs_of_split(settings, "train")
         if valid is None and (split := _validation_split(settings)):
@@ -55,28 +71,89 @@ def read_pairs(settings: Options) -> tuple[tf.data.Dataset, tf.data.Dataset]:
     return data.hold_out(train) if valid is None else (train, valid)
 
 
-def pair_files(settings: Options, prefix: str = "") -> list[str]:
-    """Returns the settings' source and target files, or their tab-separated one, or none."""
-    source, target, tsv = (settings[prefix + name] for name in ("source", "target", "tsv"))
+def named_pairs(settings: Options, prefix: str = "") -> tf.data.Dataset | None:
+    """Reads the files that the settings with this prefix name, if they name any."""
+    source, target, pairs, tsv = (
+        settings[prefix + name] for name in ("source", "target", "pairs", "tsv")
+    )
     flag = "--" + prefix.replace("_", "-")
-    if bool(source) != bool(target) or (source and tsv):
-        raise InputError(f"Give {flag}source and {flag}target together, or {flag}tsv alone.")
-    return [file for file in (source, target, tsv) if file]
+    if bool(source) != bool(target) or sum(map(bool, (source, pairs, tsv))) > 1:
+        raise InputError(
+            f"Give {flag}source and {flag}target together, or {flag}pairs or {flag}tsv alone."
+        )
+    if source:
+        return pairs_in(settings, source, target)
+    return _pairs_in_table(settings, pairs or tsv, is_tsv=bool(tsv)) if pairs or tsv else None
 
 
-def read_examples(settings: Options) -> tuple[tf.data.Dataset, tf.data.Dataset]:
-    """Does for labelled text what `read_pairs` does, with a stratified split."""
+def examples_in(
+    settings: Options, files: Any, *, multi_label: bool | None = None, weighted: bool = False
+) -> list[tuple]:
+    """Reads labelled text, for `as_weighted` or `as_list`.
+
+    Args:
+        settings: The `data` settings.
+        files: A file, a list of files, or what a setting holds in memory.
+        multi_label: What the model is, once that is known. It overrules the settings.
+        weighted: Whether this is training data, which alone needs the column of weights.
+    """
+    options = _columns(settings, multi_label, weighted)
+    if isinstance(files, InMemory):
+        files = files.data
+        if not is_frame(files):
+            _warn_if_set(settings if weighted else {}, "tables", "text", "label", "weight")
+            return _as_rows(files, options["multi_label"])
+    return read_rows(files, **options, **_some(settings, *_DIALECT))
+
+
+def examples_of_split(
+    settings: Options, split: str, multi_label: bool | None = None, weighted: bool = False
+) -> list[tuple]:
+    """Reads a split of the settings' TFDS data set as `examples_in` reads a file."""
+    options = {**_columns(settings, multi_label, weighted), "data_dir": settings["tfds_dir"]}
+    return _as_rows(data.read_labelled_tfds(settings["tfds"], split, **options), None)
+
+
+def read_examples(settings: Options) -> tuple[list[tuple], list[tuple] | None]:
+    """Returns the training examples, and the validation examples if there are any."""
     if bool(settings["train"]) == bool(settings["tfds"]):
         raise InputError("Name the training data in one way: --train or --tfds.")
-    train, valid = (
-        examples_in(settings, file) if file else None
-        for file in (settings["train"], settings["valid"])
-    )
-    if train is None:
-        train = examples_of_split(settings, "train")
-        if valid is None and (split := _validation_split(settings)):
-            valid = examples_of_split(settings, split)
-    return data.stratified_split(train) if valid is None else (train, valid)
+    if settings["train"]:
+        train = examples_in(settings, settings["train"], weighted=True)
+    else:
+        train = examples_of_split(settings, "train", weighted=True)
+    valid = None
+    if settings["valid"]:
+        valid = examples_in(settings, settings["valid"], multi_label=is_multi_label(train))
+    elif settings["tfds"] and (split := _validation_split(settings)):
+        valid = examples_of_split(settings, split, is_multi_label(train))
+    return train, valid
+
+
+def _columns(settings: Options, multi_label: bool | None, weighted: bool) -> dict[str, Any]:
+    if multi_label is None:
+        multi_label = settings["multi_label"]
+    if multi_label is None and settings.get("regression"):
+        multi_label = False  # Then 3,12 is a score.
+    weight = settings["weight"] if weighted else None
+    return {**_some(settings, "text", "label"), "multi_label": multi_label, "weight": weight}
+
+
+def _as_rows(examples: Any, multi_label: bool | None) -> list[tuple]:
+    rows, weights = as_weighted(examples)
+    if multi_label is False and is_multi_label(rows):
+        raise InputError("The examples have lists of labels, but this run takes one label each.")
+    if multi_label and not is_multi_label(rows):
+        rows = [(texts, (label,)) for texts, label in rows]
+    if weights is None:
+        return rows
+    return [(*row, weight) for row, weight in zip(rows, weights.tolist(), strict=True)]
+
+
+def _warn_if_set(settings: Options, purpose: str, *names: str) -> None:
+    for name in names:
+        if settings.get(name) is not None:
+            logger.warning("The setting `%s` is for %s, and does nothing here.", name, purpose)
 
 
 def _validation_split(settings: Options) -> str | None:

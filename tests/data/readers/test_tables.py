@@ -98,7 +98,7 @@ def test_the_guess_is_logged(tmp_path, caplog):
 
 def test_slips_get_a_warning(tmp_path, caplog):
     assert len(read(tmp_path, "text,label\na,Yes\n,yes\nb,no\n")) == 3
-    assert "1 blank text(s), from line 3" in caplog.text and "only in case" in caplog.text
+    assert "line 3: the first of 1 blank" in caplog.text and "only in case" in caplog.text
 
 
 def test_a_label_called_question_is_not_a_header(tmp_path):
@@ -117,9 +117,9 @@ def test_a_label_called_question_is_not_a_header(tmp_path):
         ("text,label\na,x\nb,\n", {}, "line 3: the label is blank"),
         ('text,label\na,x\nb,y\n"c,x\nd,y\n', {}, "line 4: this is not valid CSV"),
         ('{"text": "a", "label": 1}\n[1]\n', {}, "line 2: JSON Lines"),
-        ("Just some prose.\nAnd some more.\n", {}, "none of CSV"),
-        ("".join(f"{word} is here\n" for word in "AAAAAABBBCDE"), {}, "none of CSV"),
-        ("__label__a __label__b c\n", {}, "line 1: an example has one label"),
+        ("Just some prose.\nAnd some more.\n", {}, "has one column"),
+        ("".join(f"{word} is here\n" for word in "AAAAAABBBCDE"), {}, "has one column"),
+        ("__label__a __label__b c\n", {"multi_label": False}, "line 1: .* is 2 labels"),
         ("text,label\n,x\n,y\n", {}, "column 'text' has no text"),
         ("text,label\n", {}, "no rows"),
         ("text,label\nKöln,x\n".encode("cp1252"), {}, "line 2.*--encoding"),

@@ -5,11 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_unidrop.data.readers.tsv import TsvPairs
+from keras_unidrop.data.readers.pair_columns import TablePairs
+from keras_unidrop.data.readers.tables import read_table
 from keras_unidrop.errors import InputError
 
 BODY = "Hallo\tHello\nJa, gut\tYes, fine\n"
 PAIRS = [("Hallo", "Hello"), ("Ja, gut", "Yes, fine")]
+
+
+def tsv_pairs(path, columns=(0, 1), header=None):
+    return TablePairs(read_table(path, separator="tab"), None, columns, header)
 
 
 @pytest.fixture
@@ -17,7 +22,7 @@ def read(tmp_path):
     def read(text, **options):
         path = tmp_path / "pairs.tsv"
         path.write_bytes(text.encode())
-        pairs = TsvPairs(path, **options)
+        pairs = tsv_pairs(path, **options)
         assert len(pairs) == len(list(pairs))
         return list(pairs)
 
@@ -58,7 +63,7 @@ def test_a_skipped_header_is_logged(read, caplog):
     with caplog.at_level(logging.INFO):
         read("de\ten\n" + BODY)
     (message,) = caplog.messages
-    assert message.endswith("line 1: skipped the header 'de', 'en'.")
+    assert "The header is line 1.\n  'Hallo' -> 'Hello'" in message
 
 
 @pytest.mark.parametrize("header", ["id\tde\ten", "target\tsource\tnote"])
@@ -110,18 +115,18 @@ def test_a_spreadsheets_quoting_is_undone(read, text, pairs):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (BODY + "\nallein\n", {}, r"pairs.tsv, line 4: .* 2 tab-separated columns, found 1"),
-        (BODY, {"columns": (1, 2)}, "line 1: expected at least 3"),
-        ("de,en\nHallo,Hello\n", {}, "separated by commas"),
-        ("Title\nde;en\nJa, gut;Yes, fine\n", {}, "separated by semicolons"),
-        ("de\ten\n" + BODY, {"columns": ("de", "fr")}, "no columns named 'fr'.* 'de', 'en'"),
-        ("de\ten\ten\n", {"columns": ("de", "en")}, "2 columns named 'en'"),
-        (BODY, {"columns": ("de", "en"), "header": False}, "must be indices"),
-        (BODY, {"columns": "de"}, "two header names"),
-        (BODY, {"columns": (0, -1)}, "indices from 0"),
+        (BODY + "\nallein\n", {}, r"pairs.tsv, line 4: expected 2 columns, found 1"),
+        (BODY, {"columns": (1, 2)}, "no single column 2"),
+        ("de,en\nHallo,Hello\n", {}, "not separated by tabs.*--pairs"),
+        ("Title\nde;en\nJa, gut;Yes, fine\n", {}, "not separated by tabs"),
+        ("de\ten\n" + BODY, {"columns": ("de", "fr")}, "no single column 'fr'.* 'de', 1: 'en'"),
+        ("de\ten\ten\n" + BODY, {"columns": ("de", "en")}, "no single column 'en'"),
+        (BODY, {"columns": ("de", "en"), "header": False}, "must be numbers"),
+        (BODY, {"columns": "de"}, "a source and a target"),
+        (BODY, {"columns": (0, -1)}, "no single column -1"),
         (BODY, {"columns": (1, 1)}, "two different"),
         ("de\ten\n", {}, "no rows of data"),
-        ("a\t\tx\nb\t\ty\n", {}, "no row with text in both"),
+        ("a\t\tx\nb\t\ty\n", {}, "no row has text in both"),
         ("\n", {}, "is empty"),
     ],
 )
@@ -140,7 +145,7 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, pairs, quote_al
     with path.open("w", encoding="utf-8", newline="") as file:
         quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
         csv.writer(file, delimiter="\t", quoting=quoting).writerows(pairs)
-    assert list(TsvPairs(path)) == pairs
+    assert list(tsv_pairs(path)) == pairs
 
 
 @settings(derandomize=True, deadline=None, database=None)
@@ -148,4 +153,4 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, pairs, quote_al
 def test_stray_quotes_lose_no_row(tmp_path_factory, pairs):
     path = tmp_path_factory.getbasetemp() / "plain.tsv"
     path.write_text("".join(f"{a}\t{b}\n" for a, b in [("x", "y"), *pairs]), encoding="utf-8")
-    assert len(TsvPairs(path)) == len([pair for pair in pairs if set(pair) != {'""'}]) + 1
+    assert len(tsv_pairs(path)) == len([pair for pair in pairs if set(pair) != {'""'}]) + 1
