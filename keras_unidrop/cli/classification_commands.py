@@ -1,6 +1,7 @@
 """What `classify` and `evaluate` do with a classifier."""
 
 import json
+import logging
 from argparse import Namespace
 from typing import Any
 
@@ -8,13 +9,44 @@ import numpy as np
 
 from keras_unidrop.cli import evaluation_data
 from keras_unidrop.cli.streams import Report, print_lines, standard_input
+from keras_unidrop.data.readers.unlabelled import check_new
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.loading import load_kind
 
+logger = logging.getLogger(__name__)
+
 
 def classify(arguments: Namespace) -> None:
-    """Prints an answer for each line of standard input. A pair has a tab in its line."""
-    classifier = load_kind(arguments.model, "classifier")
+    """Labels the rows of a table, or the lines of standard input."""
+    if bool(arguments.data) != bool(arguments.out):
+        raise InputError("Give --data and --out together, or neither to label standard input.")
+    for name in ("json",) if arguments.data else ("text", "separator", "quote"):
+        if getattr(arguments, name) not in (None, False):
+            raise InputError(f"--{name} is for {'standard input' if arguments.data else '--data'}.")
+    if arguments.out:
+        check_new(arguments.out)
+    label = _label_table if arguments.data else _label_lines
+    label(load_kind(arguments.model, "classifier"), arguments)
+
+
+def _label_table(classifier: Any, arguments: Namespace) -> None:
+    """Writes the table with the answers beside it. A row with no text gets none."""
+    table = evaluation_data.unlabelled(arguments, classifier.pairs)
+    found = classifier.predict(table.texts)
+    added = {"prediction": classifier._decide(found)}
+    if classifier.labels is None:
+        added["prediction"] = [round(score, 6) for score in added["prediction"]]
+    elif not classifier.thresholds:
+        added["probability"] = [round(value, 4) for value in found.max(axis=1).tolist()]
+    for row in (row for row, texts in enumerate(table.texts) if not any(texts)):
+        for column in added.values():
+            column[row] = None
+    table.write(arguments.out, added)
+    logger.info("Wrote %s.", arguments.out)
+
+
+def _label_lines(classifier: Any, arguments: Namespace) -> None:
+    """Prints an answer for each line. A pair has a tab in its line."""
     done = 0
     for lines in standard_input(arguments.encoding):
         numbered = enumerate(lines, done + 1)

@@ -12,7 +12,10 @@ EXPORT = ("max_length",)
 def add_classify(flags: Any) -> None:
     """Adds the flags of `classify`."""
     flags.add_argument("--json", action="store_true", help="print objects with the probabilities")
-    data_flags.add_encoding(flags)
+    data_flags.add_unlabelled(flags)
+    flags.add_argument(
+        "--out", metavar="F", help="a new table: the rows and columns of --data, and the answers"
+    )
 
 
 def add_evaluate(flags: Any) -> None:

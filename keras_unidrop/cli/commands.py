@@ -72,7 +72,7 @@ def train_classifier(arguments: Namespace) -> None:
 
 
 def _settings(arguments: Namespace) -> list[Any]:
-    return [*filter(None, [arguments.config]), given_settings(arguments)]
+    return [*(arguments.config or []), given_settings(arguments)]
 
 
 def ablate(arguments: Namespace) -> None:

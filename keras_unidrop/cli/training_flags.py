@@ -40,7 +40,9 @@ def _add_settings(
     default_switch: str,
     without: Collection[str] = (),
 ) -> None:
-    parser.add_argument("--config", metavar="F.yaml", help="settings over the preset, under flags")
+    parser.add_argument(
+        "--config", action="append", metavar="F.yaml", help="settings over the preset, under flags"
+    )
     titles = {
         "data": "data",
         "model": "model",

@@ -1,5 +1,6 @@
 """From a table to a served classifier."""
 
+import csv
 import json
 import shutil
 
@@ -63,6 +64,33 @@ def test_classify_prints_one_label_a_line(trained, model):
     assert out.splitlines()[:-2] == LABELS and len(out.splitlines()) == len(LABELS) + 2
     answer = json.loads(command("classify", trained[0] / model, "--json", stdin=b"bad bed\n")[1])
     assert answer["label"] == "blame" and sum(answer["probabilities"].values()) == pytest.approx(1)
+
+
+def test_classify_adds_columns_to_a_table(trained, tmp_path):
+    rows = [
+        ["id", "text", "note"],
+        ["007", "good, soup", "=1+1"],
+        ["8", "", "a\nb"],
+        ["9", "bad bed", ""],
+    ]
+    with (tmp_path / "in.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    flags = (
+        "classify",
+        trained[0] / "run",
+        "--data",
+        tmp_path / "in.csv",
+        "--out",
+        tmp_path / "o.csv",
+    )
+    assert command(*flags)[0] == 0
+    with (tmp_path / "o.csv").open(newline="") as file:
+        written = list(csv.reader(file))
+    assert [row[:3] for row in written] == rows
+    assert [row[3] for row in written] == ["prediction", "praise", "", "blame"]
+    assert 0.5 < float(written[1][4]) <= 1
+    assert "never overwritten" in command(*flags)[2] and "together" in command(*flags[:4])[2]
+    assert "--text is for --data" in command(*flags[:2], "--text", "note")[2]
 
 
 def test_evaluate(trained, tmp_path):

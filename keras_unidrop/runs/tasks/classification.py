@@ -141,8 +141,9 @@ class ClassificationTask(Task):
         return self._parts()[1].rows
 
     def read_rows(self, *files: str) -> list[tuple]:
-        layout = {**self.settings["data"], "multi_label": self._data.multi_label or None}
-        rows = as_list(examples_in({**layout, "weight": None}, *files))
+        rows = as_list(
+            examples_in(self.settings["data"], *files, multi_label=self._data.multi_label)
+        )
         self._data.check_fit(rows, "test")
         return rows
 
