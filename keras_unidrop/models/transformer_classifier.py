@@ -272,9 +272,9 @@ class TransformerClassifier(UniDropModel, keras.Model):
             optimizer: Any Keras optimizer. By default Adam, clipped at 1, whose rate falls to
                 zero at the end of `fit`.
             loss: Any Keras loss. By default cross-entropy on the logits, or the squared error.
-            metrics: Any Keras metrics. By default `accuracy`, for several labels `micro_f1`, and
-                none for a score.
-            weighted_metrics: The same as `metrics`.
+            metrics: Any Keras metrics, in which each example counts once.
+            weighted_metrics: Those that follow the examples' weights. With neither argument, it
+                is `accuracy`, for several labels `micro_f1`, and none for a score.
             **kwargs: As in `TrainerMixin.compile`.
         """
         config = dict(self._arguments)
@@ -286,10 +286,11 @@ class TransformerClassifier(UniDropModel, keras.Model):
             entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
             loss = entropy if self.labels else keras.losses.MeanSquaredError()
         if metrics == "auto":
-            usual = MicroF1() if self.multi_label else "accuracy"
-            metrics = [usual] if self.labels and not weighted_metrics else None
-        chosen = [*(metrics or []), *(weighted_metrics or [])]
-        self._compile_by_recipe(optimizer, recipe, loss, weighted_metrics=chosen or None, **kwargs)
+            metrics = None
+            if self.labels and not weighted_metrics:
+                weighted_metrics = [MicroF1() if self.multi_label else "accuracy"]
+        chosen = {"metrics": metrics, "weighted_metrics": weighted_metrics}
+        self._compile_by_recipe(optimizer, recipe, loss, **chosen, **kwargs)
 
     def fit(self, *args: Any, class_weight: Any = None, **kwargs: Any) -> Any:
         """Works as `keras.Model.fit`. `class_weight` may also name the classes."""

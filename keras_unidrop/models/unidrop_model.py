@@ -12,6 +12,7 @@ from keras_unidrop.training import TrainerMixin, adam
 from keras_unidrop.training.loss import weigh
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.dataset_marks import DataDropoutCheck
+from keras_unidrop.utils.keras_internals import compiled_metrics
 from keras_unidrop.utils.typing import Tensor
 
 Recipe = dict[str, Any]  # Arguments of `adam`.
@@ -64,8 +65,14 @@ class UniDropModel(TrainerMixin):
 
     def compute_metrics(self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Any = None) -> Any:
         mask = self.label_mask(y, y_pred)
-        weights = sample_weight if mask is None else weigh(ops.cast(mask, "float32"), sample_weight)
-        return super().compute_metrics(x, y, y_pred, weights)
+        if mask is None:
+            return super().compute_metrics(x, y, y_pred, sample_weight)
+        mask = ops.cast(mask, "float32")
+        plain, weighted = compiled_metrics(self, y, y_pred)
+        for metrics, weights in ((plain, mask), (weighted, weigh(mask, sample_weight))):
+            for metric in metrics:
+                metric.update_state(y, y_pred, sample_weight=weights)
+        return self.get_metrics_result()
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Works as `keras.Model.fit`, and warns if data dropout would be missing or doubled."""

@@ -5,7 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop.training.loss import mean_loss, weigh
+from keras_unidrop.training.contract import step_loss
+from keras_unidrop.training.loss import weigh
 from keras_unidrop.utils.typing import Tensor
 
 
@@ -17,7 +18,7 @@ def with_second_pass(
     It is half of the paper's L₁ + L₂ + α · D, so that it stays comparable with one pass's loss.
     """
     second = model(x, training=True)
-    other, _ = mean_loss(model, x, y, second, sample_weight, True)
+    other, _ = step_loss(model, x, y, second, sample_weight, True)
     gaps = disagreement(first, second, getattr(model, "multi_label", False))
     counted = weigh(ops.ones_like(gaps), model.label_mask(y, first))
     gaps = ops.where(counted > 0, weigh(gaps, sample_weight), ops.zeros_like(gaps))

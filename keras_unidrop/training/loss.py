@@ -69,6 +69,13 @@ class ClassCrossEntropy(keras.losses.Loss):
         return {**super().get_config(), "label_smoothing": self.label_smoothing}
 
 
+def takes_class_ids(loss: Any) -> bool:
+    """Whether a loss wants each label as its class's number, rather than as a one-hot row."""
+    if isinstance(loss, TokenCrossEntropy | ClassCrossEntropy):
+        return True
+    return "sparse" in str(getattr(loss, "name", loss)).lower()
+
+
 def weigh(values: Tensor, weights: Any) -> Tensor:
     """Multiplies `values` by weights that cover their leading axes, if there are any."""
     if weights is None:
@@ -110,7 +117,7 @@ def mean_loss(
     """Returns a batch's mean loss with its penalties, 0 for no labels, and the label count."""
     total, count = model.compute_loss_sums(x, y, y_pred, sample_weight, training)
     count = ops.cast(count, total.dtype)
-    loss = ops.divide_no_nan(total, count)
+    loss = ops.divide_no_nan(total, count) * model._loss_weight
     for penalty in model.losses:
         loss = loss + ops.sum(ops.cast(penalty, loss.dtype))
     return ops.where(count > 0, loss, ops.zeros_like(loss)), count

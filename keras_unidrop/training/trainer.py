@@ -1,5 +1,7 @@
 """The mixin that gives a Keras model our step and our `fit`."""
 
+import inspect
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -8,6 +10,12 @@ import keras
 from keras import ops
 
 from keras_unidrop.tokens import PAD_ID
+from keras_unidrop.training.contract import (
+    check_rate_callbacks,
+    only_loss_weight,
+    refuse_hidden_steps,
+    supports_xla,
+)
 from keras_unidrop.training.loss import (
     ClassCrossEntropy,
     TokenCrossEntropy,
@@ -15,9 +23,14 @@ from keras_unidrop.training.loss import (
     token_losses,
     weigh,
 )
+from keras_unidrop.training.masks import mask_of
 from keras_unidrop.training.progress import Progress
+from keras_unidrop.training.progress_callbacks import (
+    CountSteps,
+    listed_callbacks,
+    with_epoch_records,
+)
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.keras_internals import mask_of
 from keras_unidrop.utils.typing import Tensor
 
 # Keras rewrites the bases of a class that builds itself functionally. A base class derived from
@@ -34,7 +47,7 @@ class TrainerMixin(_Model):
     List it before `keras.Model` in the bases of a functional or subclassed model with one
     output and one loss. Each replica's forward and backward pass is one compiled function that
     returns sums. The all-reduce, the division by the number of labels, clipping and the update
-    follow. To change the loss, override `compute_loss_sums`.
+    follow. To change the loss, override `compute_loss` as in Keras, or `compute_loss_sums`.
 
     On other backends than TensorFlow, Keras's own training loop runs.
 
@@ -55,6 +68,7 @@ class TrainerMixin(_Model):
     consistency = 0.0
     progress: Progress | None = None
     _default_recipe: tuple | None = None  # The arguments of `adam`, if the user chose no optimizer.
+    _loss_weight = 1.0
     _use_xla = False
     _steps: Any = None
 
@@ -97,8 +111,12 @@ class TrainerMixin(_Model):
             name = "consistency" if consistency else "accumulation_steps"
             raise ValueError(f"`{name}` needs Keras's TensorFlow backend.")
         if kwargs.get("jit_compile", "auto") == "auto":
-            can_compile = all(layer.supports_jit for layer in self.layers)
+            can_compile = keras.config.backend() != "torch" and supports_xla(self)
             kwargs["jit_compile"] = can_compile and not kwargs.get("run_eagerly")
+        if _on_tensorflow() and kwargs.get("steps_per_execution", 1) != 1:
+            warnings.warn("`steps_per_execution` has no effect on our step.", stacklevel=2)
+        refuse_hidden_steps(self, TrainerMixin)
+        self._loss_weight = only_loss_weight(kwargs.get("loss_weights"))
         super().compile(optimizer, loss, **kwargs)
         self.accumulation_steps = steps
         self.consistency = consistency
@@ -164,7 +182,14 @@ class TrainerMixin(_Model):
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         """Works as `keras.Model.fit`. A step is one update, however many batches it takes."""
-        return self._run("fit", super().fit, args, kwargs)
+        given = inspect.signature(keras.Model.fit).bind(self, *args, **kwargs).arguments
+        del given["self"]
+        callbacks = listed_callbacks(given.get("callbacks"))
+        if self.compiled:
+            check_rate_callbacks(self, callbacks)
+        if not _on_tensorflow():
+            given["callbacks"] = [CountSteps(), *with_epoch_records(callbacks)]
+        return self._run("fit", super().fit, (), dict(given))
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """Works as `keras.Model.evaluate`. The loss is the mean over all labels."""
@@ -222,6 +247,10 @@ def _unreduced(loss: Any, y: Tensor, y_pred: Tensor, training: bool) -> Tensor:
     if isinstance(loss, TokenCrossEntropy | ClassCrossEntropy):
         return token_losses(y, y_pred, loss.label_smoothing if training else 0.0)
     y = ops.cast(y, dtype)
+    is_one_hot = len(y.shape) == len(y_pred.shape) and y.shape[-1] == y_pred.shape[-1] != 1
+    if is_one_hot and isinstance(loss, keras.losses.SparseCategoricalCrossentropy):
+        from_logits = loss.get_config()["from_logits"]  # A classifier's default takes both forms.
+        return keras.losses.categorical_crossentropy(y, y_pred, from_logits)
     if len(y.shape) == len(y_pred.shape) - 1 and y_pred.shape[-1] == 1:
         y = y[..., None]
     return loss.call(y, y_pred) if isinstance(loss, keras.losses.Loss) else loss(y, y_pred)

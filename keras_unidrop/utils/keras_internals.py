@@ -57,6 +57,19 @@ def mask_of(tensor: Any) -> Any:
     return getattr(tensor, "_keras_mask", None)
 
 
+def compiled_metrics(model: Any, y: Any, y_pred: Any) -> tuple[list[Any], list[Any]]:
+    """Returns what `compile` made of its `metrics`, and of its `weighted_metrics`.
+
+    Keras gives the first no weights at all, and we need to hide padding from them.
+    """
+    both = model._compile_metrics
+    if both is None:
+        return [], []
+    if not both.built:
+        both.build(y, y_pred)
+    return [*filter(None, both._flat_metrics)], [*filter(None, both._flat_weighted_metrics)]
+
+
 def backed_up_epoch(model: Any) -> int:
     """Returns the epoch that `keras.callbacks.BackupAndRestore` wants `fit` to start from."""
     return getattr(model, "_initial_epoch", None) or 0

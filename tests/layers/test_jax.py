@@ -19,7 +19,16 @@ losses = [model.evaluate(inputs, labels, verbose=0)]
 model.fit(inputs, labels, epochs=30, verbose=0)
 losses.append(model.evaluate(inputs, labels, verbose=0))
 counter = int(model.get_layer("decoder_0").layer.feed_residual.drop.seed_generator.state[1])
-print(json.dumps([keras.config.backend(), noisy, losses, counter]))
+ud = keras_unidrop
+stops = []
+until_the_loss_falls = ud.callbacks.EarlyStopping("loss", patience=2, mode="max")
+for callback in (ud.callbacks.Budget(steps=3), until_the_loss_falls):
+    model.fit(inputs, labels, epochs=40, callbacks=callback, verbose=0)
+    stops.append(model.progress.step)
+classifier = keras.saving.load_model(sys.argv[3])
+classifier.compile()
+scores = classifier.evaluate(np.array([[2, 5, 3], [0, 0, 0]]), np.array([1, 0]), verbose=0)
+print(json.dumps([keras.config.backend(), noisy, losses, counter, stops, scores]))
 """
 
 
@@ -27,15 +36,25 @@ def test_every_layer_gives_the_same_noisy_outputs_and_trains_on_jax(tmp_path):
     rates = support.EVERY_DROPOUT.replace(data_mode="blank", data_side="both", head_schedule=(5, 9))
     model = support.small_model(rates=rates)
     model.save(tmp_path / "model.keras")
+    classifier = support.small_classifier()
+    classifier.save(tmp_path / "classifier.keras")
     inputs, labels = support.batch_of(support.random_pairs(4))
     data = json.dumps([inputs, labels], default=np.ndarray.tolist)
     printed = support.run_python(
-        "-c", SCRIPT, tmp_path / "model.keras", data, env={"KERAS_BACKEND": "jax"}
+        "-c",
+        SCRIPT,
+        tmp_path / "model.keras",
+        data,
+        tmp_path / "classifier.keras",
+        env={"KERAS_BACKEND": "jax"},
     )
-    backend, noisy, losses, counter = json.loads(printed)
+    backend, noisy, losses, counter, stops, scores = json.loads(printed)
     assert backend == "jax"
     support.assert_all_close(noisy, [model(inputs, training=True) for _ in range(3)], 1e-4)
     expected = float(ud.training.TokenCrossEntropy(0.0)(labels, model(inputs)))
     assert abs(losses[0] - expected) < 1e-4
     assert losses[1] < losses[0] - 0.5
     assert counter == 33
+    assert stops[0] == 3 and 3 <= stops[1] < 40
+    classifier.compile(run_eagerly=True)  # A row of padding counts on neither backend.
+    support.assert_all_close(scores, classifier.evaluate(np.array([[2, 5, 3]]), np.array([1])))

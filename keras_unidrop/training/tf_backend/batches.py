@@ -1,8 +1,11 @@
 """Everything that `fit`, `evaluate` and `predict` accept, as numbered passes of batches."""
 
+import collections
 import hashlib
 import itertools
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import keras
@@ -75,14 +78,26 @@ class _Indexed(Batches):
     def __init__(self, source: keras.utils.PyDataset, shuffle: bool) -> None:
         super().__init__(source, source.num_batches)
         self._shuffle = shuffle
+        if source.use_multiprocessing:
+            warnings.warn("A PyDataset's workers are threads here, not processes.", stacklevel=2)
 
     def iterate(self, epoch: int = 0, position: int = 0, seed: int = 0) -> Iterator[Any]:
         self._source.on_epoch_begin()
         order: Any = itertools.count(position)
         if self.length is not None:
             order = _order(self.length, self._shuffle, seed, epoch)[position:].tolist()
-        yield from (self._source[index] for index in order)
+        has_workers = self._source.workers > 1 or self._source.use_multiprocessing
+        yield from self._read_ahead(order) if has_workers else map(self._source.__getitem__, order)
         self._source.on_epoch_end()
+
+    def _read_ahead(self, order: Iterable[int]) -> Iterator[Any]:
+        waiting: collections.deque[Future] = collections.deque()
+        with ThreadPoolExecutor(max(self._source.workers, 1)) as pool:
+            for index in order:
+                waiting.append(pool.submit(self._source.__getitem__, index))
+                if len(waiting) > self._source.max_queue_size:
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
 
 
 class _Arrays(Batches):
@@ -149,19 +164,22 @@ def split_arrays(x: Any, y: Any, sample_weight: Any, share: float) -> tuple[tupl
     return _take(arrays, slice(cut)), _take(arrays, slice(cut, None))
 
 
-def with_class_weights(batch: Any, class_weight: Mapping[int, float]) -> tuple:
-    """Adds the sample weights that `class_weight` gives the batch's labels."""
+def with_class_weights(batch: Any, class_weight: Mapping[int, float], are_ids: bool) -> tuple:
+    """Adds the sample weights that `class_weight` gives the batch's labels.
+
+    `are_ids` says that rows of integers are token ids. Otherwise they are one-hot.
+    """
     x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
     if weights is not None:
         raise ValueError("Pass either `class_weight` or sample weights, not both.")
     labels = np.asarray(y)
     if labels.ndim > 1 and labels.shape[-1] == 1:
         labels = labels[..., 0]
-    elif labels.ndim > 1 and labels.dtype.kind == "f":  # One-hot rows rather than token ids.
+    elif labels.ndim > 1 and not are_ids:
         labels = labels.argmax(-1)
     weights = np.ones(labels.shape, "float32")
     for label, weight in class_weight.items():
-        weights[labels == label] = weight
+        weights[labels == int(label)] = weight
     return x, y, weights
 
 

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_unidrop.training.loss import takes_class_ids
 from keras_unidrop.training.progress import Progress
 from keras_unidrop.training.tf_backend import replicas
 from keras_unidrop.training.tf_backend.batches import Batches, with_class_weights
@@ -52,7 +53,8 @@ class Feed:
             check_workers_agree(self._model.distribute_strategy, group[0])
         progress.data_position += len(group)
         if self._class_weight:
-            return [with_class_weights(batch, self._class_weight) for batch in group]
+            are_ids = takes_class_ids(self._model.loss)
+            return [with_class_weights(batch, self._class_weight, are_ids) for batch in group]
         return group
 
     def end_pass(self, progress: Progress) -> None:

@@ -6,6 +6,7 @@ cannot start inside an epoch.
 
 import contextlib
 import itertools
+import logging
 import random
 import time
 import warnings
@@ -17,12 +18,19 @@ import numpy as np
 
 from keras_unidrop.errors import TrainingInterrupted
 from keras_unidrop.training.progress import Progress
+from keras_unidrop.training.progress_callbacks import (
+    RecordEpoch,
+    listed_callbacks,
+    with_epoch_records,
+)
 from keras_unidrop.training.tf_backend import replicas
 from keras_unidrop.training.tf_backend.batches import Batches, as_batches, split_arrays
 from keras_unidrop.training.tf_backend.feed import Feed, check_workers_agree
 from keras_unidrop.training.tf_backend.horizon import Horizon
 from keras_unidrop.training.tf_backend.steps import steps_of
 from keras_unidrop.utils.keras_internals import backed_up_epoch
+
+logger = logging.getLogger(__name__)
 
 Logs = dict[str, Any]
 
@@ -57,11 +65,11 @@ def fit(
         inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(validation_data)
         validation = as_batches(inputs, labels, weights, validation_batch_size or batch_size)
 
-    listed = keras.tree.flatten(getattr(callbacks, "callbacks", callbacks) or [])
+    epochs = _capped("epochs", epochs, keras.config.max_epochs())
+    steps_per_epoch = _capped_steps(steps_per_epoch, batches)
+    listed = listed_callbacks(callbacks)
     run = _Fit(model, Feed(model, batches, class_weight), steps_per_epoch, initial_epoch)
-    # Those that read `progress.history` come after those that may add to the logs.
-    readers = [callback for callback in listed if getattr(callback, "reads_history", False)]
-    ordered = [c for c in listed if c not in readers] + [_RecordEpoch(), *readers]
+    ordered = with_epoch_records(listed)
     hooks = _callback_list(model, ordered, verbose, run.epoch_steps, epochs=epochs)
 
     model.stop_training = False
@@ -142,6 +150,7 @@ class _Fit:
         earlier_count, earlier_loss = progress.epoch_labels, progress.epoch_loss
         logs: Logs = {}
         stopping = model.stop_training
+        behind = self._steps_without_update()
         ran_out = False
         while not stopping and progress.epoch_step != self.epoch_steps:
             group = self._feed.take(progress, wrap=self._wrap)
@@ -169,7 +178,17 @@ class _Fit:
         self._complete = ran_out or progress.epoch_step == self.epoch_steps
         if self._signalled or progress.epoch_step == 0:
             return None
+        if skipped := self._steps_without_update() - behind:
+            logs["skipped_updates"] = skipped
+            # Loss scaling finds its scale by overflowing now and then.
+            is_usual = isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer)
+            message = "Skipped %d update(s), which had no labels or a gradient that is not finite."
+            logger.log(logging.INFO if is_usual else logging.WARNING, message, skipped)
         return {**logs, "loss": progress.epoch_loss}
+
+    def _steps_without_update(self) -> int:
+        """The optimizer does not count a skipped update. Only differences of this have meaning."""
+        return self.progress.step - int(self._model.optimizer.iterations.numpy())
 
     def close_epoch(self) -> None:
         """Moves the progress past an epoch that was trained to its end."""
@@ -204,19 +223,6 @@ class _Fit:
             progress.stop_signal = progress.stop_signal or int(signals // signalled)
         model.stop_training = bool(stops or signalled)
         return model.stop_training
-
-
-class _RecordEpoch(keras.callbacks.Callback):
-    """Adds each epoch's logs to `progress.history`."""
-
-    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        progress = self.model.progress
-        record = {"epoch": epoch + 1, "step": progress.step, "seconds": round(progress.seconds, 1)}
-        record |= {k: float(v) for k, v in (logs or {}).items() if np.ndim(v) == 0 and np.isreal(v)}
-        if progress.epoch == epoch:
-            record["partial"] = True
-        progress.forget_partial_epoch()
-        progress.history.append(record)
 
 
 def evaluate(
@@ -298,7 +304,7 @@ def _join(parts: tuple[np.ndarray, ...]) -> np.ndarray:
 
 
 def _numbered(model: keras.Model, batches: Batches, steps: int | None) -> Iterator[tuple[int, Any]]:
-    for index, batch in enumerate(itertools.islice(batches.read(), steps)):
+    for index, batch in enumerate(itertools.islice(batches.read(), _capped_steps(steps, batches))):
         if index == 0:
             check_workers_agree(model.distribute_strategy, batch)
         yield index, batch
@@ -309,15 +315,30 @@ def _callback_list(
 ) -> keras.callbacks.CallbackList:
     if isinstance(callbacks, keras.callbacks.CallbackList):
         return callbacks
+    listed = listed_callbacks(callbacks)
     return keras.callbacks.CallbackList(
-        callbacks,
-        add_history=any(isinstance(callback, _RecordEpoch) for callback in callbacks or []),
+        listed,
+        add_history=any(isinstance(callback, RecordEpoch) for callback in listed),
         add_progbar=verbose != 0 and replicas.is_chief(model.distribute_strategy),
         model=model,
         verbose=verbose,
         epochs=epochs or 1,
         steps=steps,
     )
+
+
+def _capped(name: str, value: Any, limit: int | None) -> Any:
+    """Applies one of the limits in `keras.config`, which are for trying a program out."""
+    if limit and (value is None or value > limit):
+        warnings.warn(f"Limiting {name} to {limit}", stacklevel=2)
+        return limit
+    return value
+
+
+def _capped_steps(steps: int | None, batches: Batches) -> int | None:
+    whole = steps or batches.length
+    capped = _capped("steps_per_epoch", whole, keras.config.max_steps_per_epoch())
+    return steps if capped == whole else capped
 
 
 def _is_due(epoch: int, frequency: int | Collection[int]) -> bool:

@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from keras_unidrop.training.consistency import with_second_pass
-from keras_unidrop.training.loss import mean_loss
+from keras_unidrop.training.contract import step_loss
 from keras_unidrop.training.tf_backend import replicas
 from keras_unidrop.training.tf_backend.update import apply_sums
 
@@ -162,7 +162,7 @@ class Steps:
         model = self._model
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
         outputs = model(x, training=training)
-        loss, count = mean_loss(model, x, y, outputs, weights, training)
+        loss, count = step_loss(model, x, y, outputs, weights, training)
         if training and model.consistency:
             loss = with_second_pass(model, x, y, weights, outputs, loss)
         model.metrics[0].update_state(loss, sample_weight=count)
