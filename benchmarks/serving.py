@@ -45,7 +45,7 @@ def quality(run: Path, folders: Mapping[str, Path], sources: list, references: l
     for name, folder in folders.items():
         model = ud.load(folder)
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-        scores = corpus_scores(model.translate(sources), references)
+        scores = corpus_scores(model.translate(sources), [references])
         results[name] = {"bleu": scores["bleu"], "chrf": scores["chrf"], "megabytes": size / 1e6}
         if name in ("ctranslate2", "int8"):
             found = np.array(model.translate(sources, beam_size=1))

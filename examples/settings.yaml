@@ -3,7 +3,7 @@
 
 preset: mini                # mini, tiny, iwslt, base or big
 seed: 1
-start_from: null            # a run folder whose model to fine-tune
+start_from: null            # a run folder or an export whose model to fine-tune
 
 data:                       # Paths count from the working directory.
   source: null              # Training data: `source` with `target`, or `pairs`, `tsv` or `tfds`.
@@ -22,8 +22,10 @@ data:                       # Paths count from the working directory.
   encoding: null            # UTF-8, or what a byte order mark says
   separator: null           # between a table's cells, such as ";" or tab; null finds out
   quote: null               # around its cells, or none; null finds out
-  vocabulary_size: 4000     # the most subwords, for both languages together
+  vocabulary_size: 4000     # the most subwords of both languages; if left out, fewer for little text
   max_length: null          # pairs with a side of more subwords are dropped
+  copy: null                # learn to copy numbers, addresses and names; null: if the targets do
+  split_sentences: null     # translate lines sentence by sentence; null: if the data is single ones
   pack: true                # several pairs in each row
 
 model:
@@ -75,6 +77,7 @@ training:
   devices: auto             # or cpu, a number, or names such as "gpu:0,gpu:1"
   validate_every: null      # updates; by default an epoch, but from 100 to 1,000
   monitor: val_loss         # or val_bleu
+  bleu_tokenize: null       # 13a, intl, zh, char or none; null goes by the target's script
   patience: null            # stop after so many validations without a gain
   keep: 5                   # the best checkpoints, which the final model may average
   checkpoint_steps: null

@@ -19,7 +19,7 @@ def main(out: str, epochs: str = "8") -> None:
 
     # Some dropouts act in the pipeline and the others in the model, so both get the same rates.
     rates = ud.auto_rates("translation", examples=len(pairs), epochs=int(epochs))
-    tokenizer = ud.data.Tokenizer.train(pairs, vocabulary_size=1000)
+    tokenizer = ud.data.Tokenizer.train(pairs, placeholders=True)  # For numbers and addresses.
     train = ud.data.translation_dataset(pairs, tokenizer, unidrop=rates, batch_tokens=1024, seed=1)
     valid = ud.data.translation_dataset(valid_pairs, tokenizer, shuffle=False)
 

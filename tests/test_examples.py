@@ -33,7 +33,9 @@ def run_shrunk(monkeypatch, capsys, eager):
         return dict.fromkeys(("train", "valid", "test"), support.write_pairs(folder))
 
     monkeypatch.setattr(ud.data, "write_toy_corpus", few_pairs)
-    monkeypatch.setattr(Preset, "architecture", lambda _: dict(support.SMALL))
+    monkeypatch.setattr(
+        Preset, "architecture", lambda _: {**support.SMALL, "normalize_first": True}
+    )
     monkeypatch.setattr(self_check, "check_answers", lambda *_: None)  # It starts a process.
 
     def run_main(name, *arguments):
@@ -46,6 +48,22 @@ def run_shrunk(monkeypatch, capsys, eager):
 def test_translation_with_fit(run_shrunk, tmp_path):
     assert "BLEU" in run_shrunk("translate_with_fit.py", tmp_path, 1)
     assert ud.load(tmp_path / "serving").translate("Der Hund schläft.")
+
+
+def test_back_translation_ends_in_a_model_that_saw_the_sampled_pairs(
+    run_shrunk, overfitted, tmp_path, monkeypatch
+):
+    train = ud.runs.train  # Only the last of its two runs is real, for the time.
+    monkeypatch.setattr(
+        ud.runs, "train", lambda out, *a: overfitted if "backward" in out.parts else train(out, *a)
+    )
+    assert "BLEU" in run_shrunk("back_translation.py", tmp_path, 1)
+    sources, targets = (
+        (tmp_path / "forward" / f"{side}.txt").read_text("utf-8").split("\n")[-15:-1]
+        for side in ("source", "target")
+    )
+    assert targets == support.TARGETS[2:] and all(sources) and sources != support.SOURCES[2:]
+    assert (tmp_path / "forward" / "run" / "model.keras").is_file()
 
 
 def test_classification_with_fit(run_shrunk, tmp_path):

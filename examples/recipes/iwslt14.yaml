@@ -8,6 +8,7 @@
 preset: iwslt
 data:
   vocabulary_size: 10000
+  copy: false  # The published recipe has no added examples.
 unidrop:
   residual: 0.3
   attention: 0.1

@@ -11,6 +11,7 @@
 preset: tiny
 data:
   vocabulary_size: 10000
+  copy: false  # The published recipe has no added examples.
 unidrop: off
 training:
   schedule: inverse_sqrt

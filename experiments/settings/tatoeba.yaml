@@ -3,6 +3,7 @@ preset: mini
 data:
   vocabulary_size: 1000
   max_length: 19
+  copy: false
 training:
   epochs: 100
   validate_every: 200

@@ -4,27 +4,35 @@ from typing import Any
 
 import keras
 
+from keras_unidrop.settings.translation_keys import BLEU_TOKENIZERS
+from keras_unidrop.utils import checks
+
 
 class ValidationBleu(keras.callbacks.Callback):
     """Adds `val_bleu` to each epoch's logs, for `Checkpoint` or `EarlyStopping` to monitor.
 
     Args:
         translator: A `Translator` of the model that is being trained.
-        pairs: A dataset of `(source, reference)` strings.
+        pairs: A dataset or a list of `(source, reference)` strings.
         beam_size: The beam to translate them with.
+        tokenize: BLEU's tokenizer. By default the one that suits the references' script.
     """
 
-    def __init__(self, translator: Any, pairs: Any, *, beam_size: int = 1) -> None:
-        from keras_unidrop.data.autotune import without_autotuning  # It needs TensorFlow.
+    def __init__(
+        self, translator: Any, pairs: Any, *, beam_size: int = 1, tokenize: str | None = None
+    ) -> None:
+        from keras_unidrop.data.in_memory import as_pairs  # It needs TensorFlow.
 
         super().__init__()
+        if tokenize is not None:
+            checks.check_choice("tokenize", tokenize, BLEU_TOKENIZERS)
         self._translator = translator
-        self._sides = tuple(zip(*without_autotuning(pairs).as_numpy_iterator(), strict=True))
-        self._beam_size = beam_size
+        self._sides = tuple(zip(*as_pairs(pairs), strict=True))
+        self._options = {"beam_size": beam_size, "tokenize": tokenize}
 
     def score(self) -> float:
         """Returns the BLEU of the model's present weights."""
-        return self._translator.evaluate(*self._sides, beam_size=self._beam_size)["bleu"]
+        return self._translator.evaluate(*self._sides, **self._options)["bleu"]
 
     def on_epoch_end(self, epoch: int, logs: dict | None = None) -> None:
         if logs is not None:

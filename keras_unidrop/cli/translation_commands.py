@@ -5,13 +5,34 @@ from typing import Any
 
 from keras_unidrop.cli import evaluation_data
 from keras_unidrop.cli.streams import Report, print_lines, standard_input
+from keras_unidrop.cli.translation_flags import SAMPLING
+from keras_unidrop.errors import InputError
+from keras_unidrop.inference.base_translator import MAX_BEAM_SIZE
 from keras_unidrop.inference.loading import load_kind
 from keras_unidrop.utils import checks
 
 
 def translate(arguments: Namespace) -> None:
     """Prints a line for each line of standard input, or with --n-best a table."""
-    n = checks.check_integer("--n-best", 1 if arguments.n_best is None else arguments.n_best)
+    unused = ("n_best", "beam_size", "length_penalty") if arguments.sample else SAMPLING
+    for name in unused:
+        if getattr(arguments, name) is not None:
+            relation = "is for beam search, not for" if arguments.sample else "needs"
+            raise InputError(f"--{name.replace('_', '-')} {relation} --sample.")
+    (_sample if arguments.sample else _search)(arguments)
+
+
+def _sample(arguments: Namespace) -> None:
+    options = {name: getattr(arguments, name) for name in (*SAMPLING, "split_sentences")}
+    translator = load_kind(arguments.model, "translator")
+    draw = translator._sampler(**{name: v for name, v in options.items() if v is not None})
+    for lines in standard_input(arguments.encoding):
+        print_lines(draw(lines))
+
+
+def _search(arguments: Namespace) -> None:
+    n = 1 if arguments.n_best is None else arguments.n_best
+    checks.check_integer("--n-best", n, maximum=MAX_BEAM_SIZE)
     translator = load_kind(arguments.model, "translator")
     beam_size = arguments.beam_size
     search = (
@@ -20,7 +41,7 @@ def translate(arguments: Namespace) -> None:
     )
     done = 0
     for lines in standard_input(arguments.encoding):
-        found = translator.n_best(lines, n, *search)
+        found = translator.n_best(lines, n, *search, split_sentences=arguments.split_sentences)
         if arguments.n_best is None:
             print_lines(ranked[0].text for ranked in found)
         else:
@@ -31,9 +52,11 @@ def translate(arguments: Namespace) -> None:
 
 def evaluate(translator: Any, arguments: Namespace) -> Report:
     """Returns BLEU and chrF."""
-    texts, (references,) = evaluation_data.sources_and_references(arguments)
+    texts, references = evaluation_data.sources_and_references(arguments)
     search = arguments.beam_size, arguments.length_penalty
-    scores = translator.evaluate(texts, references, *search, arguments.tokenize or "13a")
+    scores = translator.evaluate(
+        texts, references, *search, arguments.tokenize, split_sentences=arguments.split_sentences
+    )
     return scores, [
         f"BLEU {scores['bleu']:.2f}  {scores['signature']}",
         f"chrF {scores['chrf']:.2f}  {scores['chrf_signature']}",

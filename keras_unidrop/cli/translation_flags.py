@@ -1,10 +1,12 @@
 """The flags of the commands that run or export a translator."""
 
+import argparse
 from typing import Any
 
 from keras_unidrop.cli import data_flags
 
-_SEARCH = ("beam_size", "length_penalty")
+SAMPLING = ("temperature", "top_k", "top_p", "seed")
+_SEARCH = ("beam_size", "length_penalty", "split_sentences")
 # Those that only a translator takes.
 EVALUATE = (*data_flags.PAIRS, "tokenize", *_SEARCH)
 EXPORT = ("max_source_length", "max_output_length", "quantization", *_SEARCH)
@@ -13,6 +15,11 @@ EXPORT = ("max_source_length", "max_output_length", "quantization", *_SEARCH)
 def _add_search(flags: Any) -> None:
     flags.add_argument("--beam-size", type=int, metavar="N", help="default: 5")
     flags.add_argument("--length-penalty", type=float, metavar="ALPHA", help="default: 1")
+    flags.add_argument(
+        "--split-sentences",
+        action=argparse.BooleanOptionalAction,
+        help="translate a line sentence by sentence (default: as the model says)",
+    )
 
 
 def add_translate(flags: Any) -> None:
@@ -22,13 +29,24 @@ def add_translate(flags: Any) -> None:
         "--n-best", type=int, metavar="N", help="print N rows of line number, score and text"
     )
     data_flags.add_encoding(flags)
+    group = flags.add_argument_group("sampling")
+    group.add_argument("--sample", action="store_true", help="draw a random translation")
+    group.add_argument("--temperature", type=float, metavar="T", help="default: 1")
+    group.add_argument("--top-k", type=int, metavar="N", help="from the N likeliest tokens only")
+    group.add_argument(
+        "--top-p", type=float, metavar="P", help="from the fewest tokens that have P together"
+    )
+    group.add_argument("--seed", type=int, metavar="N", help="default: another one each time")
 
 
 def add_evaluate(flags: Any) -> None:
     """Adds a translator's flags of `evaluate`."""
     _add_search(flags)
     flags.add_argument(
-        "--tokenize", metavar="T", help="BLEU's: 13a (default), intl, zh, char, none"
+        "--tokenize",
+        "--bleu-tokenize",
+        metavar="T",
+        help="BLEU's: 13a, intl, zh, char or none (default: by the references' script)",
     )
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from typing import Any
 
 import tensorflow as tf
 
@@ -10,7 +11,9 @@ from keras_unidrop.data.batching.epochs import fold_in
 from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder
 from keras_unidrop.data.batching.row_store import Corpus, write_corpus
 from keras_unidrop.data.batching.tokenized import check_pairs, digest
+from keras_unidrop.data.copy_examples import with_placeholders
 from keras_unidrop.data.dropout import TokenDropper
+from keras_unidrop.data.in_memory import pairs_dataset
 from keras_unidrop.data.subword_dropout import SubwordSplitter
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.tokens import END_ID, PAD_ID, START_ID
@@ -23,7 +26,7 @@ _LONGEST_MAX_LENGTH = 4096
 
 
 def translation_dataset(
-    pairs: tf.data.Dataset,
+    pairs: Any,
     tokenizer: Tokenizer,
     *,
     unidrop: UniDropConfig | None = None,
@@ -39,11 +42,15 @@ def translation_dataset(
     This call reads `pairs` once and keeps their ids on disk. A pair with a blank or overlong
     side is left out and counted in the log. Every other pair is in each pass exactly once.
 
+    If the tokenizer has placeholders, they replace the numbers and addresses that both sides of a
+    pair share. Shuffled data then also gets about a fifth more pairs, which are variants with
+    made-up names, other numbers or no capitals, and teach the model to copy.
+
     The result is an ordinary dataset with one more method: `seek(epoch, position)` returns the
     same dataset starting at that batch of that pass, without reading what comes before.
 
     Args:
-        pairs: A finite dataset of `(source, target)` strings.
+        pairs: `(source, target)` strings: a finite dataset, a list, an array or a DataFrame.
         tokenizer: The vocabulary of both languages.
         unidrop: The model's config. With `None`, as for validation, no words are dropped.
         batch_tokens: The most positions in a batch on each side, over all replicas. Subword
@@ -65,6 +72,7 @@ def translation_dataset(
     train = ud.data.translation_dataset(pairs, tokenizer, unidrop=ud.UniDropConfig(), seed=1)
     ```
     """
+    pairs = pairs_dataset(pairs)
     check_pairs(pairs)
     checks.check_integer("batch_tokens", batch_tokens)
     checks.check_integer("seed", seed, minimum=0)
@@ -74,10 +82,12 @@ def translation_dataset(
     dropper = TokenDropper.of(unidrop, tokenizer)
     splitter = SubwordSplitter.of(unidrop, tokenizer)
     layout = (batch_tokens, max_length, pack)
+    has_variants = shuffle and tokenizer.has_placeholders
+    rewritten = with_placeholders(pairs, has_variants) if tokenizer.has_placeholders else pairs
     folder = corpus_folder(
         cache_dir,
-        lambda: (digest(pairs), tokenizer.proto, layout),
-        lambda partial: write_corpus(partial, pairs, tokenizer, *layout),
+        lambda: (digest(pairs), tokenizer.proto, layout, *["variants"] * has_variants),
+        lambda partial: write_corpus(partial, rewritten, tokenizer, *layout),
     )
     pipeline = Pipeline(
         folder,

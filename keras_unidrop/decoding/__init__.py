@@ -1,1 +1,1 @@
-"""Beam search over a step function, and the scores of translations. It knows no Transformer."""
+"""Search, sampling and scoring over a step function, and the handling of lines around them."""

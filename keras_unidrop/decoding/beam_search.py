@@ -161,15 +161,16 @@ def _follow(now: _Open, parents: tf.Tensor) -> _Open:
     return small._replace(beam_state=take(sources, now.beam_state), sentence_state=shared)
 
 
+def state_invariant(tensor: tf.Tensor) -> tf.TensorShape:
+    """Returns the shape of a model's state in a loop: every axis may change but a last one."""
+    return _loose(tensor)[:-1] + tensor.shape[-1:] if tensor.shape.rank > 1 else _loose(tensor)
+
+
+def _loose(tensor: tf.Tensor) -> tf.TensorShape:
+    return tf.TensorShape([None] * tensor.shape.rank)
+
+
 def _invariants(initial: tuple[tf.Tensor, _Open, Beams]) -> Any:
-    """Lets every axis change but the last of the model's own state."""
-
-    def loose(tensor: tf.Tensor) -> tf.TensorShape:
-        return tf.TensorShape([None] * tensor.shape.rank)
-
-    def last_fixed(tensor: tf.Tensor) -> tf.TensorShape:
-        return loose(tensor)[:-1] + tensor.shape[-1:] if tensor.shape.rank > 1 else loose(tensor)
-
-    position, start, results = tf.nest.map_structure(loose, initial)
-    beam, sentence = tf.nest.map_structure(last_fixed, initial[1][-2:])
+    position, start, results = tf.nest.map_structure(_loose, initial)
+    beam, sentence = tf.nest.map_structure(state_invariant, initial[1][-2:])
     return position, start._replace(beam_state=beam, sentence_state=sentence), results

@@ -4,11 +4,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from keras_unidrop.data.tokenization.placeholders import first_equal
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.tokens import END_ID, PAD_ID, UNKNOWN_ID
 
 _BREAKS = r"[\s\p{Cc}\x{2028}\x{2029}]+"
 _NEVER = float("-inf")
+# What an export gives an empty slot in the place of -inf, which JSON cannot hold.
+NO_SCORE = -1e9
 
 
 def cap(source_length: Any) -> Any:
@@ -42,10 +45,14 @@ def ranked_texts(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Spells `(batch, beams, length)` ids, and keeps the best of those that spell one text."""
     texts = as_line(tokenizer, tf.reshape(ids, [-1, tf.shape(ids)[2]]))
-    texts = tf.reshape(texts, tf.shape(scores))
-    rank = tf.range(tf.shape(texts)[1])
-    repeats = (texts[:, :, None] == texts[:, None, :]) & (rank[None, :] < rank[:, None])
-    scores = tf.where(tf.reduce_any(repeats, -1), _NEVER, scores)
+    return distinct(tf.reshape(texts, tf.shape(scores)), scores)
+
+
+def distinct(texts: tf.Tensor, scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Empties the slots that repeat an earlier text of their row, and ranks each row again."""
+    rows = tf.strings.as_string(tf.range(tf.shape(texts)[0]))[:, None]
+    is_first = first_equal(tf.reshape(rows + " " + texts, [-1])) == tf.range(tf.size(texts))
+    scores = tf.where(tf.reshape(is_first, tf.shape(scores)), scores, _NEVER)
     texts = tf.where(scores > _NEVER, texts, "")
     order = tf.argsort(scores, direction="DESCENDING", stable=True)
     return tf.gather(texts, order, batch_dims=1), tf.gather(scores, order, batch_dims=1)

@@ -1,5 +1,6 @@
 """Raw text or ids in, translations out: the graphs that Python and the export both run."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import tensorflow as tf
@@ -7,6 +8,7 @@ import tensorflow as tf
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
 from keras_unidrop.decoding.beam_search import Beams, beam_search
 from keras_unidrop.decoding.chunks import in_chunks
+from keras_unidrop.decoding.sampling import Sampling, sample
 from keras_unidrop.decoding.sentences import before_end, cap, ranked_texts, with_end
 from keras_unidrop.tokens import END_ID, PAD_ID
 
@@ -36,6 +38,7 @@ class TextSearch:
         max_source_length: int,
         max_output_length: int | None = None,
     ) -> None:
+        self._model = model
         self._tokenizer = tokenizer
         self._beam_size = beam_size
         self._max_source_length = max_source_length
@@ -59,12 +62,34 @@ class TextSearch:
             `truncated`, `(batch,)`. A blank input gets one empty translation with a score of 0.
             Slots for which there is no further distinct text are empty, with a score of -inf.
         """
+        return self._spelt(text, self._beam_size, self._search_rows)
+
+    def sample(self, text: tf.Tensor, seeds: tf.Tensor, how: Sampling) -> dict[str, tf.Tensor]:
+        """Returns the same for one random translation of each string, given two seeds for each."""
+
+        def sample_rows(rows: tf.Tensor, source: tf.Tensor, max_lengths: tf.Tensor) -> Beams:
+            uniform = tf.map_fn(
+                lambda seed: tf.random.stateless_uniform([self._max_output_length + 1], seed),
+                tf.gather(seeds, rows),
+                fn_output_signature=tf.float32,
+            )
+            settings = max_lengths, uniform, how, _blank_ids(self._tokenizer)
+            return sample(self._model.step, *self._model.start(source), *settings)
+
+        return self._spelt(text, 1, sample_rows)
+
+    def _search_rows(self, rows: tf.Tensor, source: tf.Tensor, max_lengths: tf.Tensor) -> Beams:
+        return self._search(source, max_lengths)
+
+    def _spelt(self, text: tf.Tensor, slots: Any, find: Callable) -> dict[str, tf.Tensor]:
         ids, truncated = tokenize_start(self._tokenizer, text, self._max_source_length)
         blank = (
-            tf.fill([tf.size(text), self._beam_size], ""),
-            tf.one_hot(tf.zeros_like(text, tf.int32), self._beam_size, 0.0, float("-inf")),
+            tf.fill([tf.size(text), slots], ""),
+            tf.one_hot(tf.zeros_like(text, tf.int32), slots, 0.0, float("-inf")),
         )
-        texts, scores = self._each(ids, lambda beams: ranked_texts(self._tokenizer, *beams), blank)
+        texts, scores = self._each(
+            ids, find, lambda beams: ranked_texts(self._tokenizer, *beams), blank
+        )
         return {"translations": texts, "scores": scores, "truncated": truncated}
 
     def from_ids(self, token_ids: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -79,20 +104,20 @@ class TextSearch:
 
         zeros = tf.zeros(tf.shape(token_ids)[:1], tf.int32)
         blank = tf.one_hot(zeros, width, END_ID, PAD_ID), tf.cast(zeros, tf.float32)
-        found, scores = self._each(ids[:, :limit], best, blank)
+        found, scores = self._each(ids[:, :limit], self._search_rows, best, blank)
         used = tf.math.count_nonzero(tf.reduce_any(found != PAD_ID, 0), dtype=tf.int32)
         truncated = ids.row_lengths() > limit
         return {"translation_ids": found[:, :used], "score": scores, "truncated": truncated}
 
-    def _each(self, ids: tf.RaggedTensor, finish: Any, blank: tuple) -> tuple:
-        """Returns `blank`, with `finish(beams)` in the rows of the sentences that have ids."""
+    def _each(self, ids: tf.RaggedTensor, find: Callable, finish: Callable, blank: tuple) -> tuple:
+        """Returns `blank`, with `finish(find(...))` in the rows of the sentences that have ids."""
         lengths = tf.cast(ids.row_lengths(), tf.int32)
         order = tf.argsort(lengths, stable=True)
         max_lengths = tf.minimum(cap(lengths), self._max_output_length)
 
         def work(rows: tf.Tensor) -> tuple:
             source = with_end(tf.gather(ids, rows))
-            return finish(self._search(source, tf.gather(max_lengths, rows)))
+            return finish(find(rows, source, tf.gather(max_lengths, rows)))
 
         return in_chunks(work, order[tf.gather(lengths, order) > 0], _CHUNK_SENTENCES, blank)
 

@@ -6,13 +6,20 @@ from typing import NamedTuple
 import numpy as np
 from sacrebleu.metrics import BLEU
 
-NAMES = {"bleu": "BLEU", "accuracy": "accuracy (%)", "pearson": "Pearson correlation (%)"}
+NAMES = {
+    "bleu": "BLEU",
+    "accuracy": "accuracy (%)",
+    "micro_f1": "micro F1 (%)",
+    "pearson": "Pearson correlation (%)",
+}
 RESAMPLES = 1000
 
 
-def bleu_statistics(translations: Sequence[str], references: Sequence[str]) -> np.ndarray:
+def bleu_statistics(
+    translations: Sequence[str], references: Sequence[str], tokenize: str = "13a"
+) -> np.ndarray:
     """Returns a row for each sentence: its matching n-grams, its n-grams and the two lengths."""
-    bleu = BLEU(force=True)
+    bleu = BLEU(tokenize=tokenize, force=True)
     found = (bleu.corpus_score([t], [[r]]) for t, r in zip(translations, references, strict=True))
     return np.array([[*one.counts, *one.totals, one.sys_len, one.ref_len] for one in found])
 
@@ -33,7 +40,7 @@ def score(metric: str, sums: np.ndarray) -> float:
     if metric == "bleu":
         whole = [int(value) for value in sums]
         return BLEU.compute_bleu(whole[:4], whole[4:8], *whole[8:], smooth_method="exp").score
-    if metric == "accuracy":
+    if metric in ("accuracy", "micro_f1"):
         return float(100 * sums[0] / sums[1])
     _, x, y, xx, yy, xy = sums / sums[0]
     variances = (xx - x * x) * (yy - y * y)

@@ -1,15 +1,18 @@
 """BLEU and chrF, as sacreBLEU computes them."""
 
-from collections.abc import Sequence
+import itertools
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sacrebleu.metrics import BLEU, CHRF
 
 from keras_unidrop.errors import InputError
+from keras_unidrop.settings.translation_keys import BLEU_TOKENIZERS
 from keras_unidrop.utils import checks
+from keras_unidrop.utils.word_starts import HAN, UNSPACED
 
-# Those of sacreBLEU's tokenizers that need no further package and no download.
-BLEU_TOKENIZERS = ("13a", "intl", "zh", "char", "none")
+_SAMPLE_LINES = 10_000
 
 
 def check_aligned(first: Sequence, second: Sequence, names: tuple[str, str]) -> None:
@@ -20,18 +23,41 @@ def check_aligned(first: Sequence, second: Sequence, names: tuple[str, str]) -> 
         )
 
 
+def tokenizer_for(references: Iterable[str]) -> str:
+    """Returns the BLEU tokenizer that suits the references' script.
+
+    That is "zh" for Chinese, "char" for other scripts without spaces, and "13a" for the rest.
+    """
+    text = "".join(itertools.islice(references, _SAMPLE_LINES))
+    unspaced, han = (len(re.findall(f"[{each}]", text)) for each in (UNSPACED, HAN))
+    # A character of those scripts says as much as a few letters do.
+    if 3 * unspaced <= sum(map(str.isalpha, text)) - unspaced:
+        return "13a"
+    return "zh" if han >= 0.9 * unspaced else "char"
+
+
+def bleu_signature(tokenize: str) -> str:
+    """Returns the signature of BLEU against one reference."""
+    return corpus_scores([""], [[""]], tokenize)["signature"]
+
+
 def corpus_scores(
-    translations: Sequence[str], references: Sequence[str], tokenize: str = "13a"
+    translations: Sequence[str], references: Sequence[Sequence[str]], tokenize: str | None = None
 ) -> dict[str, Any]:
-    """Returns `bleu`, `chrf`, BLEU's `signature` and the `chrf_signature`."""
-    check_aligned(translations, references, ("translations", "references"))
-    if not references:
+    """Returns `bleu`, `chrf`, BLEU's `signature` and the `chrf_signature`.
+
+    `references` holds one or more lists, each with a line for each translation.
+    """
+    for each in references:
+        check_aligned(translations, each, ("translations", "references"))
+    if not translations:
         raise InputError("There are no lines to score.")
+    tokenize = tokenizer_for(references[0]) if tokenize is None else tokenize
     bleu = BLEU(tokenize=checks.check_choice("tokenize", tokenize, BLEU_TOKENIZERS), force=True)
     chrf = CHRF()
     return {
-        "bleu": bleu.corpus_score(translations, [references]).score,
-        "chrf": chrf.corpus_score(translations, [references]).score,
+        "bleu": bleu.corpus_score(translations, references).score,
+        "chrf": chrf.corpus_score(translations, references).score,
         "signature": str(bleu.get_signature()),
         "chrf_signature": str(chrf.get_signature()),
     }

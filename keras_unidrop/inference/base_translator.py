@@ -1,26 +1,36 @@
 """What a live translator and an exported one have in common."""
 
 import abc
-import math
+import functools
+import secrets
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.decoding.sentences import cap
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.decoding import lines
+from keras_unidrop.decoding.sentences import NO_SCORE, cap
+from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation import translation as metrics
-from keras_unidrop.inference.text import as_lines, text_chunks
+from keras_unidrop.inference.model_graphs import ModelGraphs
+from keras_unidrop.inference.text import as_lines, as_references, text_chunks
+from keras_unidrop.models import Transformer
 from keras_unidrop.utils import checks
 
 MAX_BEAM_SIZE = 256
 _LONGEST_SOURCE = 4096
 _REQUEST_LINES = 2048
+_LARGEST_INT32 = 2**31 - 1
 
 
 class Hypothesis(NamedTuple):
-    """A translation, and its log-probability / length ** length_penalty."""
+    """A translation, and its log-probability / length ** length_penalty.
+
+    For a line of several sentences, the score is the mean of theirs.
+    """
 
     text: str
     score: float
@@ -32,8 +42,10 @@ class BaseTranslator(abc.ABC):
     Attributes:
         beam_size: The beam of calls that name none.
         length_penalty: Their length penalty.
-        max_source_length: A source is cut to this many subwords, with a warning.
+        max_source_length: A sentence is cut to this many subwords, with a warning.
         max_output_length: The most subwords of a translation, if not `None`.
+        split_sentences: Whether calls that do not say translate a line sentence by sentence.
+        copy: Whether what needs no translation is copied.
     """
 
     kind = "translator"
@@ -41,6 +53,8 @@ class BaseTranslator(abc.ABC):
     length_penalty: float
     max_source_length: int
     max_output_length: int | None
+    split_sentences: bool
+    copy: bool
 
     def _set_settings(
         self,
@@ -48,7 +62,11 @@ class BaseTranslator(abc.ABC):
         length_penalty: float,
         max_source_length: int,
         max_output_length: int | None = None,
+        split_sentences: bool = False,
+        copy: bool = False,
     ) -> None:
+        self.split_sentences = checks.check_flag("split_sentences", split_sentences)
+        self.copy = checks.check_flag("copy", copy)
         self.beam_size, self.length_penalty = self._search_settings(beam_size, length_penalty)
         self.max_source_length = checks.check_integer(
             "max_source_length", max_source_length, maximum=_LONGEST_SOURCE
@@ -60,26 +78,61 @@ class BaseTranslator(abc.ABC):
         self.max_output_length = max_output_length and int(max_output_length)
 
     @abc.abstractmethod
-    def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
-        """Returns what `TextSearch.from_text` does."""
+    def _model_and_tokenizer(self) -> tuple[Transformer, Tokenizer]:
+        """Returns them. An export reads them back from its files."""
 
-    @abc.abstractmethod
-    def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
+    @functools.cached_property
+    def _graphs(self) -> ModelGraphs:
+        limits = self.max_source_length, self.max_output_length
+        return ModelGraphs(*self._model_and_tokenizer(), *limits)
+
+    def _has_placeholders(self) -> bool:
+        return self._graphs.tokenizer.has_placeholders
+
+    def _search_sentences(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> Any:
+        """Returns what `TextSearch.from_text` does."""
+        return self._graphs.search(text, beam_size, length_penalty)
+
+    def _score_sentences(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
         """Returns what `score_pairs` does."""
+        return self._graphs.score(text, translation)
+
+    def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float, split: bool) -> Any:
+        return self._by_sentence(
+            text,
+            split,
+            lambda sentences, _: self._search_sentences(sentences, beam_size, length_penalty),
+        )
+
+    def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
+        return self._score_sentences(*self._line_handling(False).for_scoring(text, translation))
+
+    def _line_handling(self, split: bool) -> lines.LineHandling:
+        return lines.LineHandling(split, self.copy, self.copy and self._has_placeholders())
+
+    def _by_sentence(self, text: tf.Tensor, split: bool, search: Callable) -> lines.Found:
+        """Translates lines with a `search` that takes sentences, and the line of each."""
+        handling = self._line_handling(split)
+        return handling.translate(text, search, lines.traced(handling) if any(handling) else None)
 
     def translate(
         self,
         texts: str | Iterable[str],
         beam_size: int | None = None,
         length_penalty: float | None = None,
+        *,
+        split_sentences: bool | None = None,
     ) -> Any:
-        """Returns a list with each sentence's best translation, or for one string a string.
+        """Returns a list with each line's best translation, or for one string a string.
 
-        A blank sentence gives an empty translation, and no translation holds a line break.
+        A blank line gives an empty translation, and no translation holds a line break. The other
+        arguments are by default the translator's attributes.
         """
+        search = beam_size, length_penalty
         if isinstance(texts, str):
-            return self.translate([texts], beam_size, length_penalty)[0]
-        return [found[0].text for found in self.n_best(texts, 1, beam_size, length_penalty)]
+            return self.translate([texts], *search, split_sentences=split_sentences)[0]
+        found = self.n_best(texts, 1, *search, split_sentences=split_sentences)
+        return [ranked[0].text for ranked in found]
 
     def n_best(
         self,
@@ -87,18 +140,80 @@ class BaseTranslator(abc.ABC):
         n: int,
         beam_size: int | None = None,
         length_penalty: float | None = None,
+        *,
+        split_sentences: bool | None = None,
     ) -> list[list[Hypothesis]]:
-        """Returns up to `n` distinct translations of each sentence, best first."""
+        """Returns up to `n` distinct translations of each line, best first."""
         beam_size, length_penalty = self._search_settings(beam_size, length_penalty)
         checks.check_integer("n", n, maximum=beam_size)
+        split = self._splits(split_sentences)
         results: list[list[Hypothesis]] = []
         for chunk in text_chunks(texts, _REQUEST_LINES):
-            found = self._search(chunk, beam_size, length_penalty)
+            found = self._search(chunk, beam_size, length_penalty, split)
             self._warn_of_cuts(found["truncated"])
             for row in zip(found["translations"].numpy(), found["scores"].numpy(), strict=True):
                 ranked = [Hypothesis(t.decode(), float(s)) for t, s in zip(*row, strict=True)]
-                results.append(ranked[:1] + [h for h in ranked[1:n] if math.isfinite(h.score)])
+                results.append(ranked[:1] + [h for h in ranked[1:n] if h.score > NO_SCORE])
         return results
+
+    def sample(
+        self,
+        texts: str | Iterable[str],
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
+        split_sentences: bool | None = None,
+    ) -> Any:
+        """Returns a list with a random translation of each line, or for one string a string.
+
+        Args:
+            texts: The lines. One that is repeated gets a draw of its own each time.
+            temperature: Divides the logits. Below 1, likely tokens become likelier still.
+            top_k: Draws each token from only so many of the likeliest.
+            top_p: And from only the fewest of those that have this share of their probability.
+            seed: With the same one, the same line at the same place gets the same translation.
+            split_sentences: As in `translate`.
+        """
+        draw = self._sampler(temperature, top_k, top_p, seed, split_sentences)
+        return draw([texts])[0] if isinstance(texts, str) else draw(texts)
+
+    def _sampler(
+        self,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
+        split_sentences: bool | None = None,
+    ) -> Callable[[Iterable[str]], list[str]]:
+        """Returns a function that samples, and whose calls go on counting the lines."""
+        # In float32 a smaller temperature would be 0, and this one is greedy already.
+        temperature = max(checks.check_number("temperature", temperature), 1e-30)
+        top_k = _LARGEST_INT32 if top_k is None else checks.check_integer("top_k", top_k)
+        if not checks.check_probability("top_p", top_p):
+            raise InputError("`top_p` must be above 0. For the likeliest token, set `top_k` to 1.")
+        how = min(temperature, 1e30), min(top_k, _LARGEST_INT32), max(float(top_p), 1e-30)
+        seed = secrets.randbits(63) if seed is None else checks.check_integer("seed", seed, 0)
+        split, done = self._splits(split_sentences), 0
+
+        def search(sentences: tf.Tensor, own_lines: tf.Tensor) -> lines.Found:
+            rows = own_lines.numpy().astype("int64")
+            in_line = np.arange(len(rows)) - np.searchsorted(rows, rows)
+            places = (done + rows) * lines.LONGEST_LINE_BYTES + in_line
+            return self._graphs.sample(sentences, np.stack([places * 0 + seed, places], 1), *how)
+
+        def draw(texts: Iterable[str]) -> list[str]:
+            nonlocal done
+            results: list[str] = []
+            for chunk in text_chunks(texts, _REQUEST_LINES):
+                found = self._by_sentence(chunk, split, search)
+                self._warn_of_cuts(found["truncated"])
+                results += map(bytes.decode, found["translations"].numpy()[:, 0])
+                done += len(chunk)
+            return results
+
+        return draw
 
     def score(
         self,
@@ -106,7 +221,10 @@ class BaseTranslator(abc.ABC):
         translations: Iterable[str],
         length_penalty: float | None = None,
     ) -> list[float]:
-        """Returns what beam search would score the given translations. Higher is better."""
+        """Returns what beam search would score the given translations. Higher is better.
+
+        Each pair is taken as one sentence, and as it is written: capitals stay.
+        """
         sources, translations = as_lines(sources), as_lines(translations)
         metrics.check_aligned(sources, translations, ("sources", "translations"))
         length_penalty = self._search_settings(None, length_penalty)[1]
@@ -122,20 +240,36 @@ class BaseTranslator(abc.ABC):
     def evaluate(
         self,
         sources: Iterable[str],
-        references: Iterable[str],
+        references: Iterable[str] | Iterable[Iterable[str]],
         beam_size: int | None = None,
         length_penalty: float | None = None,
-        tokenize: str = "13a",
+        tokenize: str | None = None,
+        *,
+        split_sentences: bool | None = None,
     ) -> dict[str, Any]:
         """Translates `sources`. Returns `bleu`, `chrf`, `signature` and `chrf_signature`.
 
-        `tokenize` is the tokenizer of sacreBLEU's BLEU: "13a", "intl", "zh", "char" or "none".
+        Args:
+            sources: The lines.
+            references: A translation of each. Or, as in sacreBLEU, several such lists.
+            beam_size: As in `translate`.
+            length_penalty: As in `translate`.
+            tokenize: The tokenizer of sacreBLEU's BLEU: "13a", "intl", "zh", "char" or "none". By
+                default the one that suits the references' script.
+            split_sentences: As in `translate`.
         """
-        sources, references = as_lines(sources), as_lines(references)
-        metrics.check_aligned(sources, references, ("sources", "references"))
-        checks.check_choice("tokenize", tokenize, metrics.BLEU_TOKENIZERS)
-        translations = self.translate(sources, beam_size, length_penalty)
-        return metrics.corpus_scores(translations, references, tokenize)
+        sources, every = as_lines(sources), as_references(references)
+        for each in every:
+            metrics.check_aligned(sources, each, ("sources", "references"))
+        if tokenize is not None:
+            checks.check_choice("tokenize", tokenize, metrics.BLEU_TOKENIZERS)
+        found = self.translate(sources, beam_size, length_penalty, split_sentences=split_sentences)
+        return metrics.corpus_scores(found, every, tokenize)
+
+    def _splits(self, given: bool | None) -> bool:
+        return (
+            self.split_sentences if given is None else checks.check_flag("split_sentences", given)
+        )
 
     def _search_settings(
         self, beam_size: int | None, length_penalty: float | None
@@ -150,7 +284,8 @@ class BaseTranslator(abc.ABC):
     def _warn_of_cuts(self, truncated: tf.Tensor) -> None:
         if count := int(tf.math.count_nonzero(truncated)):
             warnings.warn(
-                f"{count} overlong line(s) were cut to their first {self.max_source_length} "
-                "subwords. Put one sentence on each line.",
+                f"{count} overlong line(s) were cut. A sentence may have {self.max_source_length} "
+                f"subwords, and a line that is split into sentences {lines.LONGEST_LINE_BYTES:,} "
+                "bytes.",
                 stacklevel=4,
             )

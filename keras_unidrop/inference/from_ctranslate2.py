@@ -12,12 +12,15 @@ from keras_unidrop.decoding.sentences import cap, ranked_texts
 from keras_unidrop.decoding.text_scoring import tokenize_pairs
 from keras_unidrop.errors import ExportError, InputError
 from keras_unidrop.inference.base_translator import BaseTranslator
+from keras_unidrop.models import Transformer
 from keras_unidrop.storage import ctranslate2_spec, run_folder
+from keras_unidrop.storage.ctranslate2_reader import read_model
+from keras_unidrop.storage.rebuilding import reading_model
 from keras_unidrop.storage.saved_model.writer import HEADER, SAMPLE_TEXTS, write_header
 from keras_unidrop.tokens import PAD_ID, START_ID
 from keras_unidrop.utils.files import atomically, read_header
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _CHUNK_SENTENCES = 64
 # How far a score may be from the model's: rounding to int8 moves it, wrong weights far more.
@@ -80,7 +83,14 @@ class CTranslate2Translator(BaseTranslator):
             input_signature=[tf.TensorSpec([None] * 3, tf.int32), tf.TensorSpec([None] * 2)],
         )
 
-    def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
+    def _model_and_tokenizer(self) -> tuple[Transformer, Tokenizer]:
+        with reading_model(self.folder):
+            return read_model(self.folder / "model.bin"), self._tokenizer
+
+    def _has_placeholders(self) -> bool:
+        return self._tokenizer.has_placeholders
+
+    def _search_sentences(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> Any:
         ids, truncated = self._tokenize(text)
         sources = self._as_pieces(ids)
         caps = [min(cap(len(s)), self.max_output_length or cap(len(s))) for s in sources]
@@ -114,7 +124,7 @@ class CTranslate2Translator(BaseTranslator):
         texts, ranked = self._spell(found, scores)
         return {"translations": texts, "scores": ranked, "truncated": truncated}
 
-    def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
+    def _score_sentences(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
         *sides, cut = tokenize_pairs(self._tokenizer, text, translation, self.max_source_length)
         results = self._engine.score_batch(
             *map(self._as_pieces, sides), max_batch_size=_CHUNK_SENTENCES, max_input_length=0

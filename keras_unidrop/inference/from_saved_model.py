@@ -6,27 +6,42 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_text  # noqa: F401 (registers the tokenizers' operations)
 
+from keras_unidrop.data import Tokenizer
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.base_translator import BaseTranslator
 from keras_unidrop.inference.exported_classifier import ExportedClassifier
+from keras_unidrop.models import Transformer
+from keras_unidrop.storage.rebuilding import reading_model
 from keras_unidrop.storage.saved_model import inspection, writer
+from keras_unidrop.storage.saved_model.translator_reader import read_translator
 from keras_unidrop.utils.files import read_header
 
 
 class ExportedTranslator(BaseTranslator):
-    """An exported translator. Its beam and length penalty were fixed at export."""
+    """An exported translator. Its beam and length penalty were fixed at export.
+
+    To sample, or to split lines otherwise than its graph does, it rebuilds the model.
+    """
 
     def __init__(self, folder: Path, settings: dict[str, Any], loaded: Any) -> None:
         self.folder = folder
         self._set_settings(**settings)
         self._loaded = loaded
+        self._graph_splits = self.split_sentences
 
-    def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
+    def _model_and_tokenizer(self) -> tuple[Transformer, Tokenizer]:
+        header = read_header(self.folder / writer.SETTINGS_FILE, writer.FORMAT_VERSION)
+        with reading_model(self.folder):
+            return read_translator(self.folder, header, self._loaded)
+
+    def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float, split: bool) -> Any:
         if (beam_size, length_penalty) != (self.beam_size, self.length_penalty):
             raise InputError(
                 f"{self.folder} was exported with a beam size of {self.beam_size} and a length "
                 f"penalty of {self.length_penalty}. For others, use the run folder or export again."
             )
+        if split != self._graph_splits:
+            return super()._search(text, beam_size, length_penalty, split)
         return self._loaded.signatures["n_best"](text=text)
 
     def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:

@@ -13,6 +13,8 @@ from keras_unidrop.utils.files import PathLike
 
 # The classes that wrap a model and its tokenizer, by the kind of the model.
 PREDICTORS: dict[str, Any] = {each.kind: each for each in (Translator, Classifier)}
+# What run folders did before format 3 gave them these settings.
+_BEFORE_THEY_WERE_STORED = {"translator": {"split_sentences": False, "copy": False}}
 
 
 def load(path: PathLike) -> Any:
@@ -27,6 +29,7 @@ def load(path: PathLike) -> Any:
     folder = Path(path)
     if (folder / run_folder.HEADER).exists():
         model, tokenizer, settings = run_folder.open_model(folder)
+        settings = _BEFORE_THEY_WERE_STORED.get(model.kind, {}) | settings
         return PREDICTORS[model.kind](model, tokenizer, **settings)
     for export_format in EXPORT_FORMATS.values():
         if found := export_format.find(folder):
@@ -45,6 +48,15 @@ def load_run(path: PathLike, purpose: str, kind: str | None = None) -> Any:
     if not isinstance(loaded, PREDICTORS[loaded.kind]):
         raise InputError(f"{path} is an export. {purpose} needs the run folder that it came from.")
     return loaded
+
+
+def load_trainable_translator(path: PathLike) -> Translator:
+    """Opens a translator's run folder, or rebuilds the translator that an export was made from."""
+    loaded = load_kind(path, Translator.kind)
+    if isinstance(loaded, Translator):
+        return loaded
+    handling = {"split_sentences": loaded.split_sentences, "copy": loaded.copy}
+    return Translator(*loaded._model_and_tokenizer(), **handling)
 
 
 def load_kind(path: PathLike, kind: str) -> Any:

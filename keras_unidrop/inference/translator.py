@@ -1,27 +1,21 @@
 """A trained model and its tokenizer, as one thing that translates, is saved and is exported."""
 
-import functools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
+import keras
 
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
-from keras_unidrop.decoding.text_scoring import score_pairs, tokenize_pairs
-from keras_unidrop.decoding.text_search import TextSearch
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.base_translator import BaseTranslator
 from keras_unidrop.inference.export_formats import get_export_format
-from keras_unidrop.models.stepper import TransformerStepper
 from keras_unidrop.models.transformer import Transformer
 from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.storage import run_folder
 from keras_unidrop.storage.saved_model import writer
 from keras_unidrop.storage.saved_model.translator_signatures import translator_signatures
 from keras_unidrop.utils.files import PathLike
-
-_TEXT = tf.TensorSpec([None], tf.string)
 
 
 class Translator(BaseTranslator):
@@ -33,9 +27,14 @@ class Translator(BaseTranslator):
         beam_size: The beam of calls that name none.
         length_penalty: Their length penalty: a hypothesis scores
             log-probability / length ** `length_penalty`.
-        max_source_length: A source is cut to this many subwords, with a warning.
+        max_source_length: A sentence is cut to this many subwords, with a warning.
         max_output_length: The most subwords of a translation. It never has more than twice its
             source's and 10.
+        split_sentences: Whether to translate a line sentence by sentence. Switch it off for a
+            model that was trained on paragraphs.
+        copy: Whether a sentence without words comes back as it is. If the tokenizer has
+            placeholders, numbers and addresses do so too, and capitals are translated as small
+            letters are. Switch it off for a model that rewrites such text.
 
     Example:
 
@@ -54,6 +53,8 @@ class Translator(BaseTranslator):
         length_penalty: float = 1.0,
         max_source_length: int = 256,
         max_output_length: int | None = None,
+        split_sentences: bool = True,
+        copy: bool = True,
     ) -> None:
         if model.vocabulary_size != tokenizer.vocabulary_size:
             raise InputError(
@@ -63,30 +64,21 @@ class Translator(BaseTranslator):
             )
         self.model = model
         self.tokenizer = tokenizer
-        self._set_settings(beam_size, length_penalty, max_source_length, max_output_length)
-        settings = [tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)]
-        traced = functools.partial(tf.function, autograph=False)
-        self._traced_search = traced(self._search_graph, input_signature=[_TEXT, *settings])
-        self._traced_score = traced(self._score_graph, input_signature=[_TEXT, _TEXT])
+        limits = max_source_length, max_output_length
+        self._set_settings(beam_size, length_penalty, *limits, split_sentences, copy)
 
-    def _search(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> dict[str, Any]:
-        return self._traced_search(text, beam_size, length_penalty)
-
-    def _search_graph(self, text: tf.Tensor, beam_size: Any, length_penalty: Any) -> dict[str, Any]:
-        settings = {**self.settings(), "beam_size": beam_size, "length_penalty": length_penalty}
-        return TextSearch(TransformerStepper(self.model), self.tokenizer, **settings).from_text(
-            text
-        )
-
-    def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
-        return self._traced_score(text, translation)
-
-    def _score_graph(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
-        pairs = tokenize_pairs(self.tokenizer, text, translation, self.max_source_length)
-        return score_pairs(TransformerStepper(self.model).logits, *pairs)
+    def _model_and_tokenizer(self) -> tuple[Transformer, Tokenizer]:
+        return self.model, self.tokenizer
 
     def settings(self) -> dict[str, Any]:
         """Returns the keyword arguments that this translator was made with."""
+        return {
+            **self._graph_settings(),
+            "split_sentences": self.split_sentences,
+            "copy": self.copy,
+        }
+
+    def _graph_settings(self) -> dict[str, Any]:
         names = ("beam_size", "length_penalty", "max_source_length", "max_output_length")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
@@ -119,11 +111,12 @@ class Translator(BaseTranslator):
         length_penalty: float | None = None,
         max_source_length: int | None = None,
         max_output_length: int | None = None,
+        split_sentences: bool | None = None,
         check: bool = True,
     ) -> Path:
         """Writes a SavedModel with the tokenizer and the search inside, or a CTranslate2 model.
 
-        The beam, the length penalty and the two limits are by default this translator's.
+        The search's settings are by default this translator's.
 
         Args:
             path: For a SavedModel, the base folder, to which each export adds the next numbered
@@ -134,6 +127,7 @@ class Translator(BaseTranslator):
             length_penalty: Its length penalty.
             max_source_length: It cuts a source to this many subwords.
             max_output_length: And ends a translation after this many.
+            split_sentences: Whether it translates a line sentence by sentence.
             check: Whether to run the export, and keep it only if it answers as the model does.
 
         Returns:
@@ -145,12 +139,17 @@ class Translator(BaseTranslator):
             "length_penalty": length_penalty,
             "max_source_length": max_source_length,
             "max_output_length": max_output_length,
+            "split_sentences": split_sentences,
         }
         settings = self.settings() | {name: v for name, v in given.items() if v is not None}
         plain = Translator(plain_copy(self.model), self.tokenizer, **settings)
         return chosen.write(Path(path), plain, quantization, check)
 
     def _saved_model_contents(self) -> writer.Contents:
-        signatures = translator_signatures(self.model, self.tokenizer, self.settings())
+        handling = self._line_handling(self.split_sentences)
+        signatures = translator_signatures(
+            self.model, self.tokenizer, self._graph_settings(), handling
+        )
         resources = [*(weight.value for weight in self.model.weights), self.tokenizer.operations]
-        return writer.Contents(self.kind, signatures, resources, self.settings())
+        config = keras.saving.serialize_keras_object(self.model)["config"]
+        return writer.Contents(self.kind, signatures, resources, self.settings(), model=config)

@@ -1,6 +1,8 @@
 """A `Transformer`'s weights in CTranslate2's layout."""
 
+import functools
 import importlib
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
@@ -12,7 +14,7 @@ from keras_unidrop.errors import InputError, MissingExtraError
 from keras_unidrop.models import Transformer
 from keras_unidrop.tokens import END_ID, START_ID, UNKNOWN_ID
 
-_ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "silu": "SWISH", "swish": "SWISH"}
+ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "silu": "SWISH", "swish": "SWISH"}
 # Which of our maps each of its maps joins.
 _SELF_ATTENTION = (("query", "key", "value"), ("output",))
 _CROSS_ATTENTION = (("query",), ("key", "value"), ("output",))
@@ -31,7 +33,7 @@ def specification(model: Transformer, tokenizer: Tokenizer, positions: int) -> A
     specs, config = library(".specs"), model.get_config()
     if any("quantize" in own for own in config.get("layer_changes", {}).values()):
         raise InputError('CTranslate2 needs the model before `quantize`. Use quantization="int8".')
-    if not isinstance(config["activation"], str) or config["activation"] not in _ACTIVATIONS:
+    if not isinstance(config["activation"], str) or config["activation"] not in ACTIVATIONS:
         raise InputError(
             f"CTranslate2 has no activation {config['activation']!r}. It takes relu, gelu and silu."
         )
@@ -39,7 +41,7 @@ def specification(model: Transformer, tokenizer: Tokenizer, positions: int) -> A
         (config["num_encoder_layers"], config["num_decoder_layers"]),
         config["num_heads"],
         pre_norm=config["normalize_first"],
-        activation=specs.Activation[_ACTIVATIONS[config["activation"]]],
+        activation=specs.Activation[ACTIVATIONS[config["activation"]]],
     )
     (table,) = model.get_layer("embedding").get_weights()
     for place in (spec.encoder.embeddings[0], spec.decoder.embeddings, spec.decoder.projection):
@@ -51,10 +53,9 @@ def specification(model: Transformer, tokenizer: Tokenizer, positions: int) -> A
         place.position_encodings.encodings = np.array(
             model.get_layer(f"{side}_positions")(zeros)[0]
         )
-        if config["normalize_first"]:
-            _set_norm(place.layer_norm, model.get_layer(f"{stack}_norm"))
-        for index, layer in enumerate(place.layer):
-            _set_block(layer, model.get_layer(f"{stack}_{index}").layer)
+    for path, layers in places(model):
+        place = functools.reduce(_child, path.split("/"), spec)
+        (_set_norm if path.endswith("layer_norm") else _set_linear)(place, *layers)
 
     pieces = list(tokenizer.vocabulary)
     spec.register_source_vocabulary(pieces)
@@ -67,19 +68,38 @@ def specification(model: Transformer, tokenizer: Tokenizer, positions: int) -> A
     return spec
 
 
-def _set_block(place: Any, block: keras.layers.Layer) -> None:
+def places(model: Transformer) -> Iterator[tuple[str, list[keras.layers.Layer]]]:
+    """Yields the path of each of its norms and linear maps, with our layers that fill it."""
+    config = model.get_config()
+    for stack in ("encoder", "decoder"):
+        if config["normalize_first"]:
+            yield f"{stack}/layer_norm", [model.get_layer(f"{stack}_norm")]
+        for index in range(config[f"num_{stack}_layers"]):
+            for path, layers in _places_in_block(model.get_layer(f"{stack}_{index}").layer):
+                yield f"{stack}/layer_{index}/{path}", layers
+
+
+def _places_in_block(block: keras.layers.Layer) -> Iterator[tuple[str, list]]:
     parts: list[tuple] = [
-        (place.self_attention, block.self_attention, block.self_residual, _SELF_ATTENTION)
+        ("self_attention", block.self_attention, block.self_residual, _SELF_ATTENTION)
     ]
     if hasattr(block, "cross_attention"):
-        parts += [(place.attention, block.cross_attention, block.cross_residual, _CROSS_ATTENTION)]
+        parts += [("attention", block.cross_attention, block.cross_residual, _CROSS_ATTENTION)]
     for theirs, ours, residual, groups in parts:
-        _set_norm(theirs.layer_norm, residual.norm)
-        for linear, names in zip(theirs.linear, groups, strict=True):
-            _set_linear(linear, *(getattr(ours, f"{name}_dense") for name in names))
-    _set_norm(place.ffn.layer_norm, block.feed_residual.norm)
-    _set_linear(place.ffn.linear_0, block.feed_forward.inner_dense)
-    _set_linear(place.ffn.linear_1, block.feed_forward.output_dense)
+        yield f"{theirs}/layer_norm", [residual.norm]
+        for index, names in enumerate(groups):
+            yield f"{theirs}/linear_{index}", [getattr(ours, f"{name}_dense") for name in names]
+    yield "ffn/layer_norm", [block.feed_residual.norm]
+    yield "ffn/linear_0", [block.feed_forward.inner_dense]
+    yield "ffn/linear_1", [block.feed_forward.output_dense]
+
+
+def _child(place: Any, name: str) -> Any:
+    """Its specifications hold "layer_0" as `layer[0]`, unless they have that attribute."""
+    if hasattr(place, name):
+        return getattr(place, name)
+    listed, _, index = name.rpartition("_")
+    return getattr(place, listed)[int(index)]
 
 
 def _set_linear(place: Any, *layers: keras.layers.Layer) -> None:

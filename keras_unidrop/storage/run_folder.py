@@ -14,7 +14,7 @@ from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.utils.files import PARTIAL_PREFIX, atomically, read_header, write_atomically
 from keras_unidrop.version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 HEADER = "run.json"
 MODEL = "model.keras"

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping
 
+HAN = "\u3400-\u9fff"  # Chinese characters.
 # The letters of scripts that put no spaces between words: Thai, Lao, Burmese, Khmer, kana and
 # Chinese characters. It is the inside of a character class, for Python and for TensorFlow.
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+UNSPACED = f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff{HAN}"
 
 _SPACE_MARKS = ("▁", "Ġ")
 

@@ -48,7 +48,7 @@ def test_the_run_folder(trained):
         "loss.png",
     }
     assert {path.name for path in run.iterdir()} == {*names, "checkpoints"}
-    assert json.loads((run / "run.json").read_text())["format_version"] == 2
+    assert json.loads((run / "run.json").read_text())["format_version"] == 3
     assert yaml.safe_load((run / "config.yaml").read_text())["unidrop"]["decoder_layer"] == 0.1
     assert [record["step"] for record in metrics(run)] == [10, 20, 30, 40, 45]
     assert metrics(run)[-1]["loss"] < metrics(run)[0]["loss"]
@@ -157,9 +157,7 @@ def test_a_mistake_is_one_line_and_leaves_nothing(files, tmp_path, flags, messag
     assert not (tmp_path / "run").exists()
 
 
-def test_fine_tuning_cannot_change_the_size_or_start_from_an_export(
-    files, run_folder, export_folder, tmp_path
-):
-    flags = "train", *files, "--out", tmp_path / "run", "--from"
-    assert "model.hidden_dim=32" in command(*flags, run_folder)[2]
-    assert "is an export" in command(*flags, export_folder)[2]
+def test_fine_tuning_cannot_change_the_size_or_the_copying(files, export_folder, tmp_path):
+    flags = "--out", tmp_path / "run", "--from", export_folder
+    assert "model.hidden_dim=32" in command("train", *files, *flags)[2]
+    assert "data.copy=False" in command("train", *files[:4], *flags, "--copy")[2]

@@ -9,10 +9,12 @@ from keras_unidrop.evaluation.translation import corpus_scores
 def test_bleu_and_chrf_equal_sacrebleus_own_command(tmp_path):
     references = ["The cat sat on the mat.", "It's 3.5 km to Köln!", "", "We eat bread, today. "]
     translations = ["The cat sat on a mat.", "It's 3.5 km to Cologne!", "Oh", "We eat bread today"]
+    others = ["A cat sat on a mat.", "Cologne is 3.5 km away!", "Oh no", "Today we eat bread."]
     files = support.write_pairs(tmp_path, list(zip(references, translations, strict=True)))
-    arguments = files[0], "-i", files[1], "-m", "bleu", "chrf", "-w", "8"
+    (tmp_path / "others").write_text("\n".join(others) + "\n")
+    arguments = files[0], tmp_path / "others", "-i", files[1], "-m", "bleu", "chrf", "-w", "8"
     bleu, chrf = json.loads(support.run_python("-m", "sacrebleu", *arguments))
-    assert corpus_scores(translations, references) == {
+    assert corpus_scores(translations, [references, others]) == {
         "bleu": pytest.approx(bleu["score"], abs=1e-7),
         "chrf": pytest.approx(chrf["score"], abs=1e-7),
         "signature": bleu["signature"],
@@ -22,4 +24,19 @@ def test_bleu_and_chrf_equal_sacrebleus_own_command(tmp_path):
 
 def test_unequal_line_counts_are_an_error():
     with pytest.raises(ValueError, match="2 lines of translations but 1 of references"):
-        corpus_scores(["a", "b"], ["a"])
+        corpus_scores(["a", "b"], [["a", "b"], ["a"]])
+
+
+@pytest.mark.parametrize(
+    ("reference", "name"),
+    [
+        ("我们今天想要 iPhone。", "zh"),
+        ("今日は本がほしいです。", "char"),
+        ("วันนี้ฉันต้องการหนังสือ", "char"),
+        ("The word 书 means a book.", "13a"),
+        ("오늘 책을 원해요.", "13a"),
+        ("123", "13a"),
+    ],
+)
+def test_the_tokenizer_follows_the_script(reference, name):
+    assert f"|tok:{name}|" in corpus_scores([reference], [[reference]])["signature"]

@@ -3,6 +3,7 @@ import shutil
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import support
 import tensorflow as tf
@@ -114,6 +115,17 @@ def test_evaluate(overfitted):
     assert (scores["bleu"], scores["chrf"]) == pytest.approx((100, 100))
     with pytest.raises(ValueError, match="16 lines of sources but 15 of references"):
         overfitted.evaluate(support.SOURCES, support.TARGETS[1:])
+
+
+def test_evaluate_takes_several_references_arrays_and_series(overfitted):
+    halves = [["NO"] * 8 + support.TARGETS[8:], support.TARGETS[:8] + ["NO"] * 8]
+    sources = pd.Series(support.SOURCES, index=range(16, 0, -1))
+    assert overfitted.evaluate(sources, np.array(halves[0]))["chrf"] < 99
+    for both in (halves, np.array(halves), pd.DataFrame(dict(enumerate(halves)))):
+        scores = overfitted.evaluate(sources, both)
+        assert scores["chrf"] == pytest.approx(100) and scores["signature"].startswith("nrefs:2")
+    with pytest.raises(TypeError, match="one of its columns"):
+        overfitted.translate(pd.DataFrame({"de": support.SOURCES}))
 
 
 def test_saving_overwrites_only_when_asked(overfitted, untrained, run_folder, tmp_path):

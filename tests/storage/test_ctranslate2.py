@@ -10,6 +10,7 @@ import support
 from support import command
 
 import keras_unidrop as ud
+from keras_unidrop.inference.loading import load_trainable_translator
 from keras_unidrop.storage import ctranslate2_spec
 
 
@@ -36,6 +37,11 @@ def test_it_computes_what_the_model_does(changes, tokenizer, tmp_path):
     theirs = ud.load(ours.export(tmp_path, format="ctranslate2", check=False))
     sides = [*support.SOURCES, "", "a"], [*support.TARGETS, "A", ""]
     support.assert_all_close(theirs.score(*sides), ours.score(*sides), 1e-4)
+    rebuilt, (inputs, _) = (
+        theirs._model_and_tokenizer()[0],
+        support.batch_of(support.random_pairs(4)),
+    )
+    support.assert_all_close(rebuilt(inputs), model(inputs), 1e-4)
     # This model hardly ever ends, so each sentence runs into its own limit.
     assert theirs.translate(support.SOURCES, 1) == ours.translate(support.SOURCES, 1)
     assert theirs.translate(support.SOURCES) == [theirs.translate(s) for s in support.SOURCES]
@@ -67,6 +73,8 @@ def test_int8_is_smaller_and_runs_without_this_package(folder, overfitted, tmp_p
     results = engine.translate_batch(pieces.encode(support.SOURCES, out_type=str), beam_size=1)
     assert [pieces.decode(result.hypotheses[0]) for result in results] == support.TARGETS
     assert engine.compute_type.startswith("int8")
+    rounded = load_trainable_translator(small).model.get_weights()
+    assert 0 < support.largest_change(rounded, overfitted.model.get_weights()) < 0.03
 
 
 def test_wrong_weights_fail_the_check(overfitted, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ import support
 from stored import write_sample
 
 import keras_unidrop as ud
+from keras_unidrop.inference.loading import load_trainable_translator
 from keras_unidrop.storage import run_folder
 
 
@@ -26,6 +27,13 @@ def test_runs_and_exports_answer_as_they_did(sample, suffix):
     found = write_sample.answers(*products)
     assert found["texts"] == expected["texts"]
     assert found["numbers"] == pytest.approx(expected["numbers"], abs=1e-4)
+
+
+@pytest.mark.parametrize("sample", [3], indirect=True)
+def test_a_stored_translator_splits_and_copies_as_it_did(sample):
+    expected = json.loads((sample / "answers.json").read_text())["lines"]
+    found = ud.load(sample / "translator_ctranslate2").translate(expected.keys(), beam_size=1)
+    assert found == list(expected.values())
 
 
 def test_runs_resume(sample, caplog):
@@ -50,3 +58,14 @@ def test_a_ctranslate2_export_answers_as_it_did(sample):
         for name in ("ctranslate2", "translator")
     )
     assert found == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("sample", [1], indirect=True)
+def test_an_export_that_does_not_describe_its_model_can_be_trained_further(sample):
+    run, rebuilt = (
+        load_trainable_translator(sample / f"translator{end}") for end in ("", "_export")
+    )
+    assert rebuilt.model.get_config()["num_heads"] == 2
+    assert rebuilt.tokenizer.proto == run.tokenizer.proto
+    support.assert_all_close(rebuilt.model.get_weights(), run.model.get_weights(), 0)
+    assert not (run.split_sentences or run.copy or rebuilt.split_sentences or rebuilt.copy)

@@ -16,6 +16,7 @@ import support
 import keras_unidrop as ud
 
 TEXTS = ["hallo", "der hund schläft", "good soup"]
+LINES = ["hallo! welt", "...", "danke 48213"]  # From format 3 on.
 
 
 def train(folder, steps):
@@ -50,7 +51,9 @@ def answers(translator, classifier):
 def main(archive):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        support.write_pairs(folder, support.PAIRS * 3)
+        support.write_pairs(
+            folder, [*support.PAIRS * 3, ("Anna hat 120 Euro.", "Anna has 120 euros.")]
+        )
         rows = [("text", "label"), *support.REVIEWS * 2]
         (folder / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
         products = train(folder, 200)
@@ -62,7 +65,9 @@ def main(archive):
         shutil.rmtree(folder / "ablation" / "runs")
         for made_anew in ("report.html", "best.yaml"):
             (folder / "ablation" / made_anew).unlink()
-        (folder / "answers.json").write_text(json.dumps(answers(*products)))
+        products[0].export(folder / "translator_ctranslate2", format="ctranslate2")
+        lines = dict(zip(LINES, products[0].translate(LINES, beam_size=1), strict=True))
+        (folder / "answers.json").write_text(json.dumps({**answers(*products), "lines": lines}))
         shutil.make_archive(archive.removesuffix(".zip"), "zip", folder)
 
 

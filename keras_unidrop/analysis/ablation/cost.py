@@ -34,7 +34,7 @@ def estimate(settings: Settings, batches: tf.data.Dataset, steps: int) -> Cost:
     positions = np.mean(
         [
             np.mean([ids.size for ids in inputs.values()])
-            for inputs, _ in without_autotuning(batches.take(_SAMPLED_BATCHES)).as_numpy_iterator()
+            for inputs, *_ in without_autotuning(batches.take(_SAMPLED_BATCHES)).as_numpy_iterator()
         ]
     )
     passes = settings["training"]["accumulation_steps"] * steps

@@ -43,6 +43,7 @@ def page(summary: Summary, title: str, best_yaml: str) -> str:
         _paragraph(
             f"A {summary['task']}, trained for {summary['steps']:,} updates a run and scored on "
             f"{summary['examples']:,} {summary['scored_on']} examples."
+            + (f" BLEU's signature is {summary['signature']}." if "signature" in summary else "")
         ),
         *(_paragraph(notice, "notice") for notice in _notices(summary)),
     ]

@@ -8,6 +8,7 @@ import numpy as np
 from keras_unidrop.analysis.ablation.folder import FORMAT_VERSION, AblationFolder, Result, Trial
 from keras_unidrop.analysis.ablation.studies import Arm, Study
 from keras_unidrop.evaluation import significance
+from keras_unidrop.evaluation.translation import bleu_signature
 
 Summary = dict[str, Any]
 
@@ -20,10 +21,17 @@ def summarise(folder: AblationFolder) -> Summary:
     return {
         "format_version": FORMAT_VERSION,
         **{name: folder.header[name] for name in _DESCRIPTION},
+        **_signature(folder.header),
         "missing": len(folder.missing(studies)),
         "best": _best(folder, studies),
         "studies": {study.name: _study(folder, study) for study in studies},
     }
+
+
+def _signature(header: dict[str, Any]) -> dict[str, str]:
+    """Returns BLEU's, if the ablation is recent enough to name its tokenizer."""
+    tokenize = header["settings"].get("training.bleu_tokenize")
+    return {"signature": bleu_signature(tokenize)} if tokenize else {}
 
 
 def _results(folder: AblationFolder, arm: Arm, seeds: Sequence[int]) -> dict[int, Result]:

@@ -10,6 +10,8 @@ from keras_unidrop.evaluation.significance import NAMES
 def table(summary: Summary, study: Mapping[str, Any]) -> list[list[str]]:
     """Returns the header and the rows."""
     metric, has_test = NAMES[summary["metric"]], summary["scored_on"] == "test"
+    tokenize = summary["settings"].get("training.bleu_tokenize", "13a")
+    metric += "" if tokenize == "13a" else f" (tok:{tokenize})"
     columns = {"lowest_val_loss": ("Lowest dev. loss", 3), "validation": (f"Dev. {metric}", 2)}
     columns |= {"score": (f"Test {metric}", 2)} if has_test else {}
     titles = [title for title, _ in columns.values()]

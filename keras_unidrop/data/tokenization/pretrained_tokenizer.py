@@ -93,7 +93,7 @@ def library_tokenizer(spec: dict[str, Any]) -> Callable[[str], list[int]]:
         raise hub.missing_extra() from None
     try:
         tokenizer = tokenizers.Tokenizer.from_str(
-            json.dumps({**spec, "padding": None, "truncation": None})
+            json.dumps({**_without_special_pieces(spec), "padding": None, "truncation": None})
         )
     except Exception as error:  # The library raises nothing narrower.
         raise InputError(f"The tokenizers library cannot read this: {error}") from error
@@ -103,6 +103,20 @@ def library_tokenizer(spec: dict[str, Any]) -> Callable[[str], list[int]]:
         tokenizer.encode_special_tokens = True
         encode = tokenizer.encode
     return lambda text: list(encode(text, add_special_tokens=False).ids)
+
+
+def _without_special_pieces(spec: dict[str, Any]) -> dict[str, Any]:
+    """A unigram model, such as XLM-RoBERTa's, would find "<s>" in text as it finds any subword.
+
+    So those pieces get a space, which its input never holds.
+    """
+    if not isinstance(spec["model"]["vocab"], list):
+        return spec
+    added = spec.get("added_tokens", [])
+    special = {token["content"] for token in added if token["special"]}
+    pieces = [[f"{p} " if p in special else p, score] for p, score in spec["model"]["vocab"]]
+    ordinary = [token for token in added if not token["special"]]
+    return {**spec, "added_tokens": ordinary, "model": {**spec["model"], "vocab": pieces}}
 
 
 def _bert_spec(path: Path, settings: dict[str, Any]) -> bytes:

@@ -2,30 +2,39 @@
 
 import io
 import logging
+import math
 import random
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import sentencepiece
 import tensorflow as tf
 import tensorflow_text
 from sentencepiece import sentencepiece_model_pb2
 
 from keras_unidrop.data.autotune import without_autotuning
+from keras_unidrop.data.in_memory import is_frame
 from keras_unidrop.data.tokenization.base import TokenizerFile
 from keras_unidrop.data.tokenization.normalization import normalization_rules
+from keras_unidrop.data.tokenization.placeholders import PLACEHOLDERS
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID, Framing
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.word_starts import word_start_ids
+from keras_unidrop.utils.word_starts import HAN, UNSPACED, word_start_ids
 
 logger = logging.getLogger(__name__)
 
 _SAMPLE_SENTENCES = 400_000
 _SAMPLE_SENTENCE_BYTES = 2048
+_USUAL_MOST_IDS = 8000
+_FIXED_IDS = END_ID + 1 + len(PLACEHOLDERS) + 256  # The last are the bytes.
+# With no spaces to stop them, merges would run on into whole phrases.
+_PHRASE = re.compile(f"(?:[{HAN}].*){{4}}|[{UNSPACED}]{{9}}")
+_COVERAGE = 0.9995  # SentencePiece gives ids to the characters that make up this share of the text.
 # Text is cut to this many bytes for each id allowed before anything else looks at it.
 _BYTES_PER_ID = 64
 
@@ -67,23 +76,35 @@ class Tokenizer(TokenizerFile):
 
     @classmethod
     def train(
-        cls, texts: tf.data.Dataset | Iterable[Any], vocabulary_size: int = 8000, seed: int = 0
+        cls,
+        texts: tf.data.Dataset | Iterable[Any],
+        vocabulary_size: int | None = None,
+        seed: int = 0,
+        *,
+        placeholders: bool = False,
     ) -> Self:
         """Learns byte-pair subwords from a sample of at most 400,000 sentences.
 
         Args:
-            texts: A dataset or iterable of strings, or of tuples of them such as sentence pairs.
-            vocabulary_size: The most ids to have. A small corpus gives fewer.
+            texts: A dataset, list, array or table of strings, or of sentence pairs.
+            vocabulary_size: The most ids to have. A small corpus gives fewer. By default as
+                many as suit the amount of text and its script, which is seldom over 8,000.
             seed: Chooses the sample.
+            placeholders: Whether to add the subwords that stand for numbers and addresses. With
+                them, `translation_dataset` teaches a model to copy, and `Translator` relies on it.
         """
-        checks.check_integer("vocabulary_size", vocabulary_size, minimum=END_ID + 1)
+        if vocabulary_size is not None:
+            checks.check_integer("vocabulary_size", vocabulary_size, minimum=END_ID + 1)
+        checks.check_flag("placeholders", placeholders)
         sample = _sample(_sentences(texts), seed)
         if not sample:
             raise InputError("There is no text to train a tokenizer on: every line is blank.")
-        tokenizer = cls(_learn(sample, vocabulary_size))
+        if vocabulary_size is None:
+            return cls(_learn(sample, _size_for(sample, _USUAL_MOST_IDS), placeholders))
+        tokenizer = cls(_learn(sample, vocabulary_size, placeholders))
         if tokenizer.vocabulary_size < vocabulary_size:
             logger.info(
-                "The vocabulary has %d subwords: the text is too small for %d.",
+                "The vocabulary has %d subwords: the text does not give %d.",
                 tokenizer.vocabulary_size,
                 vocabulary_size,
             )
@@ -98,6 +119,11 @@ class Tokenizer(TokenizerFile):
     def vocabulary(self) -> tuple[str, ...]:
         """Each id's subword. "▁" marks the start of a word."""
         return self._pieces
+
+    @property
+    def has_placeholders(self) -> bool:
+        """Whether it was trained with `placeholders=True`."""
+        return self._pieces[END_ID + 1 :][: len(PLACEHOLDERS)] == tuple(PLACEHOLDERS)
 
     @property
     def word_start_ids(self) -> list[int]:
@@ -127,6 +153,21 @@ def tokenize_start(
     return ids[:, :limit], cut
 
 
+def suitable_vocabulary_size(texts: tf.data.Dataset, most: int) -> int:
+    """Returns the size that suits the text. It is over `most` only if the characters need that."""
+    return _size_for(_sample(_sentences(texts), seed=0), most)
+
+
+def _size_for(sample: list[str], most: int) -> int:
+    """Too many merges for the text would make subwords of whole phrases, each seen a few times."""
+    text = "".join(sample)
+    counts = np.bincount(np.frombuffer(text.encode("utf-32-le"), "uint32"))
+    characters = 1 + int(np.sum(np.sort(counts)[::-1].cumsum() < _COVERAGE * len(text)))
+    merges = 2 * len(text.encode()) ** 0.5 if len(sample) < _SAMPLE_SENTENCES else most
+    size = max(min(_FIXED_IDS + characters + merges, most), _FIXED_IDS + 1.25 * characters + 10)
+    return most if size == most else 10 * math.ceil(size / 10)
+
+
 def _sentences(texts: tf.data.Dataset | Iterable[Any]) -> Iterator[bytes]:
     if isinstance(texts, str | bytes | Path):
         raise InputError("`texts` must be sentences, such as the result of `read_parallel`.")
@@ -138,9 +179,21 @@ def _sentences(texts: tf.data.Dataset | Iterable[Any]) -> Iterator[bytes]:
                 if column.dtype == object:
                     yield from column.ravel()
         return
+    if is_frame(texts):
+        texts = [texts[name] for name in getattr(texts, "columns", texts)]  # type: ignore[index]
     for item in texts:
-        for text in tf.nest.flatten(item):
-            yield text.encode() if isinstance(text, str) else text
+        yield from _cells(item)
+
+
+def _cells(item: Any) -> Iterator[bytes]:
+    """Yields the strings in nested lists and arrays. Numbers, such as labels, are no text."""
+    if isinstance(item, str | bytes):
+        yield item.encode(errors="replace") if isinstance(item, str) else item
+    elif tf.is_tensor(item):
+        yield from _cells(item.numpy())
+    elif isinstance(item, Iterable):
+        for part in item.values() if isinstance(item, Mapping) else item:
+            yield from _cells(part)
 
 
 def _sample(sentences: Iterable[bytes], seed: int) -> list[str]:
@@ -155,7 +208,8 @@ def _sample(sentences: Iterable[bytes], seed: int) -> list[str]:
     return [sentence.decode(errors="ignore") for sentence in sample]
 
 
-def _learn(sentences: list[str], vocabulary_size: int) -> bytes:
+def _learn(sentences: list[str], vocabulary_size: int, placeholders: bool) -> bytes:
+    copying: dict[str, Any] = {"user_defined_symbols": list(PLACEHOLDERS), "split_digits": True}
     model = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
         rules = Path(folder, "rules.tsv")
@@ -174,6 +228,7 @@ def _learn(sentences: list[str], vocabulary_size: int) -> bytes:
                 bos_id=START_ID,
                 eos_id=END_ID,
                 minloglevel=2,
+                **(copying if placeholders else {}),
             )
         except (RuntimeError, ValueError) as error:
             needed = re.search(r"required_chars\. \d+ vs (\d+)", str(error))
@@ -186,4 +241,7 @@ def _learn(sentences: list[str], vocabulary_size: int) -> bytes:
     # The model notes where its rules came from. Without that, equal text gives equal files.
     proto = sentencepiece_model_pb2.ModelProto.FromString(model.getvalue())
     proto.normalizer_spec.ClearField("normalization_rule_tsv")
+    for index in reversed(range(len(proto.pieces))):
+        if _PHRASE.search(proto.pieces[index].piece):
+            del proto.pieces[index]
     return proto.SerializeToString()

@@ -1,6 +1,7 @@
 """The settings of a run that starts from a trained model."""
 
 import hashlib
+from typing import Any
 
 from keras_unidrop.inference.translator import Translator
 from keras_unidrop.presets import get_preset
@@ -25,12 +26,16 @@ def resolve_over(base: Translator, sources: tuple[SettingsSource, ...]) -> Setti
     # The setting is an upper bound, so the base run's own config may name a larger one.
     if settings["data"]["vocabulary_size"] > base.tokenizer.vocabulary_size:
         settings["data"]["vocabulary_size"] = base.tokenizer.vocabulary_size
+    # Whether the model copies was decided with its tokenizer, which stays.
+    inherited["data"]["copy"] = base.tokenizer.has_placeholders
+    if settings["data"]["copy"] is None:
+        settings["data"]["copy"] = base.tokenizer.has_placeholders
     check_inherited(settings, inherited, settings["start_from"])
     return settings
 
 
-def weights_digest(base: Translator) -> str:
-    """Returns a hash of the base model."""
+def weights_digest(base: Any) -> str:
+    """Returns a hash of the translator or classifier that a run starts from."""
     state = hashlib.sha256(base.tokenizer.proto)
     for weight in base.model.get_weights():
         state.update(weight.tobytes())

@@ -1,5 +1,7 @@
 """Translation, as a run's task."""
 
+import logging
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,15 @@ from keras_unidrop.callbacks import ValidationBleu
 from keras_unidrop.data import Tokenizer, translation_dataset
 from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.batching.tokenized import digest
-from keras_unidrop.data.readers.parallel import as_pairs
+from keras_unidrop.data.in_memory import as_pairs
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import suitable_vocabulary_size
 from keras_unidrop.evaluation import significance
-from keras_unidrop.inference.loading import load_run
+from keras_unidrop.evaluation.translation import bleu_signature
+from keras_unidrop.inference.loading import load_trainable_translator
 from keras_unidrop.inference.translator import Translator
 from keras_unidrop.models import Transformer
 from keras_unidrop.presets import count_weights
-from keras_unidrop.runs.tasks import budget, fine_tuning
+from keras_unidrop.runs.tasks import budget, fine_tuning, text_traits
 from keras_unidrop.runs.tasks.base import Task
 from keras_unidrop.runs.tasks.sources import pairs_in, read_pairs
 from keras_unidrop.settings.auto import choose_for_translator
@@ -25,9 +29,11 @@ from keras_unidrop.settings.resolve import SettingsSource, resolve
 from keras_unidrop.settings.schemas import BUDGETS, TRANSLATION
 from keras_unidrop.training import TokenCrossEntropy
 
+logger = logging.getLogger(__name__)
+
 
 class TranslationTask(Task):
-    """Trains a `Translator` from scratch, or from another run's."""
+    """Trains a `Translator` from scratch, or from a trained one."""
 
     kind = "translator"
     name = "translation"
@@ -40,11 +46,33 @@ class TranslationTask(Task):
         settings = resolve(*sources)
         self._base: Translator | None = None
         if settings["start_from"]:
-            self._base = base = load_run(settings["start_from"], "Fine-tuning", self.kind)
+            self._base = base = load_trainable_translator(settings["start_from"])
             settings = fine_tuning.resolve_over(base, sources)
         self._use_settings(settings, sources)
         self._pairs, self._valid_pairs = read_pairs(settings["data"])
+        self._suit_the_text()
         self._choose_recipe()
+
+    def _suit_the_text(self) -> None:
+        data = self.settings["data"]
+        if self._base is None and "data.vocabulary_size" not in self._named:
+            data["vocabulary_size"] = suitable_vocabulary_size(self._pairs, data["vocabulary_size"])
+            self.automatic.add("data.vocabulary_size")
+        sample = text_traits.sample_of(self._pairs)
+        for section, name, choose in (
+            ("data", "copy", text_traits.copies),
+            ("data", "split_sentences", text_traits.has_single_sentences),
+            ("training", "bleu_tokenize", text_traits.bleu_tokenizer),
+        ):
+            if self.settings[section][name] is None:
+                self.settings[section][name] = choose(*sample)
+                self.automatic.add(f"{section}.{name}")
+
+    def keep_stored_recipe(self, identity: Mapping[str, Any], keys: Collection[str] | None) -> None:
+        # Before format 3, the vocabulary's size was the preset's, and not listed as automatic.
+        super().keep_stored_recipe(
+            identity, None if keys is None else [*keys, "data.vocabulary_size"]
+        )
 
     def _choose_recipe(self) -> None:
         settings, options = self.settings, self.settings["training"]
@@ -81,7 +109,8 @@ class TranslationTask(Task):
     def new_tokenizer(self) -> Tokenizer:
         if self._base is not None:
             return self._base.tokenizer
-        return Tokenizer.train(self._pairs, self.settings["data"]["vocabulary_size"])
+        data = self.settings["data"]
+        return Tokenizer.train(self._pairs, data["vocabulary_size"], placeholders=data["copy"])
 
     def tokenizer_from(self, proto: bytes) -> Tokenizer:
         return Tokenizer(proto)
@@ -116,7 +145,12 @@ class TranslationTask(Task):
         )
 
     def predictor_settings(self) -> dict[str, Any]:
-        return {"max_source_length": max(self.settings["data"]["max_length"] or 0, 256)}
+        data = self.settings["data"]
+        return {
+            "max_source_length": max(data["max_length"] or 0, 256),
+            "split_sentences": data["split_sentences"],
+            "copy": data["copy"],
+        }
 
     def predictor(self, model: Transformer, tokenizer: Tokenizer) -> Translator:
         return Translator(model, tokenizer, **self.predictor_settings())
@@ -126,11 +160,16 @@ class TranslationTask(Task):
     ) -> list[keras.callbacks.Callback]:
         if self.settings["training"]["monitor"] != "val_bleu":
             return []
-        return [ValidationBleu(self.predictor(model, tokenizer), self._valid_pairs)]
+        tokenize = self.settings["training"]["bleu_tokenize"]
+        logger.info("val_bleu is %s, of greedy search.", bleu_signature(tokenize))
+        return [
+            ValidationBleu(self.predictor(model, tokenizer), self._valid_pairs, tokenize=tokenize)
+        ]
 
     def example_statistics(self, predictor: Translator, rows: list[tuple]) -> np.ndarray:
         sources, references = zip(*rows, strict=True)
-        return significance.bleu_statistics(predictor.translate(sources), references)
+        tokenize = self.settings["training"]["bleu_tokenize"]
+        return significance.bleu_statistics(predictor.translate(sources), references, tokenize)
 
 
 def _measure(pairs: tf.data.Dataset) -> tuple[int, float]:

@@ -1,7 +1,9 @@
 """Looking into a SavedModel's graph without running it."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError
@@ -27,20 +29,24 @@ _LINKED_TEXT_OPERATIONS = re.compile(
 )
 
 
-def operations(folder: Path) -> set[str]:
-    """Returns the types of the graph's operations, without those that save and restore it."""
+def nodes(folder: Path) -> Iterator[Any]:
+    """Yields the graph's operations, without those that save and restore it."""
     try:
         model = saved_model_pb2.SavedModel.FromString((folder / GRAPH_FILE).read_bytes())
     except DecodeError as error:
         raise InputError(f"{folder / GRAPH_FILE} is damaged.") from error
-    found: set[str] = set()
     for meta_graph in model.meta_graphs:
-        found |= {node.op for node in meta_graph.graph_def.node}
+        yield from meta_graph.graph_def.node
         for function in meta_graph.graph_def.library.function:
-            own = {node.op for node in function.node_def}
             is_saver = _SAVER_FUNCTION.fullmatch(function.signature.name)
-            found |= own - _SAVER_OPERATIONS if is_saver else own
-    return found
+            yield from (
+                n for n in function.node_def if not (is_saver and n.op in _SAVER_OPERATIONS)
+            )
+
+
+def operations(folder: Path) -> set[str]:
+    """Returns the types of those operations."""
+    return {node.op for node in nodes(folder)}
 
 
 def check_inert(folder: Path) -> None:

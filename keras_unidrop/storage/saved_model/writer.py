@@ -17,7 +17,7 @@ from keras_unidrop.utils.files import atomically
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER = "keras_unidrop.json"
 SETTINGS_FILE = ASSETS / HEADER
 
@@ -31,9 +31,11 @@ def versions(base: Path) -> list[Path]:
     return sorted((p for p in found if p.name.isdecimal()), key=lambda path: int(path.name))
 
 
-def write_header(path: Path, version: int, kind: str, settings: dict[str, Any]) -> None:
+def write_header(
+    path: Path, version: int, kind: str, settings: dict[str, Any], **more: Any
+) -> None:
     """Writes what `load` needs to know of an export."""
-    header = {"format_version": version, "kind": kind, "settings": settings}
+    header = {"format_version": version, "kind": kind, "settings": settings, **more}
     path.write_text(json.dumps(header, indent=2) + "\n")
 
 
@@ -61,6 +63,7 @@ class Contents(NamedTuple):
         resources: The variables and tokenizers that they use. Nothing else is saved.
         settings: What they were fixed to.
         assets: Further files for clients.
+        model: The model's config, if it can be read back from the export.
     """
 
     kind: str
@@ -68,6 +71,7 @@ class Contents(NamedTuple):
     resources: list[Any]
     settings: dict[str, Any]
     assets: Mapping[str, bytes] | None = None
+    model: dict[str, Any] | None = None
 
 
 def write(base: Path, contents: Contents, *, check: bool) -> Path:
@@ -78,7 +82,7 @@ def write(base: Path, contents: Contents, *, check: bool) -> Path:
         contents: What the version holds.
         check: Whether to try the version in a fresh process before it appears.
     """
-    kind, signatures, resources, settings, assets = contents
+    kind, signatures, resources, settings, assets, model = contents
     if base.is_file() or (base / GRAPH_FILE).exists() or (base / HEADER).exists():
         raise InputError(f"{base} is taken. Export to a folder that holds numbered versions.")
     module = tf.Module()
@@ -89,7 +93,13 @@ def write(base: Path, contents: Contents, *, check: bool) -> Path:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, str(partial), dict(signatures.functions), options)
         (partial / ASSETS).mkdir()
-        write_header(partial / SETTINGS_FILE, FORMAT_VERSION, kind, settings)
+        write_header(
+            partial / SETTINGS_FILE,
+            FORMAT_VERSION,
+            kind,
+            settings,
+            **({"model": model} if model else {}),
+        )
         for name, content in (assets or {}).items():
             (partial / ASSETS / name).write_bytes(content)
         serving_files.write(partial, _model_name(base), signatures.requests)

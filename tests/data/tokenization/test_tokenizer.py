@@ -1,6 +1,9 @@
+import json
 import logging
 import unicodedata
 
+import numpy as np
+import pandas as pd
 import pytest
 import support
 from hypothesis import given
@@ -65,3 +68,30 @@ def test_another_file_is_refused_by_name(tmp_path, content):
 def test_what_cannot_be_learnt_is_explained(texts, size, message):
     with pytest.raises(ValueError, match=message):
         ud.data.Tokenizer.train(texts, size)
+
+
+def test_arrays_and_tables_give_their_cells(tokenizer):
+    for texts in (np.array(support.PAIRS), pd.DataFrame(support.PAIRS)):
+        assert ud.data.Tokenizer.train(texts, 400).vocabulary == tokenizer.vocabulary
+
+
+def test_the_default_size_has_room_for_thousands_of_characters():
+    lines = ["".join(map(chr, range(start, start + 10))) for start in range(0x4E00, 0x7100, 10)]
+    assert ud.data.Tokenizer.train(lines).vocabulary_size > 9000
+
+
+def test_a_unigram_tokenizer_finds_no_special_id_in_text():
+    """It is laid out as XLM-RoBERTa's is."""
+    special = ["<s>", "<pad>", "</s>", "<unk>"]
+    pieces = [*special, *"▁<>/spad10"]
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    spec = {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": i, "content": piece, "special": True, **flags} for i, piece in enumerate(special)
+        ],
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"},
+        "model": {"type": "Unigram", "unk_id": 3, "vocab": [[piece, -1.0] for piece in pieces]},
+    }
+    ids = ud.data.PretrainedTokenizer(json.dumps(spec).encode()).tokenize(["<s>10</s> <pad>"])
+    assert [pieces[i] for i in ids.to_list()[0]] == list("▁<s>10</s>▁<pad>")

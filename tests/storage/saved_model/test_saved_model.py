@@ -1,6 +1,7 @@
 """What every SavedModel must do, a translator's and a classifier's."""
 
 import concurrent.futures
+import json
 import random
 import shutil
 from typing import Any, NamedTuple
@@ -231,6 +232,12 @@ def batching_parameters():
     pool.AddSerializedFile(WRAPPERS.serialized_pb)
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("BatchingParameters"))()
+
+
+def test_n_best_of_a_blank_line_is_strict_json(exports):
+    answer = exports["translator"].ask(["", "..."], "n_best")
+    assert json.loads(json.dumps(answer, allow_nan=False))["scores"] == [[0, *[-1e9] * 4]] * 2
+    assert ud.load(exports["translator"].folder).n_best([""], 5) == [[("", 0)]]
 
 
 def test_scoring_agrees_with_the_search_and_wants_aligned_sides(exports):
