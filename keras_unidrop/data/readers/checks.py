@@ -3,7 +3,7 @@
 import collections
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from keras_unidrop.data.readers.label_cells import Label, as_score
 from keras_unidrop.errors import InputError
@@ -44,6 +44,13 @@ def check_labels(
         _check_classes(counts, labels, place_of, is_guess and bool(words))
     if words or not has_fractions or len(counts) < _FEWEST_ROWS_TO_JUDGE:
         _warn_of_spellings(labels, place_of)
+
+
+def check_all_used(titles: Sequence[str], labels: Iterable[Label], name: str) -> None:
+    """Warns of a column of labels that holds only 0s, as a model never learns of that label."""
+    used = {each for label in labels for each in ([label] if isinstance(label, str) else label)}
+    if unused := [title for title in titles if title not in used]:
+        logger.warning("%s: no example has the label(s) %s.", name, str(unused)[1:-1])
 
 
 def _check_stray_words(

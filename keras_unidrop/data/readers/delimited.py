@@ -14,6 +14,7 @@ from keras_unidrop.errors import InputError
 Row = tuple[Any, list[Any]]  # Where the row is, mostly its first line's number, and its cells.
 
 _CSV_SEPARATORS = (",", ";", "|")
+SEPARATING_COMMA = re.compile(r"(?<!\d),(?! )|,(?![\d ])")
 _WRAPPED = re.compile(r'"(?:[^"]++|"")*+"')
 
 
@@ -31,11 +32,19 @@ def sniff(sample: list[str], separator: str | None) -> Dialect:
         separator = "\t"  # Unlike commas, tabs are not in prose.
     if separator and separator not in _CSV_SEPARATORS:
         return Dialect(separator, '"', skips_spaces=False)
-    candidates = [separator] if separator else [*_CSV_SEPARATORS, "\t"]
+    candidates = [separator] if separator else _candidates(sample)
     found = clevercsv.Detector().detect("\n".join(sample) + "\n", delimiters=candidates)
-    separator = separator or (found and found.delimiter) or ","
+    separator = (found and found.delimiter) or candidates[0]
     # A sample without quotes says nothing of later rows, and CSV's usual quote may come in those.
     return Dialect(separator, "'" if found and found.quotechar == "'" else '"', separator != "\t")
+
+
+def _candidates(sample: list[str]) -> list[str]:
+    """Leaves out the comma where it is only that of prose or of decimals, and another mark fits."""
+    commas = sum(bool(SEPARATING_COMMA.search(line)) for line in sample)
+    lines_with = {mark: sum(mark in line for line in sample) for mark in ";|"}
+    others = [mark for mark, count in lines_with.items() if count >= 0.8 * len(sample) > commas]
+    return others or [*_CSV_SEPARATORS, "\t"]
 
 
 def regularity(sample: list[str], dialect: Dialect) -> float:
@@ -93,7 +102,8 @@ def quotes_are_text(file: File, dialect: Dialect) -> bool:
         return True
     kinds = set()  # Whether a cell with text is quoted, and whether it has a comma.
     has_doubled_quotes = False
-    for cell in (cell for line in file.lines() for cell in line.split(dialect.separator)):
+    rows = (line.split(dialect.separator) for line in file.lines())
+    for cell in (cell for row in rows if len(row) > 1 for cell in row):  # A title has one cell.
         if '"' in cell and not _WRAPPED.fullmatch(cell):
             # A stray quote, or one around a tab or a line break. Rows of equal width settle it.
             return _is_regular(file, dialect._replace(quote="")) or not _is_regular(file, dialect)

@@ -103,24 +103,29 @@ def parquet_records(file: File) -> Iterator[Record]:
 
 
 def workbook_rows(file: File) -> list[Row]:
-    """Returns the rows of the first visible sheet that has any. A formula gives its last value."""
+    """Returns the rows of the first visible sheet with a table. A formula gives its last value."""
     import openpyxl
 
+    found: list[tuple[str, list[Row]]] = []
+    size = 0
     with file.open() as stream, warnings.catch_warnings(action="ignore"):  # They are on styles.
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        for index, sheet in enumerate(sheets):
+        for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
             sheet.reset_dimensions()  # Some programs store wrong ones.
-            rows, size = [], 0
+            rows: list[Row] = []
             for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
                 size += 64 + 8 * len(cells) + sum(len(str(cell)) for cell in filter(None, cells))
                 file.check_unpacked(size)
                 rows.append((number, list(cells)))
-            if any(cell is not None for _, cells in rows for cell in cells):
-                if others := [other.title for other in sheets[index + 1 :]]:
-                    logger.warning("%s: read the sheet %r, not %s.", file.name, sheet.title, others)
-                return rows
-    return []
+            if any(any(cells) for _, cells in rows):
+                found.append((sheet.title, rows))
+    if not found:
+        return []
+    # A sheet of notes has one column.
+    title, rows = max(found, key=lambda each: any(len(cells) > 1 for _, cells in each[1]))
+    if others := [name for name, _ in found if name != title]:
+        logger.warning("%s: read the sheet %r, and not %s.", file.name, title, others)
+    return rows
 
 
 def tmx_records(file: File) -> Iterator[Record]:

@@ -14,8 +14,10 @@ SWITCHES = {
 }
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d\d?)?", re.IGNORECASE)
-_LIST = re.compile(r"""\[\s*((["'\d]|true|false).*)?\]""", re.IGNORECASE)
+_LIST = re.compile(r"""\[\s*((["'\d]|true|false|null|none|nan).*)?\]""", re.IGNORECASE)
 _LIST_ITEM = re.compile(r""""(.*?)(?<!\\)"|'(.*?)'|([^\s,]+)""")
+_ZERO_OR_ONE = re.compile(r"[01](\.0*)?|true|false", re.IGNORECASE)
+_NO_LABEL = re.compile(r"null|None|NaN|nan|0\.\d+")  # A missing value, or a probability.
 _BETWEEN_LABELS = re.compile(r"[,;|]")
 _FLAGS = "--multi-label (multi_label=True in Python)"
 
@@ -51,7 +53,7 @@ def interpret(
     if nested := next((cell for cell in cells if cell.startswith('{"')), None):
         raise InputError(f"{place_of(nested)}: the label is an object. Give a name or a list.")
     if any(map(_LIST.fullmatch, cells)):
-        lists = _from_lists(cells)
+        lists = _from_lists(cells, place_of)
         multi_label = (
             any(len(x) != 1 for x in lists.values()) if multi_label is None else multi_label
         )
@@ -72,7 +74,7 @@ def interpret(
     return {cell: tidy_label(labels[0]) for cell, labels in lists.items()}
 
 
-def _from_lists(cells: Collection[str]) -> dict[str, list[str]]:
+def _from_lists(cells: Collection[str], place_of: Callable[[str], str]) -> dict[str, list[str]]:
     """Reads lists as JSON, Python and NumPy write them. In rows of 0s and 1s, places are labels."""
     lists = {
         cell: ["".join(item) for item in _LIST_ITEM.findall(cell[1:-1])]
@@ -81,12 +83,22 @@ def _from_lists(cells: Collection[str]) -> dict[str, list[str]]:
         for cell in cells
     }
     lengths = {len(items) for items in lists.values()}
-    items = {item.lower().removesuffix(".") for each in lists.values() for item in each}
-    if len(lengths) > 1 or max(lengths) < 2 or not items <= SWITCHES.keys() - {"x", "yes", "no"}:
+    # A list of ids has no id twice.
+    rows = [items for items in lists.values() if all(map(_ZERO_OR_ONE.fullmatch, items))]
+    has_switches = len(rows) == len(lists) or any(len(set(items)) < len(items) for items in rows)
+    is_multi_hot = len(lengths) == 1 and max(lengths) > 1 and has_switches
+    for cell, items in lists.items():
+        for item in items:
+            if not _ZERO_OR_ONE.fullmatch(item) and (is_multi_hot or _NO_LABEL.fullmatch(item)):
+                raise InputError(
+                    f"{place_of(cell)}: the labels {cell:.60} have {item!r}. Give a list of names "
+                    "or ids, or a 0 or 1 for each label."
+                )
+    if not is_multi_hot:
         return lists
     return {
-        cell: [str(i) for i, item in enumerate(each) if SWITCHES[item.lower().removesuffix(".")]]
-        for cell, each in lists.items()
+        cell: [str(place) for place, item in enumerate(items) if item[0] in "1tT"]
+        for cell, items in lists.items()
     }
 
 

@@ -174,9 +174,9 @@ def _lines(stream: Any, name: str, encoding: str | None, limit: int) -> Iterator
     for number, line in enumerate(iter(lambda: text.readline(limit + 3), ""), 1):
         if "\0" in line:
             raise InputError(
-                f"{name}, line {number}: this is not {encoding.upper()} text. Name the file's "
-                "encoding with --encoding (encoding= in Python), such as cp1252, latin-1 or "
-                "utf-16-le, or save it as UTF-8."
+                f"{name}, line {number}: this is not {encoding.upper()} text, or has a NUL byte. "
+                "Name the file's encoding with --encoding (encoding= in Python), such as cp1252, "
+                "latin-1 or utf-16-le, or save it as UTF-8."
                 + (" A tar archive must be unpacked, and .xls saved as .xlsx." * (number == 1))
             )
         if number == 1 and "\n" not in line and "\r" in line.rstrip("\r"):

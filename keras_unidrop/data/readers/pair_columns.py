@@ -72,8 +72,8 @@ class TablePairs:
         self.name = table.name
         meanings = [_meaning(found.titles[index]) for index in self._indices if found.titles]
         self.languages = tuple(meanings) if len(set(meanings) - {None}) == 2 else ()
-        self._may_be_wide = ignores_extra_cells and table.separator == "\t"
-        self._survey()
+        self._may_be_wide = table.separator == "\t"  # In CSV, that is a comma without quotes.
+        self._survey(ignores_extra_cells)
 
     def __len__(self) -> int:
         return self._count
@@ -82,7 +82,7 @@ class TablePairs:
         rows = self._columns.rows(self._indices, [] if self._may_be_wide else None)
         return ((source, target) for _, (source, target) in rows)
 
-    def _survey(self) -> None:
+    def _survey(self, ignores_extra_cells: bool) -> None:
         columns, table = self._columns, self._columns.table
         wide_rows: list[int] = []
         first: list[list[str]] = []
@@ -94,6 +94,12 @@ class TablePairs:
         names = columns.describe(*self._indices)
         if not first:
             raise columns.error(f"no row has text in both of the columns {names}.")
+        if wide_rows and not ignores_extra_cells:
+            raise InputError(
+                f"{table.at(wide_rows[0])}: this row is wider than the rest, which have "
+                f"{columns.width} columns. If a text holds a tab, remove that. To ignore further "
+                "cells, name the two columns with --columns (in Python, columns= of `read_pairs`)."
+            )
         if wide_rows:
             message = (
                 "%s: the first of %d row(s) wider than the rest. Their last cells are ignored."

@@ -44,6 +44,7 @@ def select(
     counts = collections.Counter(cells)
     if len(label_at) > 1:
         meanings = {cell: _switched_on(cell, titles, multi_label, place_of) for cell in counts}
+        checks.check_all_used(titles, meanings.values(), table.name)
     else:
         title = fold(titles[0])
         meanings = label_cells.interpret(counts, title, multi_label, place_of)

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import json
+import logging
 import os
 import re
 import unicodedata
@@ -17,11 +18,13 @@ from keras_unidrop.data.readers.delimited import Row
 from keras_unidrop.data.readers.lines import File, explained
 from keras_unidrop.errors import InputError
 
+logger = logging.getLogger(__name__)
+
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 1 << 16
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
-_FASTTEXT_LABEL_AND_COMMA = re.compile(r"(__label__[^\s,]+)\s*,")
+_FASTTEXT_LABEL_AND_COMMA = re.compile(r"(__label__[^\s,;]+)\s*[,;]")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +104,20 @@ def read_table(
     has_labels: bool = False,
 ) -> Table:
     """Opens a table. With `has_labels`, a line's first word may be taken for its label."""
+    table = _stored_table(source, encoding, has_labels)
+    if isinstance(table, File):
+        return _text_table(
+            table, _SEPARATOR_NAMES.get(separator or "", separator), quote, has_labels
+        )
+    if separator or quote:
+        logger.warning(
+            "%s: `separator` and `quote` are for CSV and TSV, and do nothing here.", table.name
+        )
+    return table
+
+
+def _stored_table(source: Any, encoding: str | None, has_labels: bool) -> Table | File:
+    """Returns the table of a format that marks its cells itself, or else the file of text."""
     if is_frame(source):
         return from_records("the DataFrame", partial(_frame_records, source), "row")
     if has_labels and os.path.isdir(source):
@@ -108,6 +125,8 @@ def read_table(
             rows = list(_folder_rows(Path(source), encoding))
         return Table(os.fspath(source), lambda: rows, ["label", "text"], "file")
     file = File(source, encoding)
+    if not file.start and not any(map(str.strip, file.lines())):
+        raise InputError(f"{file.name} is empty.")
     if file.is_workbook:
         rows = documents.workbook_rows(file)
         return Table(file.name, lambda: rows, unit="row", file=file)
@@ -126,7 +145,7 @@ def read_table(
             return from_records(file.name, partial(documents.json_lines, file), "line", file)
         records = documents.json_document(file)
         return from_records(file.name, lambda: records, "item", file)
-    return _text_table(file, _SEPARATOR_NAMES.get(separator or "", separator), quote, has_labels)
+    return file
 
 
 def _has_object_on_first_line(read: Callable[[int], Iterator[str]]) -> bool:
@@ -170,7 +189,9 @@ def _text_table(file: File, separator: str | None, quote: str | None, has_labels
             break
     if not sample:
         raise InputError(f"{file.name} is empty.")
-    if separator in (None, " ") and all(map(_FASTTEXT_LABEL.search, sample[:2])):
+    has_prefixes = 2 * sum(bool(_FASTTEXT_LABEL.search(line)) for line in sample) > len(sample)
+    has_header = "__label__" not in sample[0] and re.search("[,;\t]", sample[0])
+    if separator in (None, " ") and has_prefixes and not has_header:
         return _fasttext(file, sample)
     if separator == " " and has_labels:
         return _label_lines(file)
@@ -183,11 +204,14 @@ def _text_table(file: File, separator: str | None, quote: str | None, has_labels
     says_table = file.has_suffix("csv", "tsv")
     if separator is None and dialect.separator != "\t":
         regularity = delimited.regularity(sample, dialect)
-        if regularity < (0.5 if says_table else 0.9) and _starts_with_labels(
-            file, has_labels and not says_table
-        ):
+        may_be_label_lines = has_labels and regularity < (0.5 if says_table else 0.9)
+        if may_be_label_lines and _starts_with_labels(file, may_be_words=not says_table):
             return _label_lines(file)
-        if regularity < 0.5:  # One column.
+        has_only_prose_commas = dialect.separator == "," and not any(
+            map(delimited.SEPARATING_COMMA.search, sample)
+        )
+        if regularity < 0.5 or (has_only_prose_commas and not has_labels and not says_table):
+            # One column.
             dialect = delimited.Dialect("," if file.has_suffix("csv") else "\t", '"')
     if quote is not None and len(dialect.separator) == 1:
         dialect = dialect._replace(quote="" if quote == "none" else quote)
