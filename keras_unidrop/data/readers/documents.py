@@ -114,7 +114,7 @@ def workbook_rows(file: File) -> list[Row]:
             sheet.reset_dimensions()  # Some programs store wrong ones.
             rows: list[Row] = []
             for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
-                size += 64 + 8 * len(cells) + sum(len(str(cell)) for cell in filter(None, cells))
+                size += 256 + 8 * len(cells) + sum(len(str(cell)) for cell in filter(None, cells))
                 file.check_unpacked(size)
                 rows.append((number, list(cells)))
             if any(any(cells) for _, cells in rows):

@@ -1,5 +1,6 @@
 """Finds the header of labelled text, and the columns with the text and with the label."""
 
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,8 @@ from keras_unidrop.data.readers.delimited import Row
 from keras_unidrop.data.readers.label_cells import SWITCHES
 from keras_unidrop.data.readers.tables import Table
 from keras_unidrop.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 LABEL_NAME = re.compile(
     r"(gold[ _])?(labels?|class|category|intent|target|sentiment|quality|score|is_duplicate|y)"
@@ -56,10 +59,13 @@ def find_columns(table: Table, named: Sequence[Column]) -> Columns:
     for start, row in enumerate(sample[:HEAD_ROWS]):
         if len(known(row)) > 1 and (start <= below_title(sample) or len(known(row)) == len(row[1])):
             return Columns(table, sample[start:], has_header=True)
-    sample = sample[below_title(sample) :]
+    top, sample = sample[0], sample[below_title(sample) :]
     # "question" may also be a label, and then it comes again in its column.
     has_name = any(not _recurs(table, sample[0][1], index) for index in known(sample[0]))
-    return Columns(table, sample, has_name or _is_unlike_the_rest(table, sample))
+    has_header = has_name or _is_unlike_the_rest(table, sample)
+    if top != sample[0] and not has_header:  # With no header below it, it may be a broken row.
+        logger.warning("%s: this has one cell, and is taken for a title.", table.at(top[0]))
+    return Columns(table, sample, has_header)
 
 
 def _recurs(table: Table, first: list[str], index: int) -> bool:

@@ -210,6 +210,12 @@ def test_a_column_of_labels_with_no_1_gets_a_warning(caplog):
     assert "no example has the label(s) 'insult'" in caplog.text
 
 
+def test_a_first_row_with_no_label_is_not_skipped_silently(read, caplog):
+    rows = read("no label\n" + "".join(f"all is well, in {i};4,75\n" for i in range(6)))
+    assert rows == [((f"all is well, in {i}",), "4,75") for i in range(6)]
+    assert "line 1: this has one cell" in caplog.text
+
+
 def test_a_separator_for_json_gets_a_warning(caplog):
     read_rows(INPUTS / "array.json", separator=";")
     assert "are for CSV and TSV" in caplog.text
