@@ -292,11 +292,11 @@ class TransformerClassifier(UniDropModel, keras.Model):
         chosen = {"metrics": metrics, "weighted_metrics": weighted_metrics}
         self._compile_by_recipe(optimizer, recipe, loss, **chosen, **kwargs)
 
-    def fit(self, *args: Any, class_weight: Any = None, **kwargs: Any) -> Any:
+    def fit(self, x: Any = None, *args: Any, class_weight: Any = None, **kwargs: Any) -> Any:
         """Works as `keras.Model.fit`. `class_weight` may also name the classes."""
         if class_weight is not None:
             kwargs["class_weight"] = self._weights_by_index(class_weight)
-        return super().fit(*args, **kwargs)
+        return super().fit(x, *args, **kwargs)
 
     def _weights_by_index(self, class_weight: Any) -> dict[int, float]:
         if self.labels is None:
