@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.data.in_memory import as_pairs as as_pairs
 from keras_unidrop.data.readers import checks, documents
 from keras_unidrop.data.readers.lines import File
 from keras_unidrop.data.readers.pair_columns import TablePairs
