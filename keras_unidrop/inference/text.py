@@ -16,7 +16,7 @@ def _refuse_one_string(texts: Any) -> None:
 
 def _each_line(texts: Iterable[Any]) -> Iterator[str]:
     _refuse_one_string(texts)
-    if is_frame(texts):  # Going through it would give the names of its columns.
+    if hasattr(texts, "columns"):  # Going through it would give the names of its columns.
         raise TypeError("Expected a list of sentences, but got a table. Pass one of its columns.")
     for text in texts:
         text = text.numpy() if tf.is_tensor(text) else text

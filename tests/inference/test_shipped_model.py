@@ -1,0 +1,86 @@
+"""Real text through the shipped model, in each form that a translator has.
+
+The sentences are model-written.
+"""
+
+import pytest
+import support
+
+import keras_unidrop as ud
+from keras_unidrop.inference.loading import load_trainable_translator
+from keras_unidrop.runs.tasks.translation import TranslationTask
+
+FOLDER = support.ROOT / "saved_models" / "de_en"
+SIX = {
+    "Der Hund schläft.": "dog",
+    "Ich habe Hunger.": "hungry",
+    "Wir gehen morgen in die Schule.": "school",
+    "Das Buch liegt auf dem Tisch.": "book",
+    "Meine Schwester trinkt gern Kaffee.": "coffee",
+    "Wo ist der Bahnhof?": "station",
+}
+NO_WORDS = ["...", "12345", "🌷🌷🌷", "https://example.org/a"]
+COPIED = {
+    "Ich habe 48213 Bücher gelesen.": " 48213 books",
+    "Er ist 87 Jahre alt.": " 87 years",
+    "Bitte besuche https://example.org/a?b=1 heute.": " https://example.org/a?b=1 ",
+    "Schreib an eva.lang@example.com, wenn du Zeit hast.": " eva.lang@example.com ",
+    "Kowalczyk ist müde.": "Kowalczyk is ",
+}
+
+
+@pytest.fixture(scope="module")
+def forms(tmp_path_factory):
+    exported = ud.load(FOLDER)
+    live = ud.Translator(exported._graphs.model, exported._graphs.tokenizer)
+    folder = live.export(tmp_path_factory.mktemp("shipped"), format="ctranslate2", check=False)
+    return {"saved_model": exported, "live": live, "ctranslate2": ud.load(folder)}
+
+
+@pytest.fixture(params=["saved_model", "live", "ctranslate2"])
+def translator(request, forms):
+    return forms[request.param]
+
+
+def test_six_sentences_on_a_line_give_all_six(translator):
+    *alone, together = translator.translate([*SIX, " ".join(SIX)])
+    assert all(word in text for word, text in zip(SIX.values(), alone, strict=True))
+    assert together == " ".join(alone)
+
+
+def test_what_should_be_copied_is_copied(translator):
+    assert translator.translate(NO_WORDS) == NO_WORDS
+    for part, text in zip(COPIED.values(), translator.translate(COPIED), strict=True):
+        assert part in text
+
+
+def test_capitals_and_a_greeting(translator):
+    found = translator.translate(["DER HUND SCHLÄFT.", "Der Hund schläft.", "Guten Morgen."])
+    assert found[0] == found[1].upper() and found[2] == "Good morning."
+
+
+def test_scoring_agrees_with_the_search_where_there_are_placeholders(forms):
+    texts = [text for text in COPIED if "87" not in text]
+    found = [best for (best,) in forms["saved_model"].n_best(texts, 1)]
+    for name in ("saved_model", "ctranslate2"):
+        scores = forms[name].score(texts, [best.text for best in found])
+        assert scores == pytest.approx([best.score for best in found], abs=1e-3)
+
+
+def test_the_command_line_splits_unless_told_not_to(forms):
+    line, translator = " ".join(SIX), forms["ctranslate2"]
+    split, whole = (
+        support.command("translate", translator.folder, *flags, stdin=line.encode())[1]
+        for flags in ([], ["--no-split-sentences"])
+    )
+    assert split == translator.translate(line) + "\n" != whole
+
+
+def test_a_run_can_start_from_it(forms, tmp_path):
+    source, target = support.write_pairs(tmp_path)
+    settings = {"start_from": FOLDER, "data": {"source": source, "target": target}}
+    task = TranslationTask((settings,))
+    model = task.new_model(task.new_tokenizer())
+    assert task.predictor_settings()["copy"] and task.settings["preset"] == "mini"
+    others = load_trainable_translator(forms["ctranslate2"].folder).model
+    support.assert_all_close(model.get_weights(), others.get_weights(), 0)
