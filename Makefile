@@ -25,7 +25,7 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed-dev .venv-serving/installed .venv-hub/installed
 	$(BIN)/python $(PYTEST) -m "not hub" $(TESTS)
-	.venv-hub/bin/python $(PYTEST) -m hub tests/patching tests/utils tests/test_examples.py
+	.venv-hub/bin/python $(PYTEST) -m hub tests/patching tests/utils tests/training tests/test_examples.py
 
 test-quick: $(VENV)/installed-dev
 	$(BIN)/python $(PYTEST) $(QUICK_TESTS)

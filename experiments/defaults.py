@@ -107,6 +107,8 @@ _TUNED = {f"residual-{r}": {"unidrop": "off", "unidrop.residual": r} for r in (0
 _FROZEN, _TFIDF = {"frozen": baselines.frozen_encoder}, {"tf-idf": baselines.tf_idf}
 _FINE_TUNING = {"pretrained": MINILM}
 _THREE_SEEDS = 1, 2, 3
+# The comparisons of dropouts leave out the added copy examples, and translate each line whole.
+_TEXT_AS_IT_IS = {"data.copy": False, "data.split_sentences": False}
 
 COMPARISONS = {
     "tatoeba": Comparison(
@@ -212,7 +214,8 @@ def _run(name: str, data: Path, work: Path) -> dict[str, Any]:
         start = time.process_time()
         score = settings(files["train"], test)
         return {"test": round(score, 2), "cpu_seconds": round(time.process_time() - start)}
-    sources = comparison.settings, settings, {"data": files, "seed": int(seed)}
+    text = _TEXT_AS_IT_IS if "source" in files else {}
+    sources = comparison.settings, text, settings, {"data": files, "seed": int(seed)}
     train = ud.runs.train if "source" in files else ud.runs.train_classifier
     model = train(work / "run", *sources)
     result: dict[str, Any] = {"cpu_seconds": round(time.process_time())}

@@ -15,6 +15,10 @@ class MissingExtraError(ImportError):
         )
 
 
+class MissingLibraryError(ImportError):
+    """A library that has no release for this platform is needed."""
+
+
 class ExportError(RuntimeError):
     """An export failed its own check, and was not kept."""
 

@@ -7,6 +7,7 @@ from typing import Any
 from keras_unidrop.config import UniDropConfig
 from keras_unidrop.utils import checks
 
+POOLINGS = ("mean", "smooth_max")  # How a classifier gets from its tokens to one answer.
 _EVERY_RECIPE = {"schedule": "linear", "decay_vectors": False}
 
 

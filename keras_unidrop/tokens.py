@@ -23,3 +23,6 @@ class Framing(NamedTuple):
     def protected_ids(self) -> tuple[int, ...]:
         """The ids that word dropout leaves alone."""
         return self.padding, self.start, self.end
+
+
+FEWEST_BATCH_TOKENS = 8  # No row of a batch is narrower.

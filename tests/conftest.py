@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -18,6 +19,13 @@ settings.load_profile("seeded")
 import support  # noqa: E402
 
 import keras_unidrop as ud  # noqa: E402
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_garbage_collections():
+    """Traced graphs stay alive, and each full collection would go through them all again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

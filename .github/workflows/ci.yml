@@ -15,12 +15,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
+        python: ["3.11", "3.13"]
         keras: ["3.15", "3.16"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: setup.cfg
       - run: bash .ci/run

@@ -6,7 +6,6 @@ import logging
 import math
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -109,6 +108,16 @@ class Checkpoint(keras.callbacks.Callback):
         arrays = self._match(weights, checkpoint_files.read(path))
         return [arrays[name] for name in weights]
 
+    def _has_batches_by_length(self, strategy: Any) -> bool:
+        """Whether the stored run is from when even unshuffled examples were batched by length."""
+        from keras_unidrop.training.tf_backend import replicas  # It needs TensorFlow.
+
+        answer = False
+        if replicas.is_chief(strategy) and self._latest.exists():
+            data = checkpoint_files.read(self._latest).header["identity"]["data"]
+            answer = not (isinstance(data, dict) and data.get("in_order"))
+        return bool(replicas.from_chief(strategy, b"1" * answer))
+
     @contextlib.contextmanager
     def resume(self, data_fingerprint: Any, steps_per_epoch: int | None) -> Iterator[None]:
         """Restores the saved state, and listens for signals. `fit` calls it around its loop."""
@@ -131,7 +140,7 @@ class Checkpoint(keras.callbacks.Callback):
         if self._writes:
             self.directory.mkdir(parents=True, exist_ok=True)
             remove_partial(self.directory)
-        self._saved_at = time.monotonic()
+        self._saved_at = self.model.progress.seconds
         self._saved_step = self.model.progress.step
         with _noting_signals(self.model.progress):
             yield
@@ -160,20 +169,37 @@ class Checkpoint(keras.callbacks.Callback):
         )
 
     def on_train_begin(self, logs: dict | None = None) -> None:
+        if keras.config.backend() != "tensorflow":
+            raise ValueError(
+                "Checkpoint needs Keras's TensorFlow backend. On this one, use "
+                "keras.callbacks.BackupAndRestore."
+            )
         if self._identity is None:
             raise ValueError("Checkpoint needs a model with keras_unidrop.training.TrainerMixin.")
 
-    def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
+    def wants_batch_logs(self) -> bool:
+        """Tells `fit` to bring the progress up to date, as a save may follow this step."""
+        return self._is_due()
+
+    def _is_due(self) -> bool:
+        """It goes by the progress's clock, which stands still from `wants_batch_logs` on."""
         progress = self.model.progress
-        if not math.isfinite(progress.epoch_loss):
-            raise self._diverged("loss is")
-        minutes = (time.monotonic() - self._saved_at) / 60
-        if (self.every_steps and progress.step % self.every_steps == 0) or (
-            self.every_minutes and minutes >= self.every_minutes
-        ):
+        return bool(
+            (self.every_steps and progress.step % self.every_steps == 0)
+            or (self.every_minutes and progress.seconds >= self._saved_at + 60 * self.every_minutes)
+        )
+
+    def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
+        self._check_loss()
+        if self._is_due():
             self._save()
 
+    def _check_loss(self) -> None:
+        if not math.isfinite(self.model.progress.epoch_loss):
+            raise self._diverged("loss is")
+
     def on_epoch_end(self, epoch: int, logs: dict | None = None) -> None:
+        self._check_loss()
         history = self.model.progress.history
         require_log(history, self.monitor, "Checkpoint")
         if not self._writes:
@@ -190,6 +216,7 @@ class Checkpoint(keras.callbacks.Callback):
 
     def on_train_end(self, logs: dict | None = None) -> None:
         if self.model.progress.step != self._saved_step:
+            self._check_loss()
             self._save()
 
     def _save(self) -> None:
@@ -203,7 +230,7 @@ class Checkpoint(keras.callbacks.Callback):
                 "progress": dataclasses.asdict(self.model.progress),
             }
             checkpoint_files.write(self._latest, arrays, header)
-        self._saved_at = time.monotonic()
+        self._saved_at = self.model.progress.seconds
         self._saved_step = self.model.progress.step
 
     def _diverged(self, subject: str) -> DivergedError:

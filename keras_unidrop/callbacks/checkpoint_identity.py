@@ -82,7 +82,9 @@ def _architecture(model: keras.Model) -> dict[str, Any] | None:
     """What our own models' shapes do not show."""
     config = model.get_config() if hasattr(model, "unidrop") else {}
     names = ("num_heads", "activation", "normalize_first", "labels", "window")
-    return {name: config.get(name) for name in names} if config else None
+    # Checkpoints that do not mention the pooling have the mean.
+    pooling = None if config.get("pooling") == "mean" else config.get("pooling")
+    return {**{name: config.get(name) for name in names}, "pooling": pooling} if config else None
 
 
 def _format_1_fingerprint(fingerprint: Any) -> Any:

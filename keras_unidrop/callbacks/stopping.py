@@ -37,6 +37,10 @@ class Budget(keras.callbacks.Callback):
         self._after_compiling = self._after_compiling or (progress.step, progress.seconds)
         self._check()
 
+    def wants_batch_logs(self) -> bool:
+        """Tells `fit` that it need not wait for the device's loss on this callback's account."""
+        return False
+
     def steps_left(self) -> int | None:
         """Returns how many more updates fit in, at the speed so far. `fit`'s schedule asks."""
         progress = self.model.progress

@@ -1,5 +1,6 @@
 """From labelled text to the batches that `TransformerClassifier.fit` takes."""
 
+import functools
 import hashlib
 import logging
 from collections.abc import Sequence
@@ -50,8 +51,9 @@ def classification_dataset(
 ) -> tf.data.Dataset:
     """Returns `(inputs, labels)` batches in at most three shapes, newly ordered in each pass.
 
-    Every example is in each pass exactly once. Rows of pure padding fill each shape's last
-    batch, and the classifier leaves them out. The result has `translation_dataset`'s `seek`.
+    Every example is in each pass exactly once. A batch holds texts of similar length. Rows of pure
+    padding fill each shape's last batch, and the classifier leaves them out. The result has
+    `translation_dataset`'s `seek`.
 
     Args:
         examples: A finite dataset, list, array or DataFrame of `(text, label)` or
@@ -64,7 +66,8 @@ def classification_dataset(
             own weights, which are multiplied, a batch is `(inputs, labels, weights)`.
         batch_size: The examples in a batch, over all replicas.
         max_length: Longer examples are cut to so many ids, and counted in the log.
-        shuffle: Whether to shuffle.
+        shuffle: With `False`, the examples come in their own order, as `predict` needs them, and
+            the last batch is smaller rather than filled.
         seed: Decides the order and the noise of every pass.
         cache_dir: Where to keep the ids. By default, in a temporary folder.
 
@@ -76,6 +79,29 @@ def classification_dataset(
     train = ud.data.classification_dataset(examples, tokenizer, ud.data.label_names(examples))
     ```
     """
+    options = (unidrop, class_weight, batch_size, max_length, shuffle, seed, cache_dir)
+    by_length = functools.partial(batches_of, examples, tokenizer, labels, *options)
+    if shuffle:
+        return by_length()
+    dataset = by_length(in_order=True)
+    dataset.by_length = by_length  # What `fit` needs to resume a checkpoint of such batches.
+    return dataset
+
+
+def batches_of(
+    examples: Any,
+    tokenizer: AnyTokenizer,
+    labels: Sequence[str] | None,
+    unidrop: UniDropConfig | None = None,
+    class_weight: ClassWeight | None = None,
+    batch_size: int = 32,
+    max_length: int = 128,
+    shuffle: bool = False,
+    seed: int = 0,
+    cache_dir: PathLike | None = None,
+    in_order: bool = False,
+) -> tf.data.Dataset:
+    """Works as `classification_dataset`, but batches by length unless `in_order` is set."""
     checks.check_integer("batch_size", batch_size)
     checks.check_integer(
         "max_length", max_length, minimum=SHORTEST_MAX_LENGTH, maximum=LONGEST_MAX_LENGTH
@@ -97,6 +123,8 @@ def classification_dataset(
 
     def make_element(ids: tf.Tensor, target: tf.Tensor, noise_seed: tf.Tensor) -> tuple:
         # The corpus pads with 0 and holds each id plus one, as 0 may be a real id here.
+        if in_order:
+            ids, target = _trimmed(ids, target)
         ids = tf.where(ids == 0, framing.padding, ids - 1)
         if dropper is not None:
             ids = dropper.drop_from_rows(ids, model_inputs(ids, framing)["type_ids"], noise_seed)
@@ -112,14 +140,26 @@ def classification_dataset(
         extra = [tf.bitcast(target[:, -1], tf.float32)] if is_weighted else []
         return model_inputs(ids, framing), answers, *extra
 
+    layout = batch_size, max_length, in_order
     folder = corpus_folder(
         cache_dir,
-        lambda: (_digest(rows, targets), is_multi, tokenizer.proto, batch_size, max_length),
-        lambda partial: _write(partial, rows, targets, tokenizer, batch_size, max_length),
+        lambda: (_digest(rows, targets), is_multi, tokenizer.proto, *layout),
+        lambda partial: _write(partial, rows, targets, tokenizer, *layout),
     )
     pipeline = Pipeline(folder, make_element, dropper, splitter, shuffle, seed)
     _report(pipeline.corpus)
-    return pipeline.seek()
+    dataset = pipeline.seek()
+    dataset.fingerprint["in_order"] = in_order or None
+    return dataset
+
+
+def _trimmed(ids: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Removes rows of padding, and keeps a quarter, a half or all of the width."""
+    is_token = ids != 0
+    rows = tf.math.count_nonzero(is_token[:, 0], dtype=tf.int32)
+    longest = tf.math.count_nonzero(tf.reduce_any(is_token, axis=0), dtype=tf.int32)
+    widths = -(-tf.shape(ids)[1] // tf.constant([4, 2, 1]))
+    return ids[:rows, : tf.reduce_min(widths[widths >= longest])], target[:rows]
 
 
 def _label_columns(rows: Examples, labels: Sequence[str] | None) -> np.ndarray:
@@ -148,9 +188,10 @@ def _write(
     tokenizer: AnyTokenizer,
     batch_size: int,
     max_length: int,
+    in_order: bool,
 ) -> None:
     # A file is often sorted by label, and each block on disk should be a fair sample.
-    order = np.random.default_rng(0).permutation(len(rows))
+    order = np.arange(len(rows)) if in_order else np.random.default_rng(0).permutation(len(rows))
     by_word: Any = ByWord(tokenizer)
     chunks, cut = [], 0
     for chosen in np.split(order, range(_READ_EXAMPLES, len(rows), _READ_EXAMPLES)):
@@ -160,6 +201,7 @@ def _write(
         chunks.append((texts, targets[chosen]))
         cut += int(tf.math.count_nonzero(was_cut))
     widths = packing.bucket_widths(np.concatenate([t.lengths for t, _ in chunks]), batch_size)
+    widths = widths[-1:] if in_order else widths
     folder.mkdir()
     writers = []
     for index, width in enumerate(widths):

@@ -16,7 +16,7 @@ from keras_unidrop.data.dropout import TokenDropper
 from keras_unidrop.data.in_memory import pairs_dataset
 from keras_unidrop.data.subword_dropout import SubwordSplitter
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
-from keras_unidrop.tokens import END_ID, PAD_ID, START_ID
+from keras_unidrop.tokens import END_ID, FEWEST_BATCH_TOKENS, PAD_ID, START_ID
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
 
@@ -74,7 +74,7 @@ def translation_dataset(
     """
     pairs = pairs_dataset(pairs)
     check_pairs(pairs)
-    checks.check_integer("batch_tokens", batch_tokens)
+    checks.check_integer("batch_tokens", batch_tokens, minimum=FEWEST_BATCH_TOKENS)
     checks.check_integer("seed", seed, minimum=0)
     if max_length is not None:
         checks.check_integer("max_length", max_length, minimum=2, maximum=_LONGEST_MAX_LENGTH)
@@ -98,6 +98,10 @@ def translation_dataset(
         seed,
     )
     _report(pipeline.corpus)
+    widest = max(max(bucket.shape[1:]) for bucket in pipeline.corpus.buckets)
+    if widest > batch_tokens:
+        message = "A batch is one row of %d tokens, which is more than batch_tokens, %d."
+        logger.warning(message, widest, batch_tokens)
     return pipeline.seek()
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-import tensorflow_text  # noqa: F401 (registers the tokenizers' operations)
 
 from keras_unidrop.data import Tokenizer
 from keras_unidrop.errors import InputError
@@ -15,6 +14,7 @@ from keras_unidrop.storage.rebuilding import reading_model
 from keras_unidrop.storage.saved_model import inspection, writer
 from keras_unidrop.storage.saved_model.translator_reader import read_translator
 from keras_unidrop.utils.files import read_header
+from keras_unidrop.utils.text_operations import tensorflow_text
 
 
 class ExportedTranslator(BaseTranslator):
@@ -66,6 +66,7 @@ def find(folder: Path) -> Path | None:
 
 def open_export(folder: Path) -> ExportedTranslator | ExportedClassifier:
     """Opens a version's folder, unless its graph could reach outside the model."""
+    tensorflow_text()
     if not (folder / writer.SETTINGS_FILE).exists():
         raise InputError(f"{folder} is a SavedModel, but not an export from keras_unidrop.")
     header = read_header(folder / writer.SETTINGS_FILE, writer.FORMAT_VERSION)

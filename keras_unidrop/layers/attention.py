@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop.layers import segments
+from keras_unidrop.layers import backend, segments
 from keras_unidrop.layers.drop_head import DropHead
 from keras_unidrop.layers.feature_dropout import FeatureDropout
 from keras_unidrop.layers.linear import Linear
@@ -158,8 +158,19 @@ class MultiHeadAttention(keras.layers.Layer):
             limits.append(segments.not_later(ops.shape(query)[1], ops.shape(context)[1]))
         allowed = functools.reduce(ops.logical_and, limits) if limits else None
         cache = self.project_context(context, key=key, training=training)
-        outputs, weights = self._attend(query, cache, allowed, segment_ids, head_weights, training)
-        return (outputs, weights) if return_attention_scores else outputs
+        queries = self._queries(query, training)
+        # An accelerator's fused kernel never forms the weights, so it cannot drop or return them.
+        needs_weights = return_attention_scores or (training and self.drop_weights.rate > 0)
+        if (
+            needs_weights
+            or self.value_dim not in (None, self.head_dim)
+            or not backend.on_accelerator()
+        ):
+            heads, weights = self._weighted_values(queries, cache, allowed, training)
+        else:
+            heads = _fused_attention(queries, *cache, allowed)
+        outputs = self._merge_heads(heads, segment_ids, head_weights, training)
+        return (outputs, ops.cast(weights, heads.dtype)) if return_attention_scores else outputs
 
     def project_context(
         self,
@@ -191,21 +202,19 @@ class MultiHeadAttention(keras.layers.Layer):
         training: bool = False,
     ) -> Tensor:
         """Attends from `query` to the keys and values that `project_context` returned."""
-        return self._attend(query, cache, attention_mask, segment_ids, head_weights, training)[0]
+        queries = self._queries(query, training)
+        heads, _ = self._weighted_values(queries, cache, attention_mask, training)
+        return self._merge_heads(heads, segment_ids, head_weights, training)
 
-    def _attend(
-        self,
-        query: Tensor,
-        cache: Cache,
-        attention_mask: Tensor | None,
-        segment_ids: Tensor | None,
-        head_weights: Tensor | None,
-        training: bool,
-    ) -> tuple[Tensor, Tensor]:
-        """Returns the outputs and the attention weights."""
-        keys, values = cache
+    def _queries(self, query: Tensor, training: bool) -> Tensor:
         queries = self.drop_queries(self.query_dense(query), training=training)
-        queries = self._split_heads(queries * self.head_dim**-0.5)
+        return self._split_heads(queries * self.head_dim**-0.5)
+
+    def _weighted_values(
+        self, queries: Tensor, cache: Cache, attention_mask: Tensor | None, training: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the heads' outputs and the attention weights."""
+        keys, values = cache
         scores = ops.einsum("bhqd,bhkd->bhqk", queries, keys)
         scores = ops.cast(scores, keras.backend.result_type(scores.dtype, "float32"))
         if attention_mask is not None:
@@ -214,11 +223,16 @@ class MultiHeadAttention(keras.layers.Layer):
         probabilities = ops.softmax(scores)  # (b, h, q, k)
         weights = self.drop_weights(probabilities, training=training)
         heads = ops.transpose(ops.einsum("bhqk,bhkd->bhqd", weights, values), (0, 2, 1, 3))
+        return heads, probabilities
+
+    def _merge_heads(
+        self, heads: Tensor, segment_ids: Tensor | None, head_weights: Tensor | None, training: bool
+    ) -> Tensor:
         heads = self.drop_heads(heads, segment_ids, training=training)  # (b, q, h, d)
         if head_weights is not None:
             heads = heads * ops.cast(head_weights, heads.dtype)[:, None]
         merged = ops.reshape(heads, (*ops.shape(heads)[:2], self.value_dense.units))
-        return self.output_dense(merged), ops.cast(probabilities, merged.dtype)
+        return self.output_dense(merged)
 
     def _split_heads(self, inputs: Tensor) -> Tensor:
         width = inputs.shape[-1] // self.num_heads
@@ -250,6 +264,17 @@ class MultiHeadAttention(keras.layers.Layer):
             "head_schedule": self.head_schedule,
             "seed": self.seed,
         }
+
+
+def _fused_attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+    """Takes `(batch, heads, length, head_dim)`, and gives `(batch, length, heads, head_dim)`."""
+    if mask is not None:
+        # Some kernels give NaN for a row with nothing to attend to, so it attends to everything.
+        mask = ops.logical_or(mask, ops.logical_not(ops.any(mask, axis=-1, keepdims=True)))
+        whole = (*ops.shape(queries)[:3], ops.shape(keys)[2])
+        mask = ops.broadcast_to(mask[..., None, :, :], whole)
+    by_position = (ops.transpose(each, (0, 2, 1, 3)) for each in (queries, keys, values))
+    return ops.dot_product_attention(*by_position, mask=mask, scale=1.0)
 
 
 def _looks_like_keys(attention_mask: Tensor | None, context: Tensor) -> bool:

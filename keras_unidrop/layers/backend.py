@@ -1,5 +1,7 @@
 """What the layers ask of a backend directly: which replica is running, and on what."""
 
+import sys
+
 import keras
 
 from keras_unidrop.utils.typing import Tensor
@@ -27,3 +29,13 @@ def branches_are_cheap() -> bool:
     import tensorflow as tf
 
     return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
+
+
+def on_accelerator() -> bool:
+    """Whether the backend computes on a GPU or a TPU."""
+    backend = keras.config.backend()
+    if backend == "tensorflow":
+        return not branches_are_cheap()
+    if backend == "jax":
+        return sys.modules["jax"].default_backend() != "cpu"
+    return backend == "torch" and sys.modules["torch"].cuda.is_available()

@@ -11,6 +11,14 @@ from keras_unidrop.layers.noise import sublayer_arguments
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.typing import Tensor
 
+GELU_TANH = "gelu_tanh"  # An activation that Keras has no name for.
+
+
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+def gelu_tanh(inputs: Tensor) -> Tensor:
+    """GELU's approximation by tanh, which some pretrained encoders were trained with."""
+    return keras.activations.gelu(inputs, approximate=True)
+
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
 class FeedForward(keras.layers.Layer):
@@ -18,7 +26,7 @@ class FeedForward(keras.layers.Layer):
 
     Args:
         intermediate_dim: The width between the two maps. The output has the input's width.
-        activation: A Keras activation or its name.
+        activation: A Keras activation, its name, or `"gelu_tanh"`.
         activation_dropout: FD-2, after the activation.
         seed: Makes the initial weights and the noise repeatable.
 
@@ -43,7 +51,9 @@ class FeedForward(keras.layers.Layer):
         super().__init__(**kwargs)
         self.supports_masking = True
         self.intermediate_dim = checks.check_integer("intermediate_dim", intermediate_dim)
-        self.activation = keras.activations.get(activation)
+        self.activation = (
+            gelu_tanh if activation == GELU_TANH else keras.activations.get(activation)
+        )
         self.activation_dropout = checks.check_rate("activation_dropout", activation_dropout)
         self.seed = seed
         self.drop_activations = FeatureDropout(

@@ -13,7 +13,7 @@ from keras_unidrop.models.linear_probe import linear_head, pooled_features
 from keras_unidrop.models.pretrained.loader import PretrainedEncoder
 from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.unidrop_model import UniDropModel, plain_copy
-from keras_unidrop.presets import classifier_recipe, get_preset
+from keras_unidrop.presets import POOLINGS, classifier_recipe, get_preset
 from keras_unidrop.tokens import PROTECTED_IDS
 from keras_unidrop.training.metrics import MicroF1
 from keras_unidrop.utils import checks
@@ -34,8 +34,10 @@ class TransformerClassifier(UniDropModel, keras.Model):
         labels: The classes' names, which are saved with the model. By default their numbers.
         multi_label: Whether a text has any number of the labels. Each logit then stands alone,
             and an example's labels are a row of 0s and 1s.
+        pooling: `"mean"`, or `"smooth_max"`, which puts FD-4 and the linear map on each token and
+            takes each label's log-mean-exp. That suits several labels, learnt from scratch.
         window: Cuts a longer text into windows of so many ids. Each is encoded alone, and the
-            mean is over all of them, so a text may be longer than `max_positions`.
+            pooling is over all of them, so a text may be longer than `max_positions`.
         ngram_buckets: Above 0, the size of a table that `Classifier.blend_ngrams` fills.
         score_mean: With one output, the score that an output of 0 stands for.
         score_std: And what it is multiplied by.
@@ -70,6 +72,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
         *,
         labels: Sequence[str] | None = None,
         multi_label: bool = False,
+        pooling: str = "mean",
         window: int | None = None,
         ngram_buckets: int = 0,
         score_mean: float = 0.0,
@@ -101,6 +104,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
             "num_classes": len(names) if names else 1,
             "labels": names,
             "multi_label": checks.check_flag("multi_label", multi_label),
+            "pooling": checks.check_choice("pooling", pooling, POOLINGS),
             "window": None
             if window is None
             else checks.check_integer("window", window, 8, max_positions),
@@ -221,8 +225,9 @@ class TransformerClassifier(UniDropModel, keras.Model):
         It takes a dict of `"token_ids"` and `"type_ids"`, and gives each token's features,
         `(batch, length, hidden_dim)`.
         """
-        token_features, _ = self.get_layer("pooling").input
-        return keras.Model(self.input, token_features, name="backbone")
+        is_mean = dict(self._arguments)["pooling"] == "mean"
+        reader = self.get_layer("pooling" if is_mean else "output_dropout")
+        return keras.Model(self.input, keras.tree.flatten(reader.input)[0], name="backbone")
 
     def fit_head(self, batches: Iterable[Any], *, most_examples: int = 10_000) -> None:
         """Sets the head to a linear model of the encoder's features, and changes nothing else.
@@ -235,6 +240,8 @@ class TransformerClassifier(UniDropModel, keras.Model):
         """
         checks.check_integer("most_examples", most_examples)
         config = dict(self._arguments)
+        if config["pooling"] != "mean":
+            raise InputError('Only the head of a model with pooling="mean" can be fitted alone.')
         # Under a strategy, each worker fits the same head on a copy of its own.
         strategy = getattr(self, "distribute_strategy", None)
         source = plain_copy(self) if strategy and strategy.num_replicas_in_sync > 1 else self

@@ -75,3 +75,6 @@ class JoinWindows(keras.layers.Layer):
             keras.KerasTensor((None, None, features.shape[-1]), features.dtype),
             keras.KerasTensor((None, None), is_token.dtype),
         ]
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config()  # Keras's automatic one cannot hold a dtype policy.

@@ -17,6 +17,7 @@ from keras_unidrop.runs.training_run import Run
 from keras_unidrop.settings.resolve import SettingsSource, resolve
 from keras_unidrop.training import find_strategy
 from keras_unidrop.utils.files import PathLike
+from keras_unidrop.utils.text_operations import tensorflow_text
 
 
 def train(
@@ -58,6 +59,7 @@ def train_classifier(
 
 def prepare(kind: str, sources: tuple[SettingsSource, ...]) -> tuple[Task, Any]:
     """Returns the task and its strategy. The devices are chosen before TensorFlow reads data."""
+    tensorflow_text()  # Where it is missing, say so before any data is read.
     options = resolve(*sources, schema=TASKS[kind].schema)["training"]
     if options["tensorboard"] and not importlib.util.find_spec("tensorboard"):
         raise MissingExtraError("Writing TensorBoard logs", "tensorboard")

@@ -1,7 +1,6 @@
 """Keeping two processes from training into one folder."""
 
 import contextlib
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -17,6 +16,8 @@ def locked(folder: Path, is_run: bool = True) -> Iterator[None]:
 
     A run's new folder is removed again if its input is refused before it has any results.
     """
+    import fcntl  # Windows lacks it, and cannot get this far without tensorflow-text.
+
     if folder.is_file():
         raise InputError(f"{folder} is a file. A run needs a folder: choose another --out.")
     is_new = not folder.exists()

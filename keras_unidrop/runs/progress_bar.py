@@ -1,14 +1,15 @@
 """A run's progress on standard error: a bar on a terminal, and a line now and then in a log."""
 
 import collections
+import math
 import sys
 import time
 
 import keras
 from tqdm import tqdm
 
-_LOG_SECONDS = 30
-_RECENT_STEPS = 100
+_DRAW_SECONDS, _LOG_SECONDS = 0.25, 30
+_RECENT_DRAWS = 100
 
 
 class ProgressBar(keras.callbacks.Callback):
@@ -22,9 +23,19 @@ class ProgressBar(keras.callbacks.Callback):
         self._bar: tqdm | None = None
         self._logged_at = time.monotonic()
         # (seconds, step, tokens) after recent steps, so that compiling does not count.
-        self._recent: collections.deque = collections.deque(maxlen=_RECENT_STEPS)
+        self._recent: collections.deque = collections.deque(maxlen=_RECENT_DRAWS)
+
+    def wants_batch_logs(self) -> bool:
+        """Tells `fit` whether the bar is drawn after this step."""
+        progress = self.model.progress
+        is_last = progress.step == self._steps or progress.seconds >= (self._seconds or math.inf)
+        if len(self._recent) < 2 or is_last:
+            return True
+        return progress.seconds >= self._recent[-1][0] + _DRAW_SECONDS
 
     def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
+        if not self.wants_batch_logs():
+            return
         progress = self.model.progress
         self._recent.append((progress.seconds, progress.step, progress.token_count))
         if len(self._recent) < 2:

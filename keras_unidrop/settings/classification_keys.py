@@ -1,5 +1,6 @@
 """The settings that only classification has, by section."""
 
+from keras_unidrop.presets import POOLINGS
 from keras_unidrop.settings import file_keys
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.setting import (
@@ -38,6 +39,12 @@ DATA = {
 }
 MODEL = {
     "max_positions": Setting(512, COUNT, "the length of the learned table of positions"),
+    "pooling": recipe_setting(
+        None,
+        optional(one_of(*POOLINGS)),
+        "from tokens to labels (default: smooth_max for several labels from scratch, else mean)",
+        before_added="mean",
+    ),
     "window": Setting(
         None,
         optional(integer(8)),

@@ -60,7 +60,9 @@ _MODEL = {
     "intermediate_dim": Setting(None, COUNT, "the feed-forward networks' inner width"),
     "num_heads": Setting(None, COUNT, "the heads in each attention"),
     "normalize_first": Setting(None, BOOLEAN, "pre-norm rather than post-norm"),
-    "activation": Setting("relu", one_of("relu", "gelu", "silu"), "in the feed-forward networks"),
+    "activation": Setting(
+        "relu", one_of("relu", "gelu", "gelu_tanh", "silu"), "in the feed-forward networks"
+    ),
 }
 _TRAINING = {
     "steps": free_setting(None, optional(COUNT), "updates"),

@@ -1,6 +1,7 @@
 """The settings that only translation has, by section."""
 
 from keras_unidrop.settings import file_keys
+from keras_unidrop.tokens import FEWEST_BATCH_TOKENS
 from keras_unidrop.utils.setting import (
     BOOLEAN,
     COUNT,
@@ -45,7 +46,9 @@ MODEL = {
     "max_positions": Setting(1024, COUNT, "the length of the learned tables of positions"),
 }
 TRAINING = {
-    "batch_tokens": Setting(None, COUNT, "tokens in a translator's batch, over all devices"),
+    "batch_tokens": Setting(
+        None, integer(FEWEST_BATCH_TOKENS), "tokens in a translator's batch, over all devices"
+    ),
     "label_smoothing": Setting(0.1, RATE, "in the training loss", sweep=(0.0, 0.1, 0.2)),
     "monitor": Setting("val_loss", one_of("val_loss", "val_bleu"), "what ranks checkpoints"),
     "bleu_tokenize": recipe_setting(

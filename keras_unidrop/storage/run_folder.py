@@ -1,6 +1,7 @@
 """The run folder: its files, its format version, and saving and opening its model."""
 
 import json
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import keras
 from keras_unidrop.data import PretrainedTokenizer, Tokenizer
 from keras_unidrop.data.tokenization.classifier_inputs import AnyTokenizer
 from keras_unidrop.errors import InputError
-from keras_unidrop.models.unidrop_model import UniDropModel
+from keras_unidrop.models.unidrop_model import UniDropModel, plain_copy
 from keras_unidrop.utils.files import PARTIAL_PREFIX, atomically, read_header, write_atomically
 from keras_unidrop.version import __version__
 
@@ -74,7 +75,11 @@ def has_results(folder: Path) -> bool:
 def write_model(folder: Path, model: UniDropModel) -> None:
     """Replaces the folder's model atomically."""
     with atomically(folder / MODEL) as partial:
-        model.save(partial)
+        try:
+            model.save(partial)
+        except NotImplementedError:  # The user's own loss, metric or schedule has no config.
+            plain_copy(model).save(partial)
+            warnings.warn(f"The model is saved to {folder} without its optimizer.", stacklevel=5)
 
 
 def save(
@@ -109,10 +114,25 @@ def open_model(folder: Path) -> tuple[Any, Any, dict[str, Any]]:
     for name in (HEADER, MODEL):
         if not (folder / name).is_file():
             raise InputError(f"The run folder {folder} lacks {name}.")
+    if not zipfile.is_zipfile(folder / MODEL):  # Keras would call it missing.
+        raise InputError(f"{folder / MODEL} is damaged or cut short: it is not a whole zip file.")
     try:
-        model = keras.saving.load_model(folder.resolve() / MODEL, safe_mode=True)
+        model = _load(folder.resolve() / MODEL)
     except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder / MODEL} cannot be loaded: {str(error)[:300]}") from error
     if not isinstance(model, UniDropModel):
         raise InputError(f"{folder / MODEL} is not a model of keras_unidrop.")
     return model, open_tokenizer(folder), header.get("settings", {})
+
+
+def _load(path: Path) -> Any:
+    try:
+        return keras.saving.load_model(path, safe_mode=True)
+    except (TypeError, ValueError):
+        model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        warnings.warn(
+            f"{path} was compiled with a loss, metric or schedule that Keras does not know. "
+            "It is loaded without its optimizer: compile it to train on.",
+            stacklevel=4,
+        )
+        return model

@@ -2,11 +2,15 @@
 
 import functools
 import json
+import logging
 import os
 import re
 from typing import Any
 
 from keras_unidrop.errors import InputError
+from keras_unidrop.utils.gpus import has_gpu_driver
+
+logger = logging.getLogger(__name__)
 
 _MOST_LOGICAL_CPUS = 64
 
@@ -24,7 +28,13 @@ def find_strategy(devices: str | int = "auto") -> Any:
     import tensorflow as tf  # The rest of `training` imports where there is none.
 
     gpus = tf.config.list_physical_devices("GPU")
-    kind, indices = _parse(str(devices).strip().lower(), len(gpus))
+    text = str(devices).strip().lower()
+    if not gpus and "cpu" not in text and has_gpu_driver():
+        logger.warning(
+            "This machine has a GPU that TensorFlow cannot use. For NVIDIA's, install the CUDA "
+            'libraries. In a clone of keras_unidrop, run: pip install ".[gpu]"'
+        )
+    kind, indices = _parse(text, len(gpus))
     workers = count_workers()
     if workers > 1 and kind == "CPU" and len(indices) > 1:
         raise InputError("A worker of a cluster has one CPU device. Start more workers instead.")
@@ -36,8 +46,9 @@ def find_strategy(devices: str | int = "auto") -> Any:
             if len(tf.config.get_logical_device_configuration(cpu) or [cpu]) < len(indices):
                 logical = [tf.config.LogicalDeviceConfiguration()] * len(indices)
                 tf.config.set_logical_device_configuration(cpu, logical)
+        _report(kind, indices, [tf.config.experimental.get_device_details(gpu) for gpu in gpus])
         if workers > 1:
-            return _once(tf.distribute.MultiWorkerMirroredStrategy)
+            return _workers_strategy(kind)
     except RuntimeError as error:
         raise InputError(
             f"The devices must be chosen before TensorFlow first runs anything: {error}"
@@ -45,6 +56,31 @@ def find_strategy(devices: str | int = "auto") -> Any:
     if len(indices) == 1:
         return tf.distribute.get_strategy()
     return _once(tf.distribute.MirroredStrategy, tuple(f"{kind}:{i}" for i in range(len(indices))))
+
+
+def _report(kind: str, indices: list[int], gpu_details: list[dict[str, Any]]) -> None:
+    if kind == "GPU":
+        names = (f"GPU {i} ({gpu_details[i].get('device_name', 'unnamed')})" for i in indices)
+        logger.info("Devices: %s.", ", ".join(names))
+    elif len(indices) == 1:
+        logger.info("Device: the CPU.")
+    else:
+        logger.warning(
+            "No GPU is in use. Made %d logical CPU devices, which are no faster than one.",
+            len(indices),
+        )
+
+
+@functools.cache
+def _workers_strategy(kind: str) -> Any:
+    """Left to itself, TensorFlow would send even GPUs' gradients round a ring of gRPC calls."""
+    import tensorflow as tf
+
+    ways = tf.distribute.experimental.CommunicationImplementation
+    options = tf.distribute.experimental.CommunicationOptions(
+        implementation=ways.NCCL if kind == "GPU" else ways.AUTO
+    )
+    return tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
 
 
 @functools.cache

@@ -136,7 +136,11 @@ class TrainerMixin(_Model):
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()
         own = {"accumulation_steps": self.accumulation_steps, "consistency": self.consistency}
-        return config and {**config, **own}
+        # The defaults stay out, as `clone_model` hands this to a plain Keras model.
+        return config and {
+            **config,
+            **{k: v for k, v in own.items() if v != getattr(TrainerMixin, k)},
+        }
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))

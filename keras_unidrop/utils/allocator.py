@@ -7,26 +7,20 @@ pages of XLA's workspace in again. docs/speed.md has what that costs.
 import ctypes
 import os
 import platform
-from pathlib import Path
 
-_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
+from keras_unidrop.utils.gpus import has_gpu_libraries
+
 _POOL = "TF_CPU_ALLOCATOR_USE_BFC"
 # glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, at the most that it raises them to by itself.
 _MALLOC_THRESHOLDS = {-3: 32 << 20, -1: 64 << 20}
 
 
-def _has_gpu() -> bool:
-    # Asking TensorFlow would fix its GPUs, before the user could choose among them.
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return not hidden and any(Path(driver).exists() for driver in _GPU_DRIVERS)
-
-
 def pool_cpu_memory() -> None:
-    """Switches TensorFlow's pooling allocator on, unless the user has chosen or there is a GPU.
+    """Switches TensorFlow's pooling allocator on, unless the user has chosen or may use a GPU.
 
     TensorFlow reads the choice when it first runs anything, and from the environment only.
     """
-    if _POOL in os.environ or _has_gpu() or not hasattr(os, "sysconf"):
+    if _POOL in os.environ or has_gpu_libraries() or not hasattr(os, "sysconf"):
         return
     os.environ[_POOL] = "true"
     # The pool's own limit is 64 GiB, whatever the machine has.

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,21 +17,33 @@ PARTIAL_PREFIX = ".partial-"
 
 
 @contextlib.contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """Yields a hidden name beside `path` to write to. What is left under it is removed."""
+    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}-{path.name}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield partial
+    except OSError as error:
+        # A full disk names no file, and the hidden name would mean nothing to the user.
+        if error.errno and (not error.filename or partial.name in str(error.filename)):
+            error.filename, error.filename2 = str(path), None
+        raise
+    finally:
+        _remove(partial)
+
+
+@contextlib.contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yields a name beside `path` to write a file or folder to, and then moves it into place.
 
     If the writing fails, or the process is killed, what was at `path` stays.
     """
-    partial = path.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{path.name}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
+    with draft_of(path) as partial:
         yield partial
         if partial.is_file():
             with partial.open("r+b") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
-    finally:
-        _remove(partial)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

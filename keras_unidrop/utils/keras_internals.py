@@ -1,7 +1,7 @@
 """All that we need beyond the public API of Keras and keras-hub. Each has a test."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 # Attention layers do not publish their parts. `patching/layer_tables.py` explains the keys.
@@ -33,23 +33,30 @@ CALL_METHODS = ("call", "quantized_call")
 
 
 @contextlib.contextmanager
-def without_all_reduce(optimizer: Any) -> Iterator[None]:
-    """Keeps `optimizer.apply` from summing the gradients over the replicas.
+def as_one_replica(
+    optimizer: Any, variables: Sequence[Any], strategy: Any, index: int
+) -> Iterator[None]:
+    """Makes an optimizer and mirrored variables look like those of one device, for tracing.
 
-    Keras clips and then sums, and has no switch for gradients that are summed already. Ours
-    are, because the division by the token count and the clipping must follow the sum.
+    Under a strategy, Keras's optimizers clip before they sum over the replicas, and switch between
+    the replicas at each variable, which XLA cannot compile. They have no setting for either.
     """
-    inner = getattr(optimizer, "inner_optimizer", optimizer)
-    if not hasattr(inner, "_all_reduce_sum_gradients"):
-        raise RuntimeError(
-            "keras_unidrop cannot train on several replicas with this release of Keras, "
-            "whose optimizers sum gradients in a new way. Use Keras 3.15 or 3.16."
-        )
-    inner._all_reduce_sum_gradients = list
+    import tensorflow as tf
+
+    optimizers = optimizer, getattr(optimizer, "inner_optimizer", optimizer)
+    alone = tf.distribute.get_strategy()
+    changes = [(each, "_distribution_strategy", alone) for each in optimizers]
+    for variable in variables:
+        copies = strategy.experimental_local_results(variable.value)
+        changes.append((variable, "_value", copies[index % len(copies)]))
+    before = [(owner, name, vars(owner)[name]) for owner, name, _ in changes]
     try:
+        for owner, name, value in changes:
+            vars(owner)[name] = value
         yield
     finally:
-        del inner._all_reduce_sum_gradients
+        for owner, name, value in before:
+            vars(owner)[name] = value
 
 
 def mask_of(tensor: Any) -> Any:

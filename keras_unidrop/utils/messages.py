@@ -10,6 +10,7 @@ _OURS = (
     errors.ExportError,
     errors.InputError,
     errors.MissingExtraError,
+    errors.MissingLibraryError,
 )
 
 

@@ -14,25 +14,17 @@ model = keras.saving.load_model(sys.argv[1])
 inputs, labels = json.loads(sys.argv[2])
 inputs, labels = {k: np.array(v, "int32") for k, v in inputs.items()}, np.array(labels, "int32")
 noisy = [np.asarray(model(inputs, training=True)).tolist() for _ in range(3)]
-model.compile(keras.optimizers.Adam(0.02))
-losses = [model.evaluate(inputs, labels, verbose=0)]
-model.fit(inputs, labels, epochs=30, verbose=0)
-losses.append(model.evaluate(inputs, labels, verbose=0))
+model.compile()
+loss = model.evaluate(inputs, labels, verbose=0)
 counter = int(model.get_layer("decoder_0").layer.feed_residual.drop.seed_generator.state[1])
-ud = keras_unidrop
-stops = []
-until_the_loss_falls = ud.callbacks.EarlyStopping("loss", patience=2, mode="max")
-for callback in (ud.callbacks.Budget(steps=3), until_the_loss_falls):
-    model.fit(inputs, labels, epochs=40, callbacks=callback, verbose=0)
-    stops.append(model.progress.step)
 classifier = keras.saving.load_model(sys.argv[3])
 classifier.compile()
 scores = classifier.evaluate(np.array([[2, 5, 3], [0, 0, 0]]), np.array([1, 0]), verbose=0)
-print(json.dumps([keras.config.backend(), noisy, losses, counter, stops, scores]))
+print(json.dumps([keras.config.backend(), noisy, loss, counter, scores]))
 """
 
 
-def test_every_layer_gives_the_same_noisy_outputs_and_trains_on_jax(tmp_path):
+def test_every_layer_gives_the_same_noisy_outputs_and_losses_on_jax(tmp_path):
     rates = support.EVERY_DROPOUT.replace(data_mode="blank", data_side="both", head_schedule=(5, 9))
     model = support.small_model(rates=rates)
     model.save(tmp_path / "model.keras")
@@ -48,13 +40,10 @@ def test_every_layer_gives_the_same_noisy_outputs_and_trains_on_jax(tmp_path):
         tmp_path / "classifier.keras",
         env={"KERAS_BACKEND": "jax"},
     )
-    backend, noisy, losses, counter, stops, scores = json.loads(printed)
+    backend, noisy, loss, counter, scores = json.loads(printed)
     assert backend == "jax"
     support.assert_all_close(noisy, [model(inputs, training=True) for _ in range(3)], 1e-4)
     expected = float(ud.training.TokenCrossEntropy(0.0)(labels, model(inputs)))
-    assert abs(losses[0] - expected) < 1e-4
-    assert losses[1] < losses[0] - 0.5
-    assert counter == 33
-    assert stops[0] == 3 and 3 <= stops[1] < 40
+    assert abs(loss - expected) < 1e-4 and counter == 3
     classifier.compile(run_eagerly=True)  # A row of padding counts on neither backend.
     support.assert_all_close(scores, classifier.evaluate(np.array([[2, 5, 3]]), np.array([1])))

@@ -8,6 +8,7 @@ import tensorflow as tf
 from support import assert_all_close, padded
 
 import keras_unidrop as ud
+from keras_unidrop.data.classification import batches_of
 from keras_unidrop.models import ngram_fitting
 from keras_unidrop.training.consistency import disagreement
 
@@ -131,3 +132,55 @@ def test_ngrams_alone_make_an_untrained_classifier_right_and_are_saved(tmp_path)
     )
     untrained.blend_ngrams(support.REVIEWS[::2], support.REVIEWS[1::4]).save(tmp_path)
     assert ud.load(tmp_path).classify(texts) == labels != untrained.classify(texts)
+
+
+def test_smooth_max_is_the_log_mean_exp_of_the_real_tokens_logits(tmp_path):
+    model = support.small_classifier(multi_label=True, pooling="smooth_max")
+    model.get_layer("head").kernel.assign(keras.random.normal((16, 3), seed=1))
+    ids = padded([[2, 5, 6, 7, 3], [2, 8, 3], []])
+    features = model.get_backbone()({"token_ids": ids, "type_ids": 0 * ids})
+    exponentials = np.exp(model.get_layer("head")(features))
+    expected = [np.log(exponentials[0].mean(0)), np.log(exponentials[1, :3].mean(0)), [0, 0, 0]]
+    model.save(tmp_path / "model.keras")
+    assert_all_close(keras.saving.load_model(tmp_path / "model.keras")(ids), expected)
+    model.compile(jit_compile=False)
+    labels = np.eye(3)
+    assert model.test_on_batch(ids, labels) == pytest.approx(
+        model.evaluate(ids[:2], labels[:2], verbose=0)
+    )
+    with pytest.raises(ValueError, match='pooling="mean"'):
+        model.fit_head([(ids, labels)])
+
+
+def numbered_texts(count):
+    return [
+        (" ".join(["welt"] * (i * 7 % 31) + ["hallo"] * (i % 5)), "ab"[i % 2]) for i in range(count)
+    ]
+
+
+def test_predict_gives_a_row_for_each_example_in_their_order(tokenizer):
+    examples = sorted(numbered_texts(737), key=lambda row: len(row[0]) > 30)
+    model = support.small_classifier(tokenizer.vocabulary_size, 2)
+    model.jit_compile = False
+    batches = ud.data.classification_dataset(examples, tokenizer, ["a", "b"], shuffle=False)
+    expected = ud.Classifier(model, tokenizer).predict([text for text, _ in examples])
+    assert_all_close(tf.nn.softmax(model.predict(batches, verbose=0)), expected)
+    assert 1 < len({inputs["token_ids"].shape[1] for inputs, _ in batches}) <= 3
+
+
+@pytest.mark.parametrize("in_order", [False, True])
+def test_a_checkpoint_of_unshuffled_batches_keeps_their_layout(
+    tokenizer, tmp_path, eager, in_order
+):
+    def fit(batches, steps, folder):
+        model = support.small_classifier(tokenizer.vocabulary_size, 2)
+        model.compile("sgd")
+        callbacks = [ud.callbacks.Checkpoint(tmp_path / folder), ud.callbacks.Budget(steps=steps)]
+        model.fit(batches, callbacks=callbacks, verbose=0)
+        return model.get_weights()
+
+    given = numbered_texts(60), tokenizer, ["a", "b"]
+    started_with = batches_of(*given, batch_size=8, in_order=in_order)
+    fit(started_with, 2, "run")
+    resumed = fit(ud.data.classification_dataset(*given, batch_size=8, shuffle=False), 4, "run")
+    assert_all_close(resumed, fit(started_with, 4, "whole"), 0)

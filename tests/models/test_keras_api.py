@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from unittest import mock
 
 import keras
 import numpy as np
@@ -10,6 +11,7 @@ import support
 import tensorflow as tf
 
 import keras_unidrop as ud
+from keras_unidrop.layers import backend
 
 INPUTS, LABELS = support.batch_of(support.random_pairs(8), 8)
 RATES = support.EVERY_DROPOUT.replace(data_mode="blank")
@@ -127,3 +129,86 @@ def test_data_dropout_is_never_silently_missing_or_doubled(tokenizer):
     assert "twice" in doubled
     for rates, data in [(delete, own), (delete, ours.take(2)), (blank, clean)]:
         assert fit_warnings(rates, data) == []
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (support.small_model, {}),
+        (support.small_classifier, {}),
+        (support.small_classifier, {"window": 8, "pooling": "smooth_max", "ngram_buckets": 8}),
+    ],
+)
+def test_a_clone_computes_the_same_from_the_same_weights(make, options):
+    model = make(rates=RATES, **options)
+    model.compile()
+    clone = keras.models.clone_model(model)
+    clone.set_weights(model.get_weights())
+    ids = INPUTS["source"]
+    inputs = {
+        name: np.sign(ids) if "_segments" in name or "type" in name else ids for name in model.input
+    }
+    support.assert_all_close(clone(inputs), model(inputs))
+    assert not {*map(id, clone.weights)} & {*map(id, model.weights)}
+
+
+def test_a_model_cut_at_the_pooling_saves_and_loads(tmp_path):
+    model = support.small_classifier()
+    features = keras.Model(model.input, model.get_layer("pooling").output)
+    features.save(tmp_path / "features.keras")
+    inputs = {"token_ids": INPUTS["source"], "type_ids": 0 * INPUTS["source"]}
+    support.assert_all_close(
+        keras.saving.load_model(tmp_path / "features.keras")(inputs), features(inputs)
+    )
+
+
+class OwnSchedule(keras.optimizers.schedules.LearningRateSchedule):
+    def __call__(self, step):
+        return 0.1
+
+
+def own_metric(y_true, y_pred):
+    return keras.ops.mean(y_pred, axis=-1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        lambda: {"optimizer": keras.optimizers.SGD(OwnSchedule())},
+        lambda: {"loss": own_metric},
+        lambda: {"metrics": [own_metric]},
+        lambda: {"loss": lambda y_true, y_pred: y_pred[..., 0]},
+    ],
+)
+def test_a_translator_compiled_with_unregistered_objects_opens(tokenizer, tmp_path, options):
+    model = support.small_model(tokenizer.vocabulary_size)
+    model.compile(**options())
+    ud.Translator(model, tokenizer).save(tmp_path)
+    support.assert_all_close(ud.load(tmp_path).model(INPUTS), model(INPUTS), 0)
+
+
+def test_a_truncated_model_is_called_damaged(tokenizer, tmp_path):
+    ud.Translator(support.small_model(tokenizer.vocabulary_size), tokenizer).save(tmp_path)
+    path = tmp_path / "model.keras"
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(ValueError, match=r"model\.keras is damaged"):
+        ud.load(tmp_path)
+
+
+def test_fused_attention_gives_the_same_logits_and_gradients(monkeypatch):
+    model = support.small_model(rates=support.NO_DROPOUT.replace(attention=0.5))
+    inputs, labels = (tf.nest.map_structure(lambda a: a.copy(), x) for x in (INPUTS, LABELS))
+    for array in (*inputs.values(), labels):
+        array[-1] = 0
+    loss, gradients = support.loss_and_gradients(model, inputs, labels)
+    fused = mock.Mock(wraps=keras.ops.dot_product_attention)
+    monkeypatch.setattr(keras.ops, "dot_product_attention", fused)
+    monkeypatch.setattr(backend, "on_accelerator", lambda: True)
+    model(inputs, training=True)
+    assert not fused.called  # FD-1 needs the weights.
+    found = support.loss_and_gradients(model, inputs, labels)
+    support.assert_all_close([found[0], *found[1]], [loss, *gradients])
+    assert fused.call_count == 3
+    any_size = {name: tf.TensorSpec([None, None], tf.int32) for name in inputs}
+    traced = tf.function(lambda x: model(x), input_signature=[any_size])
+    support.assert_all_close(traced(inputs), model(inputs))

@@ -34,7 +34,7 @@ def test_the_first_releases_recipe_and_seed_still_give_its_losses(program, recip
     expected = json.loads((tmp_path / "stored/losses.json").read_text())[program.__name__]
     write_unfinished.write_data(tmp_path)
     training = {"schedule": "inverse_sqrt", "weight_decay": 0.0, **recipe}
-    data = {"copy": False} if program is write_unfinished.translator_run else {}
+    data = {"copy" if program is write_unfinished.translator_run else "split_by_text": False}
     settings = {"unidrop": "on", "training": training, "data": data}
     found = write_unfinished.losses_of(program, tmp_path, settings)
     assert found == pytest.approx(expected, abs=2e-5)

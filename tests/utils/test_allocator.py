@@ -2,24 +2,26 @@ import os
 
 import pytest
 
-from keras_unidrop.utils import allocator
+from keras_unidrop.utils import allocator, gpus
 
 POOL = "TF_CPU_ALLOCATOR_USE_BFC"
 
 
 @pytest.mark.parametrize(
-    ("gpu", "environment", "expected"),
+    ("runtime", "environment", "expected"),
     [
-        (False, {}, "true"),
-        (False, {POOL: "false"}, "false"),
-        (True, {}, None),
-        (True, {"CUDA_VISIBLE_DEVICES": ""}, "true"),
+        (None, {}, "true"),
+        (None, {POOL: "false"}, "false"),
+        ("installed", {}, None),
+        ("missing", {}, "true"),
+        ("installed", {"CUDA_VISIBLE_DEVICES": ""}, "true"),
     ],
 )
 def test_the_pool_is_only_for_a_cpu_and_the_user_decides(
-    monkeypatch, tmp_path, gpu, environment, expected
+    monkeypatch, tmp_path, runtime, environment, expected
 ):
     monkeypatch.setattr(os, "environ", dict(environment))
-    monkeypatch.setattr(allocator, "_GPU_DRIVERS", [tmp_path] * gpu)
+    monkeypatch.setattr(gpus, "_RUNTIMES", {tmp_path: runtime} if runtime else {})
+    monkeypatch.setattr("ctypes.util.find_library", lambda name: name == "installed")
     allocator.pool_cpu_memory()
     assert os.environ.get(POOL) == expected

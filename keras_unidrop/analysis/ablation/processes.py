@@ -34,6 +34,8 @@ class Call:
         self._file.write_bytes(pickle.dumps((function, arguments)))
         environment = {
             "TF_CPP_MIN_LOG_LEVEL": "2",
+            # Or the first process would take all of a GPU's memory, and leave the others none.
+            "TF_FORCE_GPU_ALLOW_GROWTH": "true",
             **os.environ,
             "PYTHONPATH": os.pathsep.join(sys.path),
             "TF_NUM_INTRAOP_THREADS": str(len(cores)),

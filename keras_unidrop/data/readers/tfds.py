@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-import tensorflow_text
 
 from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.examples import as_dataset, as_weighted
@@ -19,6 +18,7 @@ from keras_unidrop.data.readers.columns import Column
 from keras_unidrop.data.readers.selection import select
 from keras_unidrop.data.readers.tables import Table
 from keras_unidrop.errors import InputError
+from keras_unidrop.utils.text_operations import tensorflow_text
 
 _INFO_FILE = "dataset_info.json"
 
@@ -121,7 +121,7 @@ def _open_split(builder: Any, split: str) -> tf.data.Dataset:
 
 
 def _nfc(text: tf.Tensor) -> tf.Tensor:
-    return tf.ensure_shape(tensorflow_text.normalize_utf8(text, "NFC"), [])
+    return tf.ensure_shape(tensorflow_text().normalize_utf8(text, "NFC"), [])
 
 
 @contextlib.contextmanager

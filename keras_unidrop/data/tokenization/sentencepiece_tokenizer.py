@@ -13,7 +13,6 @@ from typing import Any, Self
 import numpy as np
 import sentencepiece
 import tensorflow as tf
-import tensorflow_text
 from sentencepiece import sentencepiece_model_pb2
 
 from keras_unidrop.data.autotune import without_autotuning
@@ -24,6 +23,7 @@ from keras_unidrop.data.tokenization.placeholders import PLACEHOLDERS
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID, Framing
 from keras_unidrop.utils import checks
+from keras_unidrop.utils.text_operations import tensorflow_text
 from keras_unidrop.utils.word_starts import HAN, UNSPACED, word_start_ids
 
 logger = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class Tokenizer(TokenizerFile):
         super().__init__(proto)
         self._pieces = tuple(pieces.id_to_piece(i) for i in range(pieces.get_piece_size()))
         with tf.init_scope():
-            self.operations = tensorflow_text.SentencepieceTokenizer(model=proto)
+            self.operations = tensorflow_text().SentencepieceTokenizer(model=proto)
 
     @classmethod
     def train(

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
-import tensorflow_text
+
+from keras_unidrop.utils.text_operations import tensorflow_text
 
 _INVISIBLE = r"[\x{0}-\x{8}\x{b}\x{c}\x{e}-\x{1f}\x{7f}-\x{9f}\x{fffd}\p{Cf}\p{Co}]"
 _SPACE = r"[\s\p{Z}]"
@@ -39,7 +40,7 @@ class WordPiece(tf.Module):
             list(vocabulary), list(vocabulary.values()), tf.string, tf.int64
         )
         self.table = tf.lookup.StaticHashTable(entries, -1)
-        self._subwords = tensorflow_text.WordpieceTokenizer(
+        self._subwords = tensorflow_text().WordpieceTokenizer(
             self.table,
             model["continuing_subword_prefix"],
             max_bytes_per_word=4 * self._longest_word,
@@ -53,7 +54,7 @@ class WordPiece(tf.Module):
         if self._split_ideographs:
             text = replace(text, _IDEOGRAPH, r" \1 ")
         if self._plain:
-            text = replace(tensorflow_text.normalize_utf8(text, "NFD"), r"\p{Mn}", "")
+            text = replace(tensorflow_text().normalize_utf8(text, "NFD"), r"\p{Mn}", "")
         if self._lower:  # The original lowers letter by letter, so a final Σ does not become ς.
             text = tf.strings.lower(replace(text, "Σ", "σ"), "utf-8")
         words = tf.strings.split(replace(replace(text, _PUNCTUATION, r" \1 "), _SPACE, " "))

@@ -8,9 +8,14 @@ import keras
 import numpy as np
 
 from keras_unidrop.errors import InputError
+from keras_unidrop.layers.feed_forward import GELU_TANH
 from keras_unidrop.models.pretrained.converter import Converter, WeightLink
 
-_ACTIVATIONS = {"gelu": "gelu", "relu": "relu", "silu": "silu", "swish": "silu"}
+_ACTIVATIONS = {
+    **{name: name for name in ("gelu", "relu", "silu")},
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), GELU_TANH),
+    "swish": "silu",
+}
 _SIZES = {
     "vocabulary_size": "vocab_size",
     "num_encoder_layers": "num_hidden_layers",

@@ -47,22 +47,36 @@ class PretrainedEncoder:
         self.arguments = self._converter.arguments()
         self.own_dropouts = self._converter.own_dropouts()
 
-    def weights_file(self) -> Path:
-        """Returns the safetensors file."""
-        path = hub.find_file(self._source, "model.safetensors")
-        if path is None:
+    def weights_files(self) -> list[Path]:
+        """Returns the safetensors file, or the shards that its index lists."""
+        if path := hub.find_file(self._source, "model.safetensors"):
+            return [path]
+        index = hub.find_file(self._source, "model.safetensors.index.json")
+        if index is None:
             raise InputError(
-                f"{self._source} has no model.safetensors. Pickled weights, such as "
-                "pytorch_model.bin, can run code when they load, and are not read."
+                f"{self._source} has no model.safetensors, or none in the cache if you are "
+                "offline. Pickled weights, such as pytorch_model.bin, can run code when they "
+                "load, and are not read."
             )
-        return path
+        shards = hub.read_json(index).get("weight_map")
+        if not shards or not isinstance(shards, dict):
+            raise InputError(f"{index} has no weight_map.")
+        paths = []
+        for name in sorted(set(map(str, shards.values()))):
+            path = hub.find_file(self._source, name) if Path(name).name == name else None
+            if path is None:
+                raise InputError(f"{index} lists {name}, which is not beside it.")
+            paths.append(path)
+        return paths
 
     def load_into(self, backbone: keras.Model) -> None:
         """Fills the backbone. No weight of the encoder may be left over."""
-        path = self.weights_file()
+        files = self.weights_files()
+        path = files[0] if len(files) == 1 else self._source
         tensors = {
             name: value
-            for stored_name, value in _read_tensors(path).items()
+            for file in files
+            for stored_name, value in _read_tensors(file).items()
             if (name := self._converter.standard_name(stored_name))
         }
         for name, variable, convert in self._converter.weights(backbone):

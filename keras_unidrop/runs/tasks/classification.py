@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop import data
+from keras_unidrop.data.classification import batches_of
 from keras_unidrop.data.examples import as_list
 from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.data.tokenization.classifier_inputs import LONGEST_MAX_LENGTH, AnyTokenizer
@@ -87,8 +88,14 @@ class ClassificationTask(Task):
             self.set_automatic({"training.label_smoothing": 0.0})
             if options["label_smoothing"]:
                 raise InputError("Neither scores nor several labels take label_smoothing.")
-        if origin.knows(self.labels, self._data.multi_label):
+        size = self.settings["model"]
+        if size["pooling"] is None:
+            size["pooling"] = origin.pooling(self._data.multi_label)
+            self.automatic.add("model.pooling")
+        if origin.knows(self.labels, self._data.multi_label) or size["pooling"] != "mean":
             self.set_automatic({"training.fit_head": False})
+        if options["fit_head"] and size["pooling"] != "mean":
+            raise InputError("--fit-head needs --pooling mean.")
         can_blend = self.labels is not None and origin.own_dropouts is None
         if options["ngrams"] is None:
             options["ngrams"] = can_blend and self.unidrop_switch == "auto"
@@ -186,7 +193,7 @@ class ClassificationTask(Task):
         train, valid = (part.examples() for part in self._parts())
         return (
             data.classification_dataset(train, unidrop=self.rates, **options),
-            data.classification_dataset(valid, shuffle=False, **options),
+            batches_of(valid, **options),
         )
 
     def predictor_settings(self) -> dict[str, Any]:

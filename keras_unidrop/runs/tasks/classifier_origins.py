@@ -18,6 +18,7 @@ from keras_unidrop.settings.schemas import CLASSIFICATION
 logger = logging.getLogger(__name__)
 
 Sources = tuple[SettingsSource, ...]
+_AROUND_THE_ENCODER = {"window", "pooling"}  # The model's settings that fine-tuning may change.
 
 
 class Origin:
@@ -61,10 +62,18 @@ class Origin:
         """Whether the head is trained already for all these labels."""
         return False
 
+    def pooling(self, multi_label: bool) -> str:
+        """Returns the default pooling."""
+        return "smooth_max" if multi_label and not self.is_trained else "mean"
+
+    def _changes(self) -> dict[str, Any]:
+        return {key: self.settings["model"][key] for key in _AROUND_THE_ENCODER}
+
     def _inherit(self, name: str, config: dict[str, Any], sources: Sources, defaults: Any) -> None:
         """Takes the size from a model's arguments. The user may change only the `defaults`."""
+        size = self.settings["model"].keys() - _AROUND_THE_ENCODER
         fixed = {
-            "model": {key: config[key] for key in self.settings["model"] if key != "window"},
+            "model": {key: config[key] for key in sorted(size)},
             "data": {"vocabulary_size": config["vocabulary_size"]},
         }
         settings = resolve(fixed, defaults, *sources, schema=CLASSIFICATION)
@@ -92,16 +101,18 @@ class _Pretrained(Origin):
         self._inherit(self._source, self._encoder.arguments, sources, {})
 
     def digest(self) -> str:
-        with self._encoder.weights_file().open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        digests = []
+        for path in self._encoder.weights_files():
+            with path.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+        return "".join(digests)
 
     def new_tokenizer(self, rows: Examples) -> AnyTokenizer:
         return data.PretrainedTokenizer.from_pretrained(self._source)
 
     def new_model(self, tokenizer: AnyTokenizer, **arguments: Any) -> TransformerClassifier:
-        window = self.settings["model"]["window"]
         return TransformerClassifier.from_pretrained(
-            self._source, tokenizer, window=window, **arguments
+            self._source, tokenizer, **self._changes(), **arguments
         )
 
 
@@ -135,8 +146,12 @@ class _Trained(Origin):
                 len(lost),
                 ", ".join(lost[:20]) + ", ..." * (len(lost) > 20),
             )
-        window = self.settings["model"]["window"]
-        return TransformerClassifier.from_classifier(self._base.model, window=window, **arguments)
+        return TransformerClassifier.from_classifier(
+            self._base.model, **self._changes(), **arguments
+        )
+
+    def pooling(self, multi_label: bool) -> str:
+        return self._base.model.get_config()["pooling"] if multi_label else "mean"
 
     def knows(self, labels: list[str] | None, multi_label: bool) -> bool:
         known = self._base.labels

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 # TensorFlow publishes no other reader for this file.
@@ -58,12 +57,19 @@ def check_inert(folder: Path) -> None:
         )
 
 
+def server_operations() -> set[str]:
+    """Returns TensorFlow's own operations in the server, which is older than our TensorFlow."""
+    _, names = Path(__file__).with_name("server_operations.txt").read_text().split("\n", 1)
+    return set(names.split())
+
+
 def check_servable(folder: Path) -> None:
     """Refuses a graph that a stock TF Serving cannot run, or whose answers are random."""
+    known = server_operations()
     unfit = [
         kind
         for kind in sorted(operations(folder))
-        if not (hasattr(tf.raw_ops, kind) or _LINKED_TEXT_OPERATIONS.fullmatch(kind))
+        if not (kind in known or _LINKED_TEXT_OPERATIONS.fullmatch(kind))
         or _REACHING_OUT.search(kind)
         or "Random" in kind
     ]

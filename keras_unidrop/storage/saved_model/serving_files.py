@@ -5,8 +5,8 @@ from pathlib import Path
 
 import tensorflow as tf
 from google.protobuf import text_format
-from tensorflow_serving.apis import prediction_log_pb2
-from tensorflow_serving.config import model_server_config_pb2
+
+from keras_unidrop.utils.files import write_atomically
 
 ASSETS = Path("assets.extra")
 # The server looks for the first two under these names.
@@ -22,13 +22,24 @@ batch_timeout_micros { value: 2000 }
 max_enqueued_batches { value: 64 }
 # One batch keeps several cores busy. Raise this on a machine with many.
 num_batch_threads { value: 2 }
-# Lets requests of ids with different widths share a batch.
-pad_variable_length_inputs: true
+# The server would pad with a request's first id, which changes rows that have no end id. So
+# requests of ids must all have one width. Requests of text need no padding.
+pad_variable_length_inputs: false
 """
+
+
+def write_shared_batching_file(base: Path) -> None:
+    """Writes one beside the versions, which outlives them. One that is there may be the user's."""
+    if not (base / _BATCHING_FILE).exists():
+        write_atomically(base / _BATCHING_FILE, _BATCHING)
 
 
 def write(folder: Path, name: str, requests: Mapping[str, Mapping[str, tf.Tensor]]) -> None:
     """Writes the three files into a version's folder. Each signature has a request."""
+    # These are not installed where tensorflow-text is not.
+    from tensorflow_serving.apis import prediction_log_pb2
+    from tensorflow_serving.config import model_server_config_pb2
+
     with tf.io.TFRecordWriter(str(folder / _WARM_UP)) as records:
         for signature, inputs in requests.items():
             log = prediction_log_pb2.PredictionLog()

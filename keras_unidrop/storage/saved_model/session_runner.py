@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_text  # noqa: F401 (registers the tokenizers' operations)
 
 
 def as_array(values: Any, dtype: tf.DType) -> np.ndarray:
@@ -38,6 +37,8 @@ class SessionModel:
     """One SavedModel in a session."""
 
     def __init__(self, folder: str | Path) -> None:
+        import tensorflow_text  # noqa: F401 (registers the tokenizers' operations)
+
         self._session = tf.compat.v1.Session(graph=tf.Graph())
         with self._session.graph.as_default():
             graph = tf.compat.v1.saved_model.loader.load(self._session, ["serve"], str(folder))

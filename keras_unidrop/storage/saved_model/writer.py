@@ -13,7 +13,8 @@ from keras_unidrop.errors import InputError
 from keras_unidrop.storage.saved_model import inspection, self_check, serving_files
 from keras_unidrop.storage.saved_model.inspection import GRAPH_FILE
 from keras_unidrop.storage.saved_model.serving_files import ASSETS
-from keras_unidrop.utils.files import atomically
+from keras_unidrop.utils.files import draft_of
+from keras_unidrop.utils.text_operations import tensorflow_text
 
 logger = logging.getLogger(__name__)
 
@@ -85,11 +86,10 @@ def write(base: Path, contents: Contents, *, check: bool) -> Path:
     kind, signatures, resources, settings, assets, model = contents
     if base.is_file() or (base / GRAPH_FILE).exists() or (base / HEADER).exists():
         raise InputError(f"{base} is taken. Export to a folder that holds numbered versions.")
+    tensorflow_text()
     module = tf.Module()
     module.resources = resources
-    earlier = versions(base)
-    folder = base / str(int(earlier[-1].name) + 1 if earlier else 1)
-    with atomically(folder) as partial:
+    with draft_of(base / "version") as partial:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, str(partial), dict(signatures.functions), options)
         (partial / ASSETS).mkdir()
@@ -107,7 +107,20 @@ def write(base: Path, contents: Contents, *, check: bool) -> Path:
             logger.info("Checking the export in a new process.")
             inspection.check_servable(partial)
             self_check.check_answers(partial, signatures.functions, signatures.requests)
-    return folder
+        serving_files.write_shared_batching_file(base)
+        return _as_next_version(partial, base)
+
+
+def _as_next_version(partial: Path, base: Path) -> Path:
+    """Renames a finished folder. If another export has just taken the number, it takes the next."""
+    while True:
+        earlier = versions(base)
+        folder = base / str(int(earlier[-1].name) + 1 if earlier else 1)
+        try:
+            return partial.rename(folder)
+        except OSError:
+            if not folder.exists():
+                raise
 
 
 def _model_name(base: Path) -> str:

@@ -24,7 +24,9 @@ from keras_unidrop.training.progress_callbacks import (
     with_epoch_records,
 )
 from keras_unidrop.training.tf_backend import replicas
+from keras_unidrop.training.tf_backend.agreement import Agreement
 from keras_unidrop.training.tf_backend.batches import Batches, as_batches, split_arrays
+from keras_unidrop.training.tf_backend.epoch_logs import EpochLogs
 from keras_unidrop.training.tf_backend.feed import Feed, check_workers_agree
 from keras_unidrop.training.tf_backend.horizon import Horizon
 from keras_unidrop.training.tf_backend.steps import steps_of
@@ -59,6 +61,12 @@ def fit(
     if validation_split and validation_data is None:
         kept, validation_data = split_arrays(x, y, sample_weight, validation_split)
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(kept)
+    listed = listed_callbacks(callbacks)
+    checkpoints = list(filter(_restores_state, listed))
+    if hasattr(x, "by_length") and any(
+        each._has_batches_by_length(model.distribute_strategy) for each in checkpoints
+    ):
+        x = x.by_length()
     batches = as_batches(x, y, sample_weight, batch_size, shuffle)
     validation = None
     if validation_data is not None:
@@ -67,7 +75,6 @@ def fit(
 
     epochs = _capped("epochs", epochs, keras.config.max_epochs())
     steps_per_epoch = _capped_steps(steps_per_epoch, batches)
-    listed = listed_callbacks(callbacks)
     run = _Fit(model, Feed(model, batches, class_weight), steps_per_epoch, initial_epoch)
     ordered = with_epoch_records(listed)
     hooks = _callback_list(model, ordered, verbose, run.epoch_steps, epochs=epochs)
@@ -78,13 +85,13 @@ def fit(
         if not model.built:
             steps_of(model).build(batches.peek(), metrics=False)
         steps_of(model).build_optimizer()
-        for checkpoint in filter(_restores_state, listed):
+        for checkpoint in checkpoints:
             stack.enter_context(checkpoint.resume(batches.fingerprint(), steps_per_epoch))
         hooks.on_train_begin()
         horizon = Horizon(model, epochs, run.epoch_steps, listed)
         stack.callback(horizon.clear)
         logs = None
-        for epoch in run.epochs(epochs, horizon):
+        for epoch in run.epochs(epochs, Agreement(model, horizon, listed)):
             hooks.on_epoch_begin(epoch)
             logs = run.train_epoch(hooks)
             if logs is None:
@@ -118,7 +125,6 @@ class _Fit:
         self._feed = feed
         self._wrap = steps_per_epoch is not None
         self._complete = False
-        self._signalled = False  # What the workers agreed on. A signal may come at any moment.
         self._clock = time.monotonic()
         self.epoch_steps = steps_per_epoch or feed.steps_per_pass
         seed = replicas.from_chief(model.distribute_strategy, random.randbytes(4))
@@ -134,12 +140,13 @@ class _Fit:
             self.progress.epoch = epoch
             self.progress.data_epoch = max(self.progress.data_epoch, epoch)
 
-    def epochs(self, end: int, horizon: Horizon) -> Iterator[int]:
+    def epochs(self, end: int, agreement: Agreement) -> Iterator[int]:
         """Yields the epochs that are left. One that was cut short is validated even at a stop."""
-        self._horizon = horizon
+        self._agreement = agreement
         self._skip_to(backed_up_epoch(self._model))
         while self.progress.epoch < end:
-            if self._agree_with_workers() and (self.progress.is_recorded or self._signalled):
+            stops = agreement.should_stop(self.progress)
+            if stops and (self.progress.is_recorded or agreement.signalled):
                 return
             yield self.progress.epoch
 
@@ -147,8 +154,7 @@ class _Fit:
         """Trains to the epoch's end or a stop. Returns its logs, or `None` to end at once."""
         model, progress = self._model, self.progress
         model.reset_metrics()
-        earlier_count, earlier_loss = progress.epoch_labels, progress.epoch_loss
-        logs: Logs = {}
+        running = EpochLogs(progress)
         stopping = model.stop_training
         behind = self._steps_without_update()
         ran_out = False
@@ -159,24 +165,22 @@ class _Fit:
                 break
             progress.forget_partial_epoch()
             hooks.on_train_batch_begin(progress.epoch_step)
-            logs, count = steps_of(model).train(group)
-            epoch_count = earlier_count + float(count)
-            loss_sum = earlier_loss * earlier_count + float(logs["loss"]) * float(count)
-            progress.epoch_loss = logs["loss"] = loss_sum / epoch_count if epoch_count else 0.0
-            progress.labels += epoch_count - progress.epoch_labels
-            progress.epoch_labels = epoch_count
+            results = steps_of(model).train(group)
             progress.step += 1
             progress.epoch_step += 1
             self._tick()
-            hooks.on_train_batch_end(progress.epoch_step - 1, logs)
-            stopping = self._agree_with_workers()
+            running.update(*results, hooks.callbacks)
+            hooks.on_train_batch_end(progress.epoch_step - 1, running.values)
+            stopping = self._agreement.is_due(progress) and self._agreement.should_stop(progress)
+        running.read()
+        logs = running.values
         if (ran_out and self._wrap) or (not stopping and progress.epoch_step == 0):
             if progress.step == 0:
                 raise ValueError("The training data has no batches.")
             warnings.warn("The training data ran out, so training stops here.", stacklevel=5)
             model.stop_training = True
         self._complete = ran_out or progress.epoch_step == self.epoch_steps
-        if self._signalled or progress.epoch_step == 0:
+        if self._agreement.signalled or progress.epoch_step == 0:
             return None
         if skipped := self._steps_without_update() - behind:
             logs["skipped_updates"] = skipped
@@ -206,23 +210,6 @@ class _Fit:
         now = time.monotonic()
         self.progress.seconds += now - self._clock
         self._clock = now
-
-    def _agree_with_workers(self) -> bool:
-        """Returns whether any worker wants to stop, and takes the chief's estimate of the end.
-
-        A signal reaches only some of the workers, and each has its own clock.
-        """
-        model, progress = self._model, self.progress
-        strategy, signal = model.distribute_strategy, progress.stop_signal
-        end = self._horizon.estimate(progress) if replicas.is_chief(strategy) else 0
-        own = np.array([model.stop_training, signal > 0, signal, end], np.int64)
-        stops, signalled, signals, end = replicas.sum_over_workers(strategy, own)
-        self._horizon.move_to(int(end), progress)
-        self._signalled = bool(signalled)
-        if signalled:
-            progress.stop_signal = progress.stop_signal or int(signals // signalled)
-        model.stop_training = bool(stops or signalled)
-        return model.stop_training
 
 
 def evaluate(

@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras_unidrop.training.consistency import with_second_pass
 from keras_unidrop.training.contract import step_loss
 from keras_unidrop.training.tf_backend import replicas
-from keras_unidrop.training.tf_backend.update import apply_sums
+from keras_unidrop.training.tf_backend.update import ReplicatedUpdate, Sums, apply_sums
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,9 @@ class Steps:
         self._gradient_sums = self._trace(self._forward_and_backward, xla)
         self._test_pass = self._trace(self._forward, xla)
         self._predict_pass = self._trace(model.predict_step, xla)
-        self._apply_alone = self._trace(lambda sums, count: apply_sums(model, sums, count), xla)
+        self._apply_alone = self._trace(lambda sums: apply_sums(model, sums), xla)
+        self._update = update = ReplicatedUpdate(model)
+        self._flat_sums = self._trace(lambda x: update.flatten(self._forward_and_backward(x)), xla)
         self._train = self._trace(self._train_all)
         self._test = self._trace(self._test_all)
         self._predict = self._trace(self._predict_all)
@@ -144,13 +146,13 @@ class Steps:
     def train_replica(self, data: Any) -> dict[str, tf.Tensor]:
         """Runs this replica's passes and takes part in the update."""
         first, *others = data if isinstance(data, MicroBatches) else [data]
-        sums = self._gradient_sums(first)
-        for batch in others:
-            sums = tf.nest.map_structure(tf.add, sums, self._gradient_sums(batch))
+        compute, update = self._gradient_sums, self._apply_alone
         if tf.distribute.has_strategy():
-            apply_sums(self._model, *sums)
-        else:
-            self._apply_alone(*sums)
+            compute, update = self._flat_sums, self._update
+        sums = compute(first)
+        for batch in others:
+            sums = tf.nest.map_structure(tf.add, sums, compute(batch))
+        update(sums)
         return self._model.get_metrics_result()
 
     def test_replica(self, data: Any) -> dict[str, tf.Tensor]:
@@ -169,7 +171,7 @@ class Steps:
         model.compute_metrics(x, y, outputs, weights)
         return loss, count
 
-    def _forward_and_backward(self, data: Any) -> tuple[list[tf.Tensor], tf.Tensor]:
+    def _forward_and_backward(self, data: Any) -> Sums:
         model = self._model
         statistics = [(weight, tf.identity(weight)) for weight in model.non_trainable_weights]
         with tf.GradientTape() as tape:
@@ -180,7 +182,7 @@ class Steps:
         gradients = tape.gradient(scaled, variables, unconnected_gradients="zero")
         for weight, before in statistics:  # An empty share has no mean to move them by.
             weight.assign(tf.where(count > 0, weight, before))
-        return [tf.convert_to_tensor(g) * tf.cast(count, g.dtype) for g in gradients], count
+        return [*(tf.convert_to_tensor(g) * tf.cast(count, g.dtype) for g in gradients), count]
 
 
 class _BuildMetrics(keras.Operation):

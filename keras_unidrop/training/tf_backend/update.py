@@ -1,55 +1,94 @@
 """What follows the compiled passes: the all-reduce, the division and the optimizer."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import keras
 import tensorflow as tf
 
-from keras_unidrop.utils.keras_internals import without_all_reduce
+from keras_unidrop.training.schedule import span_variable
+from keras_unidrop.utils.keras_internals import as_one_replica
 
-# Gradients cross between devices in packs of this size, so that links overlap with each other.
-_PACK_BYTES = 32 << 20
+# Summed gradients, and last the number of labels that they are summed over.
+Sums = list[tf.Tensor]
 
 
-def apply_sums(model: keras.Model, gradient_sums: list[tf.Tensor], count: tf.Tensor) -> None:
-    """Updates the weights by the mean gradient over all replicas' labels.
-
-    A gradient that is not finite is skipped. The replicas agree on that, as each holds the sum.
-    """
-    context = tf.distribute.get_replica_context()
-    several = context.num_replicas_in_sync > 1
-    if several:
-        options = tf.distribute.experimental.CommunicationOptions(bytes_per_pack=_PACK_BYTES)
-        *gradient_sums, count = context.all_reduce("SUM", [*gradient_sums, count], options)
-    gradients = [total / tf.cast(tf.maximum(count, 1e-9), total.dtype) for total in gradient_sums]
+def apply_sums(model: keras.Model, sums: Sums) -> None:
+    """Updates one device's weights by the mean gradient. One that is not finite is skipped."""
+    *totals, count = sums
+    gradients = [total / tf.cast(tf.maximum(count, 1e-9), total.dtype) for total in totals]
     usable = count > 0
-    optimizer = model.optimizer
     # Under loss scaling the optimizer has to see an overflow: it skips and lowers the scale.
-    if not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+    if not isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer):
         # 0 × x is NaN exactly where x is not finite, and one sum tells whether there is any.
         zeros = [tf.cast(tf.reduce_sum(gradient * 0), tf.float32) for gradient in gradients]
         usable &= tf.math.is_finite(tf.add_n(zeros))
 
-    def apply(gradients: list[tf.Tensor]) -> None:
-        optimizer.apply(gradients, model.trainable_weights)
+    def apply() -> None:
+        model.optimizer.apply(gradients, model.trainable_weights)
 
-    if not tf.distribute.has_strategy():
-        _when(usable, lambda: apply(gradients))
-        return
-
-    def apply_on_all(strategy: tf.distribute.Strategy, usable: tf.Tensor, gradients: list) -> None:
-        # The optimizer synchronises the replicas, which it cannot do inside one replica's branch.
-        with without_all_reduce(optimizer):
-            _when(
-                strategy.experimental_local_results(usable)[0],
-                lambda: strategy.extended.call_for_each_replica(apply, args=(gradients,)),
-            )
-
-    context.merge_call(apply_on_all, args=(usable, gradients))
+    tf.cond(usable, apply, lambda: None)
 
 
-def _when(condition: tf.Tensor, action: Callable[[], object]) -> None:
-    def run() -> None:
-        action()
+class ReplicatedUpdate:
+    """The update under a strategy: one all-reduce of flat buffers, then one function a device.
 
-    tf.cond(condition, run, lambda: None)
+    Each device holds the same sum afterwards, so all make the same update or all skip it.
+    """
+
+    def __init__(self, model: keras.Model) -> None:
+        self._model = model
+        self._layout: list[tf.TensorSpec] = []
+        self._functions: dict[int, Callable] = {}
+
+    def flatten(self, sums: Sums) -> list[tf.Tensor]:
+        """Returns one vector for each dtype. Call it inside the compiled pass."""
+        self._layout = [tf.TensorSpec.from_tensor(each) for each in sums]
+        return [
+            tf.concat([tf.reshape(each, [-1]) for each in sums if each.dtype == dtype], axis=0)
+            for dtype in self._dtypes()
+        ]
+
+    def _dtypes(self) -> list[tf.DType]:
+        return list(dict.fromkeys(spec.dtype for spec in self._layout))
+
+    def _unflatten(self, buffers: Sequence[tf.Tensor]) -> Sums:
+        parts = {}
+        for dtype, buffer in zip(self._dtypes(), buffers, strict=True):
+            sizes = [math.prod(spec.shape) for spec in self._layout if spec.dtype == dtype]
+            parts[dtype] = iter(tf.split(buffer, sizes))
+        return [tf.reshape(next(parts[spec.dtype]), spec.shape) for spec in self._layout]
+
+    def __call__(self, buffers: list[tf.Tensor]) -> None:
+        """Takes part in the update, with this replica's flat sums."""
+        context = tf.distribute.get_replica_context()
+        context.merge_call(self._update_all, args=(context.all_reduce("SUM", buffers),))
+
+    def _update_all(self, strategy: tf.distribute.Strategy, buffers: list[Any]) -> None:
+        for index, device in enumerate(strategy.extended.worker_devices):
+            own = [strategy.experimental_local_results(each) for each in buffers]
+            own = [copies[index % len(copies)] for copies in own]
+            if index not in self._functions:
+                # A strategy's scope cannot be left, but it holds only for its own thread.
+                with ThreadPoolExecutor(1) as outside_the_scope:
+                    specs = [tf.TensorSpec.from_tensor(each) for each in own]
+                    traced = outside_the_scope.submit(self._trace, strategy, index, specs)
+                self._functions[index] = traced.result()
+            with tf.device(device):
+                self._functions[index](own)
+
+    def _trace(self, strategy: tf.distribute.Strategy, index: int, specs: list) -> Callable:
+        """Returns the update of one device's copies of the variables."""
+        model = self._model
+        span = span_variable(model.optimizer)
+        variables = [*model.trainable_weights, *model.optimizer.variables]
+        variables += [] if span is None else [span]
+        function = tf.function(
+            lambda buffers: apply_sums(model, self._unflatten(buffers)),
+            jit_compile=model.jit_compile,
+            autograph=False,
+        )
+        with as_one_replica(model.optimizer, variables, strategy, index):
+            return function.get_concrete_function(specs)

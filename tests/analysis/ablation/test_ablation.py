@@ -108,7 +108,11 @@ def test_validation_alone_chooses_and_a_second_call_adds_only_what_is_new(
     assert rows["plain-0.3"]["validation"] == spread
     best = resolve(out / "best.yaml")
     chosen = {"unidrop": {"residual": 0.3}, "training": {"schedule": "linear"}}
-    assert best == resolve(settings, {"unidrop": "off"}, chosen)
+    by_the_text = {
+        "data": {"copy": True, "split_sentences": True, "vocabulary_size": 360},
+        "training": {"bleu_tokenize": "13a"},
+    }
+    assert best == resolve(settings, {"unidrop": "off"}, chosen, by_the_text)
 
     trained.clear()
     with caplog.at_level("INFO", "keras_unidrop"):

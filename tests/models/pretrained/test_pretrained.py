@@ -3,6 +3,7 @@ import os
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -114,7 +115,7 @@ def test_every_weight_but_the_head_is_loaded_and_special_tokens_stay_text(make, 
     [
         ({"model_type": "albert"}, "'albert', which is not supported"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),
-        ({"hidden_act": "gelu_new"}, "gelu_new"),
+        ({"hidden_act": "mish"}, "mish"),
         ({"num_hidden_layers": 2}, "lacks the weight encoder.layer.1"),
         ({"intermediate_size": 16}, "the shape of"),
         ({"hidden_size": None}, "lacks hidden_size"),
@@ -146,3 +147,28 @@ def test_a_missing_extra_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
     with pytest.raises(ImportError, match=r"\.\[pretrained\]"):
         load(tmp_path)
+
+
+def test_shards_load_as_one_file_does(tmp_path):
+    whole = load(tiny_models.bert(tmp_path))[0].get_backbone().get_weights()
+    weights = safetensors.numpy.load_file(tmp_path / "model.safetensors")
+    (tmp_path / "model.safetensors").unlink()
+    places = {name: f"model-{i % 2}.safetensors" for i, name in enumerate(weights)}
+    for shard in set(places.values()):
+        own = {name: weights[name] for name in weights if places[name] == shard}
+        safetensors.numpy.save_file(own, tmp_path / shard)
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    support.assert_all_close(load(tmp_path)[0].get_backbone().get_weights(), whole, 0)
+    (tmp_path / "model-1.safetensors").unlink()
+    with pytest.raises(ValueError, match=r"lists model-1\.safetensors"):
+        load(tmp_path)
+
+
+def test_gelu_new_is_the_tanh_form_also_after_saving_and_a_padding_id_may_be_null(tmp_path):
+    model, _ = load(tiny_models.bert(tmp_path, hidden_act="gelu_new", pad_token_id=None))
+    model.get_backbone().save(tmp_path / "backbone.keras")
+    x = np.linspace(-3, 3, 13, dtype="float32")
+    expected = x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
+    for each in (model, keras.saving.load_model(tmp_path / "backbone.keras")):
+        activation = each.get_layer("encoder_0").layer.feed_forward.activation
+        support.assert_all_close(activation(x), expected, 1e-6)

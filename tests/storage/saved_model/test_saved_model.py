@@ -175,7 +175,7 @@ def test_bad_texts_do_not_disturb_the_others(export):
         assert_same(
             {k: [v[0], v[-1]] for k, v in found.items()}, export.ask(["hallo", "welt"], name)
         )
-        assert np.isfinite(found.get("score", found.get("probabilities", 0))).all()
+        json.dumps(found, allow_nan=False, ensure_ascii=False).encode()  # Finite, and UTF-8.
         assert found.get("truncated", [0, 0, True])[2]
 
 
@@ -217,7 +217,8 @@ def test_the_servers_files_parse(export):
 
     text = (export.folder / "batching_params.pbtxt").read_text()
     batching = text_format.Parse(text, batching_parameters())
-    assert batching.max_batch_size.value == 256 and batching.pad_variable_length_inputs
+    assert batching.max_batch_size.value == 256 and not batching.pad_variable_length_inputs
+    assert (export.folder.parent / "batching_params.pbtxt").read_text() == text
 
 
 def batching_parameters():

@@ -86,7 +86,7 @@ def tf_serving(base):
         command += [f"--model_config_file={inside}/1/assets.extra/models.config"]
     else:
         pytest.skip("there is neither tensorflow_model_server nor a running Docker engine")
-    batching = f"--batching_parameters_file={inside}/1/batching_params.pbtxt"
+    batching = f"--batching_parameters_file={inside}/batching_params.pbtxt"
     with subprocess.Popen([*command, "--enable_batching", batching]) as server:
         try:
             deadline = time.monotonic() + 120

@@ -1,6 +1,9 @@
 """Versions, settings, and the checks that stand between an export and its readers."""
 
 import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import support
@@ -15,12 +18,12 @@ def test_each_export_is_a_new_version_with_its_own_settings(overfitted, export_f
     shutil.copytree(export_folder, tmp_path / "9")
     settings = {"beam_size": 2, "max_source_length": 6, "max_output_length": 4}
     assert overfitted.export(tmp_path, check=False, **settings) == tmp_path / "10"
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["10", "9"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["10", "9", "batching_params.pbtxt"]
     newest, live = (
         ud.load(tmp_path),
         ud.Translator(overfitted.model, overfitted.tokenizer, **settings),
     )
-    with pytest.warns(UserWarning, match="first 6 subwords"):
+    with pytest.warns(UserWarning, match="may have 6 subwords"):
         found, expected = (each.n_best(support.SOURCES, 2) for each in (newest, live))
     assert found == [[(t, pytest.approx(s, abs=1e-5)) for t, s in ranked] for ranked in expected]
     assert (
@@ -62,6 +65,38 @@ def test_no_version_shows_before_its_check_or_after_a_wrong_answer(tmp_path, mon
     with pytest.raises(ud.errors.ExportError, match=r"`out`.* is \[1.1\].* gives \[1.0\]"):
         write(tmp_path, lambda text: tf.cast(tf.strings.length(text), tf.float32))
     assert not list(tmp_path.iterdir())
+
+
+def test_two_exports_at_once_get_two_versions_and_leave_the_users_batching_file(
+    tmp_path, monkeypatch
+):
+    (tmp_path / "batching_params.pbtxt").write_text("mine")
+    both, listing = threading.Barrier(2, timeout=60), writer.versions
+
+    def versions(base):  # Both see no version at first.
+        found = listing(base)
+        if not found:
+            both.wait()
+        return found
+
+    monkeypatch.setattr(writer, "versions", versions)
+    monkeypatch.setattr(self_check, "check_answers", lambda *_: None)
+    with ThreadPoolExecutor(2) as pool:
+        folders = pool.map(write, [tmp_path] * 2, [tf.strings.length, tf.strings.upper])
+    assert sorted(folder.name for folder in folders) == ["1", "2"]
+    assert (tmp_path / "batching_params.pbtxt").read_text() == "mine"
+
+
+def test_operations_are_held_against_the_servers_list(monkeypatch, tmp_path):
+    python = support.ROOT / ".venv-serving/bin/python"
+    known = inspection.server_operations()
+    monkeypatch.setattr(inspection, "server_operations", lambda: known - {"StringLength"})
+    with pytest.raises(ud.errors.ExportError, match="StringLength"):
+        write(tmp_path, tf.strings.length)
+    if not python.exists():
+        pytest.skip("`make test` installs the server's TensorFlow.")
+    code = "import tensorflow as tf; print(*(n for n in dir(tf.raw_ops) if n[0].isupper()))"
+    assert known == set(subprocess.check_output([python, "-c", code], text=True).split())
 
 
 def test_an_export_without_its_variables_fails_in_the_new_process(export_folder, tmp_path):

@@ -8,6 +8,7 @@ import tensorflow as tf
 from support import linear_model, output_as_loss
 
 import keras_unidrop as ud
+from benchmarks.replicas import operations_outside_xla
 from keras_unidrop.training.tf_backend.steps import steps_of
 
 QUIET = {"verbose": 0, "shuffle": False}
@@ -56,8 +57,33 @@ def test_two_replicas_under_xla_give_one_devices_weights(two_replicas):
     compiled = [
         f for f in library.function if "_XlaMustCompile" in f.attr and f.attr["_XlaMustCompile"].b
     ]
-    assert len(compiled) == 2  # One for each replica.
-    assert all(any("gradient" in node.name for node in f.node_def) for f in compiled)
+    passes = [any("gradient" in node.name for node in f.node_def) for f in compiled]
+    assert sorted(passes) == [False, False, True, True]  # Each replica's pass, and its update.
+
+
+def test_the_operations_outside_xla_do_not_grow_with_the_model(two_replicas):
+    counts = []
+    for layers in (1, 2):
+        with two_replicas.scope():
+            model = support.small_model(num_decoder_layers=layers)
+            model.compile()
+        counts.append(operations_outside_xla(model, support.batch_of(support.random_pairs(4))))
+    assert counts[0] == counts[1] < 200
+
+
+@pytest.mark.parametrize("name", ["AdamW", "Nadam", "RMSprop", "Lion"])
+def test_optimizers_keep_each_replicas_state_as_one_device_does(two_replicas, name):
+    x, states = np.random.default_rng(0).normal(size=(12, 3)), []
+    for strategy in (tf.distribute.get_strategy(), two_replicas):
+        with strategy.scope():  # Many people call `fit` inside the scope too.
+            schedule = ud.training.WarmupSchedule(0.1, 2, schedule="linear")
+            model = linear_model(3)
+            model.compile(getattr(keras.optimizers, name)(schedule, use_ema=True), "mse")
+            model.fit(x, x.sum(1), batch_size=4, epochs=2, **QUIET)
+        states.append([*model.weights, *model.optimizer.variables])
+    assert np.abs(states[0][0].numpy()).max() > 1e-3
+    for alone, mirrored in zip(*states, strict=True):
+        support.assert_all_close(copies(mirrored), [alone.numpy()] * 2)
 
 
 def test_the_loss_is_a_mean_over_tokens_not_over_replicas(two_replicas):
@@ -95,7 +121,6 @@ def test_clipping_follows_the_all_reduce(two_replicas, x, update):
     model = summing_model(two_replicas, optimizer)
     model.fit(column(*x), column(0, 0), **QUIET)  # Each is divided by the two examples.
     assert copies(model.weights[0]) == pytest.approx([-update] * 2)
-    assert "_all_reduce_sum_gradients" not in vars(optimizer)
 
 
 @pytest.mark.parametrize("scaled", [False, True])

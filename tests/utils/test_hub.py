@@ -1,0 +1,82 @@
+"""The Hub's answers, from a stand-in on loopback."""
+
+import hashlib
+import http.server
+import threading
+
+import pytest
+from huggingface_hub import constants
+
+from keras_unidrop.errors import InputError
+from keras_unidrop.utils import hub
+
+FILES = {"main": {"config.json": b"{}", "vocab.txt": b"new"}, "v1": {"vocab.txt": b"old"}}
+FAULTS = {"gated": (403, "GatedRepo"), "missing": (404, "RepoNotFound"), "busy": (429, "")}
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        _, _, model, _, revision, name = self.path.split("/")
+        content = FILES.get(revision, {}).get(name)
+        lacks = "EntryNotFound" if revision in FILES else "RevisionNotFound"
+        status, code = FAULTS.get(model, (200, "") if content else (404, lacks))
+        content = content if status == 200 else b""
+        self.send_response(status)
+        self.send_header("X-Error-Code", code)
+        self.send_header("X-Repo-Commit", hashlib.sha1(revision.encode()).hexdigest())
+        self.send_header("ETag", hashlib.sha1(content).hexdigest())
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        return content
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def stand_in(monkeypatch, tmp_path):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setattr("time.sleep", lambda seconds: None)  # The client waits and retries.
+        yield
+        server.shutdown()
+
+
+def test_a_revision_can_be_pinned():
+    assert hub.find_file("org/model", "vocab.txt").read_bytes() == b"new"
+    assert hub.find_file("org/model@v1", "vocab.txt").read_bytes() == b"old"
+    assert hub.find_file("org/model", "tokenizer.json") is None
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("org/gated", "it is gated"),
+        ("org/missing", "no such model"),
+        ("org/busy", "limiting requests"),
+        ("org/model@v9", "no such branch"),
+    ],
+)
+def test_each_refusal_has_its_own_message(name, message):
+    with pytest.raises(InputError, match=message):
+        hub.find_file(name, "config.json")
+
+
+def test_offline_a_cached_model_has_the_files_that_were_fetched(monkeypatch):
+    for name in FILES["main"]:
+        hub.find_file("org/model", name)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert hub.find_file("org/model", "tokenizer.json") is None
+    assert hub.find_file("org/model", "vocab.txt").read_bytes() == b"new"
+    with pytest.raises(InputError, match="could not be fetched"):
+        hub.find_file("org/other", "config.json")
