@@ -42,6 +42,7 @@ def eager(monkeypatch):
 
 @pytest.fixture(scope="session")
 def tokenizer():
+    pytest.importorskip("tensorflow_text")
     return ud.data.Tokenizer.train(support.PAIRS, vocabulary_size=400)
 
 

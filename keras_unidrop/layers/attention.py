@@ -150,7 +150,7 @@ class MultiHeadAttention(keras.layers.Layer):
         limits = [] if attention_mask is None else [ops.cast(attention_mask, "bool")]
         for visible in (context_mask, value_mask, key_mask):
             if visible is not None:
-                limits.append(ops.cast(visible, "bool")[:, None, :])
+                limits.append(ops.expand_dims(ops.cast(visible, "bool"), 1))
         if context_segment_ids is not None:
             asking = segments.whole_rows(query) if segment_ids is None else segment_ids
             limits.append(segments.same_sentence(asking, context_segment_ids))
@@ -185,8 +185,9 @@ class MultiHeadAttention(keras.layers.Layer):
         Both are `(batch, num_heads, length, head_dim)`.
         """
         key = context if key is None else key
-        keys = self._split_heads(self.drop_keys(self.key_dense(key), training=training))
-        values = self._split_heads(self.drop_values(self.value_dense(context), training=training))
+        keys = self._split_heads(self.drop_keys(self.key_dense(key), training=training), key)
+        values = self.drop_values(self.value_dense(context), training=training)
+        values = self._split_heads(values, context)
         if cache is None:
             return keys, values
         return ops.concatenate([cache[0], keys], 2), ops.concatenate([cache[1], values], 2)
@@ -208,7 +209,7 @@ class MultiHeadAttention(keras.layers.Layer):
 
     def _queries(self, query: Tensor, training: bool) -> Tensor:
         queries = self.drop_queries(self.query_dense(query), training=training)
-        return self._split_heads(queries * self.head_dim**-0.5)
+        return self._split_heads(queries * self.head_dim**-0.5, query)
 
     def _weighted_values(
         self, queries: Tensor, cache: Cache, attention_mask: Tensor | None, training: bool
@@ -219,7 +220,7 @@ class MultiHeadAttention(keras.layers.Layer):
         scores = ops.cast(scores, keras.backend.result_type(scores.dtype, "float32"))
         if attention_mask is not None:
             # A finite floor, so that a row with nothing to attend to stays finite.
-            scores = ops.where(attention_mask[..., None, :, :], scores, -1e9)
+            scores = ops.where(ops.expand_dims(attention_mask, -3), scores, -1e9)
         probabilities = ops.softmax(scores)  # (b, h, q, k)
         weights = self.drop_weights(probabilities, training=training)
         heads = ops.transpose(ops.einsum("bhqk,bhkd->bhqd", weights, values), (0, 2, 1, 3))
@@ -230,13 +231,14 @@ class MultiHeadAttention(keras.layers.Layer):
     ) -> Tensor:
         heads = self.drop_heads(heads, segment_ids, training=training)  # (b, q, h, d)
         if head_weights is not None:
-            heads = heads * ops.cast(head_weights, heads.dtype)[:, None]
+            heads = heads * ops.expand_dims(ops.cast(head_weights, heads.dtype), 1)
         merged = ops.reshape(heads, (*ops.shape(heads)[:2], self.value_dense.units))
         return self.output_dense(merged)
 
-    def _split_heads(self, inputs: Tensor) -> Tensor:
-        width = inputs.shape[-1] // self.num_heads
-        heads = ops.reshape(inputs, (*ops.shape(inputs)[:2], self.num_heads, width))
+    def _split_heads(self, projected: Tensor, inputs: Tensor) -> Tensor:
+        # The sizes are those before the projection, or tf2onnx would merge two reshapes wrongly.
+        width = projected.shape[-1] // self.num_heads
+        heads = ops.reshape(projected, (*ops.shape(inputs)[:2], self.num_heads, width))
         return ops.transpose(heads, (0, 2, 1, 3))
 
     def compute_output_shape(self, query_shape: tuple) -> tuple:
@@ -272,7 +274,7 @@ def _fused_attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor
         # Some kernels give NaN for a row with nothing to attend to, so it attends to everything.
         mask = ops.logical_or(mask, ops.logical_not(ops.any(mask, axis=-1, keepdims=True)))
         whole = (*ops.shape(queries)[:3], ops.shape(keys)[2])
-        mask = ops.broadcast_to(mask[..., None, :, :], whole)
+        mask = ops.broadcast_to(ops.expand_dims(mask, -3), whole)
     by_position = (ops.transpose(each, (0, 2, 1, 3)) for each in (queries, keys, values))
     return ops.dot_product_attention(*by_position, mask=mask, scale=1.0)
 

@@ -80,7 +80,7 @@ class PositionEmbedding(keras.layers.Layer):
         dtype = keras.backend.result_type(self.compute_dtype, "float32")
         columns = np.arange(width)
         frequencies = (10000.0 ** -(columns // 2 * 2 / width)).astype(dtype)
-        angles = ops.cast(positions, dtype)[..., None] * frequencies
+        angles = ops.expand_dims(ops.cast(positions, dtype), -1) * frequencies
         waves = ops.where(columns % 2 == 0, ops.sin(angles), ops.cos(angles))
         return ops.cast(waves, self.compute_dtype)
 

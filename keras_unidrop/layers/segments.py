@@ -27,13 +27,14 @@ def whole_rows(inputs: Tensor) -> Tensor:
 
 def same_sentence(query_segments: Tensor, key_segments: Tensor) -> Tensor:
     """Returns `(batch, queries, keys)`, true where both lie in one sentence."""
-    return ops.equal(query_segments[:, :, None], key_segments[:, None, :])
+    # LiteRT has no operation for `x[:, None]`, so whatever inference runs uses `expand_dims`.
+    return ops.equal(ops.expand_dims(query_segments, 2), ops.expand_dims(key_segments, 1))
 
 
 def not_later(num_queries: Tensor | int, num_keys: Tensor | int) -> Tensor:
     """Returns the causal mask `(1, queries, keys)` for queries that are the last of the keys."""
     queries = ops.arange(num_queries, dtype="int32") + (num_keys - num_queries)
-    return ops.arange(num_keys, dtype="int32")[None, None, :] <= queries[None, :, None]
+    return ops.expand_dims(ops.arange(num_keys, dtype="int32") <= ops.expand_dims(queries, 1), 0)
 
 
 def positions_in_sentence(segment_ids: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ class MeanOfTokens(keras.layers.Layer):
 
     def call(self, inputs: list[Tensor]) -> Tensor:
         hidden, real = inputs
-        real = ops.cast(real, hidden.dtype)[..., None]
+        real = ops.expand_dims(ops.cast(real, hidden.dtype), -1)
         return ops.sum(hidden * (real / ops.maximum(ops.sum(real, 1, keepdims=True), 1)), 1)
 
     def compute_mask(self, inputs: list[Tensor], previous_mask: Any = None) -> Tensor:
@@ -43,7 +43,7 @@ class SmoothMaxOfTokens(MeanOfTokens):
 
     def call(self, inputs: list[Tensor]) -> Tensor:
         logits, real = inputs
-        real = ops.cast(real, "bool")[..., None]
+        real = ops.expand_dims(ops.cast(real, "bool"), -1)
         count = ops.sum(ops.cast(real, logits.dtype), axis=1)
         # One more position keeps a text of no length finite.
         logits, one_more = ops.where(real, logits, _NEVER), [[0, 0], [0, 1], [0, 0]]

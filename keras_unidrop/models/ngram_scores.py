@@ -46,7 +46,7 @@ class NgramScores(keras.layers.Layer):
         pairs = pair_bucket(token_ids[:, :-1], token_ids[:, 1:], self.buckets)
         rows = ops.concatenate([token_ids, self.vocabulary_size + pairs], axis=1)
         counts = ops.concatenate([is_token, is_token[:, 1:]], axis=1)  # (batch, 2 * length - 1)
-        scores = ops.sum(ops.take(self.table, rows, axis=0) * counts[..., None], axis=1)
+        scores = ops.sum(ops.take(self.table, rows, axis=0) * ops.expand_dims(counts, -1), axis=1)
         length = ops.maximum(ops.sum(is_token, axis=1, keepdims=True), 1)
         return self.scale * logits + scores / ops.sqrt(length) + self.bias
 

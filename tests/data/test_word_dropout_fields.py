@@ -105,6 +105,7 @@ def test_it_takes_the_models_config():
 
 
 def test_whole_words_drops_the_stated_share_of_chinese():
+    pytest.importorskip("tensorflow_text")
     tokenizer = ud.data.Tokenizer.train(CHINESE * 5, vocabulary_size=290)
     rates = support.NO_DROPOUT.replace(sequence_keep=0, token=0.3, whole_words=True)
     rows = tokenizer.tokenize(CHINESE * 100).to_tensor()

@@ -30,14 +30,16 @@ def built(request):
 
 
 @pytest.fixture
-def case(built, tokenizer):
+def case(built, request):
     """A model, a way to apply to it that allows no gap, its inputs, and its counts of parts."""
     model, inputs, counts = built
 
     def apply(rates):
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "UniDrop did not reach")
-            options = {"tokenizer": tokenizer} if rates.blanks_tokens else {}
+            options = (
+                {"tokenizer": request.getfixturevalue("tokenizer")} if rates.blanks_tokens else {}
+            )
             assert ud.apply(model, rates, seed=1, **options) is model
 
     yield model, apply, inputs, counts
