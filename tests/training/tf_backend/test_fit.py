@@ -1,5 +1,7 @@
 """Our loops take Keras's arguments and callbacks, and give Keras's results."""
 
+import weakref
+
 import keras
 import numpy as np
 import pytest
@@ -159,3 +161,13 @@ def test_mistakes_are_explained():
         model.fit(X[:, :1], Y[1:])
     with pytest.raises(ValueError, match="no batches"):
         model.fit(dataset().take(0), verbose=0)
+
+
+def test_nothing_keeps_a_trained_model_alive():
+    model = support.linear_model()
+    model.compile("sgd", "mse")
+    model.fit(np.ones((4, 1)), np.ones(4), validation_split=0.5, verbose=0)
+    references = [weakref.ref(each) for each in (model, model.weights[0].value, model._steps)]
+    del model
+    keras.backend.clear_session()
+    assert [reference() for reference in references] == [None] * 3
