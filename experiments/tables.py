@@ -54,7 +54,7 @@ def page() -> str:
     start = ["Data", "Model", "Seeds"]
     tables = {
         "translation": [[*start, "Dev. BLEU", "Test BLEU", "CPU minutes"], *_default_rows(True)],
-        "classification": [[*start, "Test accuracy", "CPU minutes"], *_default_rows(False)],
+        "classification": [[*start, "Test score", "CPU minutes"], *_default_rows(False)],
         "applied": [[*start, "Lowest validation loss", "Test accuracy"], *_applied_rows()],
     }
     return re.sub(

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +30,11 @@ from keras_unidrop.data.tokenization.classifier_inputs import (
 )
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
+from keras_unidrop.utils.garbage import collection_paused
 
 logger = logging.getLogger(__name__)
 
 _READ_EXAMPLES = 32_768
-_THREADS = 2  # One gathers texts in Python while the other is in TensorFlow.
 
 
 def classification_dataset(
@@ -90,6 +89,7 @@ def classification_dataset(
     return dataset
 
 
+@collection_paused()
 def batches_of(
     examples: Any,
     tokenizer: AnyTokenizer,
@@ -195,24 +195,21 @@ def _write(
     # A file is often sorted by label, and each block on disk should be a fair sample.
     order = np.arange(len(rows)) if in_order else np.random.default_rng(0).permutation(len(rows))
     by_word: Any = ByWord(tokenizer)
-
-    def encode(chosen: np.ndarray) -> tuple[packing.Side, np.ndarray, int]:
+    chunks, cut = [], 0
+    for chosen in np.split(order, range(_READ_EXAMPLES, len(rows), _READ_EXAMPLES)):
         sides = zip(*(rows[i][0] for i in chosen.tolist()), strict=True)
         framed, was_cut = encode_texts(by_word, [tf.constant(side) for side in sides], max_length)
         texts = packing.Side(framed.values.numpy() + 1, framed.row_lengths().numpy())
-        return texts, targets[chosen], int(tf.math.count_nonzero(was_cut))
-
-    with ThreadPoolExecutor(_THREADS) as pool:
-        starts = range(_READ_EXAMPLES, len(rows), _READ_EXAMPLES)
-        chunks = list(pool.map(encode, np.split(order, starts)))
-    widths = packing.bucket_widths(np.concatenate([t.lengths for t, *_ in chunks]), batch_size)
+        chunks.append((texts, targets[chosen]))
+        cut += int(tf.math.count_nonzero(was_cut))
+    widths = packing.bucket_widths(np.concatenate([t.lengths for t, _ in chunks]), batch_size)
     widths = widths[-1:] if in_order else widths
     folder.mkdir()
     writers = []
     for index, width in enumerate(widths):
         shape = packing.Shape(batch_size, width, targets.shape[1])
         writers.append(BlockWriter(folder, Bucket(f"{index}-", shape)))
-        for texts, answers, _ in chunks:
+        for texts, answers in chunks:
             fits = np.searchsorted(widths, texts.lengths) == index
             table = packing.fill_rows(texts.select(fits), np.arange(fits.sum()), width)
             writers[-1].add(np.hstack([table, answers[fits]]))
@@ -220,7 +217,7 @@ def _write(
         buckets=[writer.close() for writer in writers],
         pairs=len(rows),
         blank=0,
-        overlong=sum(cut for *_, cut in chunks),
+        overlong=cut,
         length_limit=max_length,
         target_tokens=len(rows),
         checksum="".join(writer.checksum.hexdigest() for writer in writers),

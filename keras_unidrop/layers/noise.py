@@ -110,7 +110,7 @@ class NoiseLayer(keras.layers.Layer):
         return input_shape
 
     def save_own_variables(self, store: Any) -> None:
-        store["noise"] = self.seed_generator.state
+        store["noise"] = self.seed_generator.state.numpy()
 
     def load_own_variables(self, store: Any) -> None:
         if "noise" not in store:
@@ -119,7 +119,7 @@ class NoiseLayer(keras.layers.Layer):
         if self.seed is not None:
             # Keras numbers a model's layers of one class in order, so after a layer was added
             # this may be a neighbour's state. Two layers with one seed would draw the same masks.
-            state[0] = ops.convert_to_numpy(self.seed_generator.state)[0]
+            state[0] = self.seed_generator.state.numpy()[0]
         self.seed_generator.state.assign(state)
 
     def get_config(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from keras_unidrop.config import UniDropConfig
 from keras_unidrop.settings.auto import Choice
 from keras_unidrop.settings.resolve import Settings, SettingsSource, flatten, merge
 from keras_unidrop.settings.schemas import Schema
+from keras_unidrop.utils.garbage import collection_paused
 
 _FEWEST_DEFAULT_STEPS = 300  # A few epochs of a small file would end inside the warm-up.
 _DIGEST_ROWS = 4096
@@ -160,6 +161,7 @@ class Task(abc.ABC):
         return []
 
 
+@collection_paused()
 def rows_digest(rows: list[tuple]) -> str:
     """Returns a hash of examples, each one or more texts and an answer. Runs store it.
 

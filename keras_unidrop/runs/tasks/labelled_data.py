@@ -14,6 +14,7 @@ from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.data.stratified import choose_held_out
 from keras_unidrop.errors import InputError
 from keras_unidrop.runs.tasks.sources import read_examples
+from keras_unidrop.utils.garbage import collection_paused
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ class LabelledData:
         rows: The examples before any are held out.
     """
 
+    @collection_paused()
     def __init__(self, settings: Mapping[str, Any]) -> None:
         train, valid = read_examples(settings["data"])
         self._all = Part(*as_weighted(train))
@@ -78,6 +80,7 @@ class LabelledData:
         names = {name for label in found for name in label} if self.multi_label else found
         encode_labels(sorted(names), self.labels)
 
+    @collection_paused()
     def _split(self, by_text: bool) -> tuple[Part, Part]:
         """Returns the training and the validation part."""
         train, valid = self._all, self._valid
