@@ -6,7 +6,7 @@ PIN := $(if $(KERAS),"keras==$(KERAS).*")
 TESTS ?= tests
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
 # These share no trained model, and start few processes.
-QUICK_TESTS := -m "not hub" tests/test_architecture.py tests/test_config.py tests/settings \
+QUICK_TESTS := -m "not hub and not slow" tests/test_architecture.py tests/test_config.py tests/settings \
 	tests/utils tests/layers tests/patching/test_architectures.py tests/data tests/decoding \
 	tests/evaluation tests/training/test_schedule.py tests/stored/test_interface.py \
 	tests/models/test_correctness.py tests/models/test_dropout_sites.py \
@@ -18,14 +18,17 @@ INSTALL_uv = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/
 INSTALL_pip = $(1)/bin/python -m pip install --quiet --disable-pip-version-check
 install = $(call INSTALL_$(INSTALLER),$(1))
 
-.PHONY: demo test test-quick lint
+.PHONY: demo test test-quick test-slow lint
 
 demo: $(VENV)/installed
 	$(BIN)/keras-unidrop demo
 
 test: $(VENV)/installed-dev .venv-serving/installed .venv-hub/installed
-	$(BIN)/python $(PYTEST) -m "not hub" $(TESTS)
+	$(BIN)/python $(PYTEST) -m "not hub and not slow" $(TESTS)
 	.venv-hub/bin/python $(PYTEST) -m hub tests/patching tests/utils tests/training tests/test_examples.py
+
+test-slow: $(VENV)/installed-dev
+	$(BIN)/python $(PYTEST) -m slow $(TESTS)
 
 test-quick: $(VENV)/installed-dev
 	$(BIN)/python $(PYTEST) $(QUICK_TESTS)

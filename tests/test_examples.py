@@ -80,6 +80,7 @@ def write_reviews(folder):
     return folder / "train.csv"
 
 
+@pytest.mark.slow
 def test_apply_on_a_tutorials_classifier(run_shrunk, tmp_path):
     printed = run_shrunk("apply_to_classifier.py", write_reviews(tmp_path), 20)
     assert printed.count("LayerDrop") == 2 and "Not reached" not in printed
@@ -114,6 +115,7 @@ def test_the_step_for_your_own_model():
     assert "2 replica(s)" in printed and last_number(printed) < 0.1
 
 
+@pytest.mark.slow
 def test_a_tfds_data_set_in_python_and_on_the_command_line(tmp_path, eager):
     assert "target_segments" in run("tfds_translation.py", tmp_path)
     (tmp_path / "small.yaml").write_text(json.dumps({"model": support.SMALL}))

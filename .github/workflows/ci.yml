@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 40
     strategy:
       fail-fast: false
       matrix:
@@ -24,6 +24,6 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: setup.cfg
-      - run: bash .ci/run
+      - run: bash .ci/run && make test-slow
         env:
           KERAS: ${{ matrix.keras }}

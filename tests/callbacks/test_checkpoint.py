@@ -70,7 +70,7 @@ def uninterrupted(tmp_path_factory):
     return fit(tmp_path_factory.mktemp("whole"))[0]
 
 
-@pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.parametrize("replicas", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_ten_steps_equal_six_a_restart_and_four(tokenizer, two_replicas, tmp_path, replicas):
     strategy = two_replicas if replicas == 2 else tf.distribute.get_strategy()
 

@@ -104,6 +104,7 @@ def test_mistakes_are_explained(export_folder, tmp_path):
         (("translate", tmp_path), "neither a run folder"),
         (("translate", export_folder, "--beam-size", 0), "beam_size=0"),
         (("export", export_folder, "--out", tmp_path), "is an export"),
+        (("train", "--tsv", "a", "--out", tmp_path, "--batch-tokens", 1), "batch_tokens=1"),
         (("demo", "--data-dir", tmp_path), "--dataset multi30k"),
         (("demo", "--dataset", "multi30k", "--data-dir", tmp_path, "--out", tmp_path), "train.de"),
     ]:

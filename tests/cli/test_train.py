@@ -66,6 +66,7 @@ def test_what_the_user_sees(trained):
     )
 
 
+@pytest.mark.slow
 def test_a_longer_budget_resumes_to_the_uninterrupted_model(trained, files, tmp_path):
     for steps in (25, 45):
         status, _, err = command("train", *files, "--out", tmp_path, "--steps", steps)
@@ -97,6 +98,7 @@ def test_a_folder_with_another_run_or_other_files_is_refused(trained, files, tmp
     assert support.snapshot(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_fine_tuning_a_tsv_on_two_devices_by_bleu(run_folder, overfitted, tmp_path):
     table = tmp_path / "pairs.tsv"
     table.write_text("id\ten\tde\n" + "".join(f"1\t{t}\t{s}\n" for s, t in support.PAIRS), "utf-8")

@@ -148,6 +148,7 @@ def test_a_cache_serves_only_the_pairs_that_made_it(tokenizer, tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_corpus(tokenizer, tmp_path):
     def peak(copies):
         files = support.write_pairs(tmp_path, corpus(100, longest=3) * copies)

@@ -76,6 +76,14 @@ def test_the_command_line_splits_unless_told_not_to(forms):
     assert split == translator.translate(line) + "\n" != whole
 
 
+def test_files_of_lines_without_words_and_of_several_sentences(forms):
+    translator, inputs = forms["saved_model"], support.ROOT / "tests/data/readers/inputs"
+    *no_words, capitals = ud.data.read_lines(inputs / "no_words.de")
+    assert translator.translate([*no_words, capitals]) == [*NO_WORDS, "THE DOG IS SLEEPING."]
+    found = translator.translate(ud.data.read_lines(inputs / "several_sentences.de"))
+    assert [line.count(".") + line.count("?") for line in found] == [2, 3, 6]
+
+
 def test_a_run_can_start_from_it(forms, tmp_path):
     source, target = support.write_pairs(tmp_path)
     settings = {"start_from": FOLDER, "data": {"source": source, "target": target}}

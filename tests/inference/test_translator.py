@@ -143,7 +143,7 @@ def test_saving_overwrites_only_when_asked(overfitted, untrained, run_folder, tm
     [
         ("run.json", json.dumps({"format_version": 99}), "format version 99.*Upgrade"),
         ("run.json", "{", "run.json is damaged"),
-        ("model.keras", "cut off", "model.keras cannot be loaded"),
+        ("model.keras", "cut off", "model.keras is damaged"),
         ("tokenizer.model", None, "lacks tokenizer.model"),
         ("run.json", None, "neither a run folder"),
     ],

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pytest
 import support
 
 import keras_unidrop as ud
@@ -24,6 +25,7 @@ print(json.dumps([keras.config.backend(), noisy, loss, counter, scores]))
 """
 
 
+@pytest.mark.slow
 def test_every_layer_gives_the_same_noisy_outputs_and_losses_on_jax(tmp_path):
     rates = support.EVERY_DROPOUT.replace(data_mode="blank", data_side="both", head_schedule=(5, 9))
     model = support.small_model(rates=rates)

@@ -135,6 +135,7 @@ def test_each_dropout_acts_in_training_only_and_in_its_place(rates, shapes, monk
     assert dropped == shapes
 
 
+@pytest.mark.slow
 def test_two_replicas_under_xla_give_one_devices_weights(two_replicas):
     results = []
     for strategy in (tf.distribute.get_strategy(), two_replicas):
@@ -162,6 +163,7 @@ print(model.labels, model.unidrop.head)
 """
 
 
+@pytest.mark.slow
 def test_a_keras_file_goes_on_in_a_new_process_with_its_labels(tmp_path):
     model = support.small_classifier(rates=support.EVERY_DROPOUT, labels=["x", "y", "z"])
     model.compile(keras.optimizers.Adam(0.05), jit_compile=False)

@@ -103,7 +103,10 @@ print(json.dumps([noisy, still, before, model.evaluate(ids, ids[:, 0] % 3, verbo
 """
 
 
-@pytest.mark.parametrize("backend", ["jax", pytest.param("torch", marks=pytest.mark.hub)])
+@pytest.mark.parametrize(
+    "backend",
+    [pytest.param("jax", marks=pytest.mark.slow), pytest.param("torch", marks=pytest.mark.hub)],
+)
 def test_another_backend_draws_the_same_noise_and_trains(backend, tmp_path):
     keras.utils.set_random_seed(1)
     model, _ = stock_models.subclassed()
@@ -114,6 +117,7 @@ def test_another_backend_draws_the_same_noise_and_trains(backend, tmp_path):
     assert len(set(still)) == 3 and after < before
 
 
+@pytest.mark.slow
 def test_our_step_on_two_replicas_resumes_exactly(two_replicas, tmp_path):
     def run(folder, epochs, rates=BLANK):
         keras.utils.set_random_seed(1)

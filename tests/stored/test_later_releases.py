@@ -36,7 +36,9 @@ def add_dropout_layers(monkeypatch):
     monkeypatch.setattr(TranslationGraph, "_embed", embed)
 
 
-@pytest.mark.parametrize("written_by", ["format 1", "this release"])
+@pytest.mark.parametrize(
+    "written_by", ["format 1", pytest.param("this release", marks=pytest.mark.slow)]
+)
 def test_a_run_resumes_exactly_with_new_layers_and_a_new_setting(
     written_by, tmp_path, monkeypatch, eager
 ):

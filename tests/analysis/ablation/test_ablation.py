@@ -187,6 +187,7 @@ def test_a_cluster_is_refused(settings, tmp_path, monkeypatch):
         ud.analysis.ablate(tmp_path / "out", settings)
 
 
+@pytest.mark.slow
 def test_a_run_gets_its_devices_in_a_new_process(settings, tmp_path):
     settings["training"] = {"steps": 1, "devices": 2}
     survey = worker.survey("translator", (settings,), ())

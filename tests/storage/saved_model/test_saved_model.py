@@ -112,8 +112,8 @@ def test_the_servers_tensorflow_runs_every_signature_without_this_package(export
     every = [*exports.values(), Export(None, shipped, SessionModel(shipped))]
     jobs = [
         (e.folder, [("serving_default", e.request(TEXTS)), *warm_up_requests(e.folder)])
-        for e in every
-    ]
+        for e in every[:-1]
+    ] + [(shipped, [("serving_default", {"text": TEXTS})])]
     answers = self_check.run_in_sessions(jobs, SERVING_PYTHON)
     for export, (_, requests), found in zip(every, jobs, answers, strict=True):
         for request, answer in zip(requests, found, strict=True):
@@ -218,7 +218,7 @@ def test_the_servers_files_parse(export):
     text = (export.folder / "batching_params.pbtxt").read_text()
     batching = text_format.Parse(text, batching_parameters())
     assert batching.max_batch_size.value == 256 and not batching.pad_variable_length_inputs
-    assert (export.folder.parent / "batching_params.pbtxt").read_text() == text
+    assert (export.folder.parent / 'de "en"' / "batching_params.pbtxt").read_text() == text
 
 
 def batching_parameters():

@@ -193,7 +193,9 @@ def test_layer_drop_draws_the_same_on_all_replicas_even_after_one_was_empty(two_
     assert 24 < first < 36
 
 
-@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+@pytest.mark.parametrize(
+    "policy", ["mixed_float16", pytest.param("mixed_bfloat16", marks=pytest.mark.slow)]
+)
 def test_mixed_precision_trains_on_two_replicas(two_replicas, policy):
     inputs, labels = support.batch_of(support.random_pairs(8), 8)
     with two_replicas.scope():

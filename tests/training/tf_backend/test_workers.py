@@ -59,6 +59,7 @@ def test_two_workers_resume_after_one_is_killed_and_give_one_devices_result(tmp_
     assert "different batches" in first["refusal"]
 
 
+@pytest.mark.slow
 def test_the_command_line_finds_the_cluster_and_a_signal_stops_both(tmp_path):
     source, target = support.write_pairs(tmp_path, support.PAIRS * 3)
     (tmp_path / "small.yaml").write_text(json.dumps({"model": support.SMALL}))
