@@ -26,7 +26,9 @@ class Residual(keras.layers.Layer):
         self.norm = keras.layers.LayerNormalization(
             epsilon=block.layer_norm_epsilon, dtype=self.dtype_policy, name="norm"
         )
-        self.norm.build((None, None, width))
+        # On PyTorch, Keras would not reset the gradient of a weight whose path another one has.
+        with keras.name_scope(self.name):
+            self.norm.build((None, None, width))
         self.drop = FeatureDropout(block.dropout, **sublayer_arguments(self, "drop"))
         self.built = True
 

@@ -212,3 +212,9 @@ def test_fused_attention_gives_the_same_logits_and_gradients(monkeypatch):
     any_size = {name: tf.TensorSpec([None, None], tf.int32) for name in inputs}
     traced = tf.function(lambda x: model(x), input_signature=[any_size])
     support.assert_all_close(traced(inputs), model(inputs))
+
+
+@pytest.mark.parametrize("make", [support.small_model, support.small_classifier])
+def test_no_two_weights_share_a_path(make):
+    paths = [weight.path for weight in make().weights]
+    assert len(set(paths)) == len(paths)
