@@ -33,7 +33,9 @@ def _ours(name: str, rates: ud.UniDropConfig) -> keras.Model:
 
 def _stock(size: Preset, length: int) -> keras.Model:
     layers, width = keras.layers, size.hidden_dim
-    inputs = {name: keras.Input((length,), dtype="int32") for name in ("source", "target")}
+    inputs = {
+        name: keras.Input((length,), dtype="int32", name=name) for name in ("source", "target")
+    }
     table = layers.ReversibleEmbedding(size.vocabulary_size, width)
     positions = np.random.default_rng(0).normal(size=(length, width)).astype(jax.numpy.bfloat16)
 
