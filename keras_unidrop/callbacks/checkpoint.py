@@ -23,6 +23,8 @@ from keras_unidrop.utils.files import PathLike, remove_partial
 
 logger = logging.getLogger(__name__)
 
+_CHECK_STEPS = 20  # A loss that is no longer finite is noticed within so many steps.
+
 
 class Checkpoint(keras.callbacks.Callback):
     """Saves the whole state of `fit`, and resumes from it when the same program runs again.
@@ -178,28 +180,34 @@ class Checkpoint(keras.callbacks.Callback):
             raise ValueError("Checkpoint needs a model with keras_unidrop.training.TrainerMixin.")
 
     def wants_batch_logs(self) -> bool:
-        """Tells `fit` to bring the progress up to date, as a save may follow this step."""
-        return self._is_due()
+        """Tells `fit` to bring the progress up to date, to check its loss or to save it."""
+        return self._is_check_step() or self._is_time_to_save()
 
-    def _is_due(self) -> bool:
+    def _is_save_step(self) -> bool:
+        return bool(self.every_steps and self.model.progress.step % self.every_steps == 0)
+
+    def _is_check_step(self) -> bool:
+        """All workers must raise at the same step, so this goes by no clock."""
+        return self._is_save_step() or self.model.progress.step % _CHECK_STEPS == 0
+
+    def _is_time_to_save(self) -> bool:
         """It goes by the progress's clock, which stands still from `wants_batch_logs` on."""
-        progress = self.model.progress
-        return bool(
-            (self.every_steps and progress.step % self.every_steps == 0)
-            or (self.every_minutes and progress.seconds >= self._saved_at + 60 * self.every_minutes)
-        )
+        minutes = (self.model.progress.seconds - self._saved_at) / 60
+        return bool(self.every_minutes and minutes >= self.every_minutes)
 
     def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
-        self._check_loss()
-        if self._is_due():
+        loss = self.model.progress.epoch_loss
+        if self._is_check_step():
+            self._check_loss(loss)
+        if math.isfinite(loss) and (self._is_save_step() or self._is_time_to_save()):
             self._save()
 
-    def _check_loss(self) -> None:
-        if not math.isfinite(self.model.progress.epoch_loss):
+    def _check_loss(self, loss: float) -> None:
+        if not math.isfinite(loss):
             raise self._diverged("loss is")
 
     def on_epoch_end(self, epoch: int, logs: dict | None = None) -> None:
-        self._check_loss()
+        self._check_loss((logs or {}).get("loss", 0.0))
         history = self.model.progress.history
         require_log(history, self.monitor, "Checkpoint")
         if not self._writes:
@@ -216,7 +224,7 @@ class Checkpoint(keras.callbacks.Callback):
 
     def on_train_end(self, logs: dict | None = None) -> None:
         if self.model.progress.step != self._saved_step:
-            self._check_loss()
+            self._check_loss(self.model.progress.epoch_loss)
             self._save()
 
     def _save(self) -> None:

@@ -68,7 +68,7 @@ def classification_dataset(
         batch_size: The examples in a batch, over all replicas.
         max_length: Longer examples are cut to so many ids, and counted in the log.
         shuffle: With `False`, the examples come in their own order, as `predict` needs them, and
-            the last batch is smaller rather than filled.
+            the last batch is smaller rather than filled, which makes a fourth shape.
         seed: Decides the order and the noise of every pass.
         cache_dir: Where to keep the ids. By default, in a temporary folder.
 

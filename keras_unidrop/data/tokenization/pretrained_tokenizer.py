@@ -2,6 +2,7 @@
 
 import functools
 import json
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
@@ -122,6 +123,12 @@ def _without_special_pieces(spec: dict[str, Any]) -> dict[str, Any]:
 def _bert_spec(path: Path, settings: dict[str, Any]) -> bytes:
     """Writes the `tokenizer.json` of a model that has only the older `vocab.txt`."""
     pieces = path.read_text("utf-8", "replace").removesuffix("\n").split("\n")
+    if "do_lower_case" not in settings and any(p.istitle() and p.isalpha() for p in pieces):
+        warnings.warn(
+            f"{path} has capitals, but text will be put in small letters, as no "
+            "tokenizer_config.json with do_lower_case was found beside it or in the cache.",
+            stacklevel=3,
+        )
     spec = {
         "normalizer": {
             "type": "BertNormalizer",

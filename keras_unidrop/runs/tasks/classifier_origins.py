@@ -151,7 +151,8 @@ class _Trained(Origin):
         )
 
     def pooling(self, multi_label: bool) -> str:
-        return self._base.model.get_config()["pooling"] if multi_label else "mean"
+        base = self._base.model
+        return base.get_config()["pooling"] if multi_label == base.multi_label else "mean"
 
     def knows(self, labels: list[str] | None, multi_label: bool) -> bool:
         known = self._base.labels

@@ -18,8 +18,8 @@ _MOST_STEPS_BETWEEN = 100
 class Agreement:
     """A signal reaches only some of the workers, and each has its own clock, so they must talk.
 
-    That makes every device wait. So workers do it about once a second, and at the step that a
-    `Budget` names. A process that trains alone has nobody to wait for, and checks at every step.
+    That makes every device wait. So workers do it about once a second, and at the step that the
+    chief's `Budget` names. A process that trains alone checks at every step.
 
     Attributes:
         signalled: Whether they agreed that a signal has come.
@@ -28,7 +28,9 @@ class Agreement:
     def __init__(self, model: keras.Model, horizon: Horizon, callbacks: Sequence[Any]) -> None:
         self._model = model
         self._horizon = horizon
-        self._budget_steps = {c.steps for c in callbacks if hasattr(c, "steps_left")}
+        self._budget_steps = [
+            getattr(c, "steps", None) for c in callbacks if hasattr(c, "steps_left")
+        ]
         self._last: tuple[int, float] | None = None  # The step and the time.
         self._next_step = 0
         self.signalled = False
@@ -37,7 +39,7 @@ class Agreement:
         """Whether to call `should_stop` after this step. All workers give the same answer."""
         if not replicas.has_workers(self._model.distribute_strategy):
             return True
-        return progress.step >= self._next_step or progress.step in self._budget_steps
+        return progress.step >= self._next_step
 
     def should_stop(self, progress: Progress) -> bool:
         """Returns whether any worker wants to stop, and takes the chief's estimate of the end."""
@@ -59,4 +61,5 @@ class Agreement:
         now = time.monotonic()
         (last_step, then), self._last = self._last or (step, now), (step, now)
         speed = (step - last_step) / max(now - then, 1e-6)
-        return int(np.clip(speed * _SECONDS_BETWEEN, 1, _MOST_STEPS_BETWEEN))
+        to_budgets = [last - step for last in self._budget_steps if last and last > step]
+        return max(1, min(int(speed * _SECONDS_BETWEEN), _MOST_STEPS_BETWEEN, *to_budgets))

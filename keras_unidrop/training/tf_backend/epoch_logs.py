@@ -7,15 +7,14 @@ import keras
 
 from keras_unidrop.training.progress import Progress
 
-# A loss that is no longer finite is noticed within so many steps.
-_MOST_UNREAD_STEPS = 20
-
 
 def wants_logs(callback: keras.callbacks.Callback) -> bool:
     """Whether a callback may read the logs, or the loss in `progress`, after this step.
 
     Ours tell by `wants_batch_logs`. Any other one that has a hook there is taken to.
     """
+    if type(callback) is keras.callbacks.ProgbarLogger:
+        return callback.verbose == 1
     kind, stock = type(callback), keras.callbacks.Callback
     for owner in (callback, *kind.__mro__[: kind.__mro__.index(stock)]):
         if "wants_batch_logs" in vars(owner):
@@ -41,7 +40,7 @@ class EpochLogs:
     def update(self, logs: dict[str, Any], count: Any, callbacks: Sequence[Any]) -> None:
         """Takes a step's results. Each holds all that the earlier ones did."""
         self._unread = logs, count
-        if self._progress.step % _MOST_UNREAD_STEPS == 0 or any(map(wants_logs, callbacks)):
+        if any(map(wants_logs, callbacks)):
             self.read()
 
     def read(self) -> None:

@@ -85,10 +85,16 @@ class ReplicatedUpdate:
         span = span_variable(model.optimizer)
         variables = [*model.trainable_weights, *model.optimizer.variables]
         variables += [] if span is None else [span]
-        function = tf.function(
-            lambda buffers: apply_sums(model, self._unflatten(buffers)),
-            jit_compile=model.jit_compile,
-            autograph=False,
-        )
-        with as_one_replica(model.optimizer, variables, strategy, index):
+
+        def traced(xla: bool) -> Any:
+            function = tf.function(
+                lambda buffers: apply_sums(model, self._unflatten(buffers)),
+                jit_compile=xla,
+                autograph=False,
+            )
             return function.get_concrete_function(specs)
+
+        with as_one_replica(model.optimizer, variables, strategy, index):
+            update = traced(model.jit_compile)
+            # XLA cannot read another device's variable, as of a schedule made outside the scope.
+            return update if len({each.device for each in update.variables}) == 1 else traced(False)

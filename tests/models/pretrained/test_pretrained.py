@@ -172,3 +172,10 @@ def test_gelu_new_is_the_tanh_form_also_after_saving_and_a_padding_id_may_be_nul
     for each in (model, keras.saving.load_model(tmp_path / "backbone.keras")):
         activation = each.get_layer("encoder_0").layer.feed_forward.activation
         support.assert_all_close(activation(x), expected, 1e-6)
+
+
+def test_a_cased_vocabulary_without_its_settings_gets_a_warning(tmp_path):
+    path = tiny_models.bert(tmp_path) / "vocab.txt"
+    path.write_text(path.read_text().replace("good", "Good"))
+    with pytest.warns(UserWarning, match="has capitals"):
+        ud.data.PretrainedTokenizer.from_pretrained(tmp_path)

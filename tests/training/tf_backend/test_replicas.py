@@ -86,6 +86,15 @@ def test_optimizers_keep_each_replicas_state_as_one_device_does(two_replicas, na
         support.assert_all_close(copies(mirrored), [alone.numpy()] * 2)
 
 
+def test_a_schedule_may_be_made_outside_the_scope(two_replicas):
+    schedule = ud.training.WarmupSchedule(1.0, 1, schedule="linear")
+    with two_replicas.scope():
+        optimizer = keras.optimizers.SGD(schedule)
+    model = summing_model(two_replicas, optimizer)
+    model.fit(column(1, 1, 1, 1), np.zeros(4), batch_size=2, **QUIET)
+    assert copies(model.weights[0]) == pytest.approx([-1.5] * 2)
+
+
 def test_the_loss_is_a_mean_over_tokens_not_over_replicas(two_replicas):
     with two_replicas.scope():
         inputs = keras.Input((9, 1))

@@ -17,7 +17,7 @@ X = np.arange(50, dtype="float32")[:, None]
 def fit(*callbacks):
     model = support.linear_model()
     model.compile(keras.optimizers.SGD(1e-4), "mse", jit_compile=False)
-    return model.fit(X, X, batch_size=1, shuffle=False, callbacks=callbacks, verbose=0)
+    return model.fit(X, X, batch_size=1, shuffle=False, callbacks=callbacks, verbose=2)
 
 
 def test_logs_are_read_only_when_a_callback_wants_them(monkeypatch, tmp_path):
@@ -52,3 +52,13 @@ def test_workers_talk_once_a_second_and_at_a_budgets_step(monkeypatch):
         if workers.is_due(progress) and not workers.should_stop(progress):
             talks.append(progress.step)
     assert talks == [0, 1, 17, 33, 40]
+
+
+def test_a_loss_that_turns_nan_between_two_checks_is_not_saved(tmp_path):
+    model, x = support.linear_model(), X[:15].copy()
+    model.compile("sgd", "mse", jit_compile=False)
+    x[8] = np.nan
+    checkpoint = ud.callbacks.Checkpoint(tmp_path)
+    with pytest.raises(ud.errors.DivergedError, match="step 15"):
+        model.fit(x / 15, x, batch_size=1, shuffle=False, callbacks=[checkpoint], verbose=2)
+    assert not list(tmp_path.iterdir())
