@@ -23,9 +23,17 @@ def replica_id() -> Tensor | None:
 
 
 def branches_are_cheap() -> bool:
-    """Whether this is TensorFlow on CPUs. A GPU would wait for the host at every branch."""
+    """Whether this is a TensorFlow graph on CPUs.
+
+    A GPU would wait for the host at every branch. Outside a graph, the weights in a branch that is
+    not taken would get gradients of `None`.
+    """
     if keras.config.backend() != "tensorflow":
         return False
+    return not sys.modules["tensorflow"].executing_eagerly() and _has_only_cpus()
+
+
+def _has_only_cpus() -> bool:
     import tensorflow as tf
 
     return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
@@ -35,7 +43,7 @@ def on_accelerator() -> bool:
     """Whether the backend computes on a GPU or a TPU."""
     backend = keras.config.backend()
     if backend == "tensorflow":
-        return not branches_are_cheap()
+        return not _has_only_cpus()
     if backend == "jax":
         return sys.modules["jax"].default_backend() != "cpu"
     return backend == "torch" and sys.modules["torch"].cuda.is_available()

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop.layers.noise import NoiseLayer, element_index, random_bits, survives
+from keras_unidrop.layers.noise import NoiseLayer, element_bits, survives
 from keras_unidrop.layers.noise_override import overriding_mask
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.typing import Tensor
@@ -43,7 +43,7 @@ class FeatureDropout(NoiseLayer):
         if not training:
             factors = overriding_mask(self, inputs)
             return inputs if factors is None else inputs * factors
-        bits = random_bits(self.next_key(), element_index(ops.shape(inputs)))
+        bits = element_bits(self.next_key(), ops.shape(inputs))
         scaled = inputs * (1 / (1 - self.rate))
         return ops.where(survives(bits, self.rate), scaled, ops.zeros((), inputs.dtype))
 

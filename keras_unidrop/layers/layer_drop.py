@@ -10,6 +10,7 @@ from keras import ops
 from keras_unidrop.layers.linear import skip_products_unless
 from keras_unidrop.layers.noise import NoiseLayer, random_bits, survives
 from keras_unidrop.layers.noise_override import overriding_mask
+from keras_unidrop.layers.shared_trace import call_shared
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.typing import Tensor
 
@@ -101,6 +102,11 @@ class LayerDrop(NoiseLayer):
         **kwargs: Any,
     ) -> Tensor:
         kwargs |= plain_arguments or {}
+        return call_shared(self, self._call_or_drop, inputs, args, kwargs, training)
+
+    def _call_or_drop(
+        self, inputs: Tensor, args: tuple, kwargs: dict[str, Any], training: bool
+    ) -> Tensor:
         if not training or self.rate == 0:
             outputs = self.layer(inputs, *args, training=training, **kwargs)
 

@@ -60,9 +60,28 @@ def _fold(bits: Tensor, shift: int) -> Tensor:
 
 def random_bits(key: Key, index: Tensor) -> Tensor:
     """Returns a uniform uint32 for each index. The high bits are the best mixed."""
-    # Odd multipliers with good avalanche: the golden ratio's and the two of MurmurHash3.
-    bits = _as_uint32(_as_uint32(index) * _uint32(0x9E3779B1) + key[0])
-    bits = _as_uint32(_fold(bits, 16) * _uint32(0x85EBCA6B) + key[1])
+    return _mixed(_spread(index) + key[0], key)
+
+
+def element_bits(key: Key, shape: tuple[Any, ...]) -> Tensor:
+    """Returns `random_bits(key, element_index(shape))`, without forming that index.
+
+    TensorFlow would store it as a constant for each site, which makes compiling take a few
+    hundred megabytes more. So the key joins each row's first index before the columns do.
+    """
+    if not shape:
+        return random_bits(key, 0)
+    rows = _spread(element_index((*shape[:-1], 1)) * shape[-1]) + key[0]
+    return _mixed(rows + _spread(ops.arange(shape[-1], dtype="int32")), key)
+
+
+# Both use odd multipliers with good avalanche: the golden ratio's and the two of MurmurHash3.
+def _spread(index: Tensor) -> Tensor:
+    return _as_uint32(index) * _uint32(0x9E3779B1)
+
+
+def _mixed(bits: Tensor, key: Key) -> Tensor:
+    bits = _as_uint32(_fold(_as_uint32(bits), 16) * _uint32(0x85EBCA6B) + key[1])
     return _as_uint32(_fold(bits, 13) * _uint32(0xC2B2AE35))
 
 

@@ -1,4 +1,4 @@
-"""Keeping Python's garbage collector out of loops over millions of rows."""
+"""Keeping Python's garbage collector out of work that makes millions of objects."""
 
 import contextlib
 import gc
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collection_paused() -> Iterator[None]:
-    """Rows hold no cycles, yet making many has the collector walk all objects again and again."""
+    """Making many rows or graph operations has the collector walk all objects again and again."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -92,6 +92,18 @@ def learning_rate_of(optimizer: Any) -> Any:
     return getattr(optimizer, "inner_optimizer", optimizer)._learning_rate
 
 
+def adam_state(optimizer: Any, weight: Any) -> tuple:
+    """Returns Adam's two moving averages for a weight and whether it decays, or `()` if unknown.
+
+    `optimizer.variables` does not say which weight each belongs to.
+    """
+    index = optimizer._trainable_variables_indices.get(optimizer._var_key(weight))
+    if index is None:
+        return ()
+    decays = optimizer._use_weight_decay(weight)
+    return optimizer._momentums[index], optimizer._velocities[index], decays
+
+
 def seed_generators(layer: Any) -> list[Any]:
     """Returns the list whose generators are among a layer's `variables`, but are not saved.
 

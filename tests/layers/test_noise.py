@@ -5,8 +5,11 @@ import itertools
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
 
 from keras_unidrop import layers
+from keras_unidrop.layers import noise
 
 SHAPE = (64, 32, 128)
 BOUND = 4.5 / np.sqrt(np.prod(SHAPE))
@@ -59,3 +62,19 @@ def test_a_seed_gives_the_same_masks_with_and_without_xla():
 def test_unseeded_layers_differ():
     first, second = (draw(layers.FeatureDropout(0.5), 1, False)[0] for _ in range(2))
     assert 0.4 < (first != second).mean() < 0.6
+
+
+@given(st.lists(st.integers(0, 5), max_size=4), st.lists(st.integers(0, 2**32 - 1), min_size=2))
+def test_an_elements_bits_are_those_of_its_index(shape, key):
+    key, shape = tf.unstack(tf.constant(key[:2], tf.uint32)), tuple(shape)
+    index = np.arange(np.prod(shape, dtype=int), dtype="int32").reshape(shape)
+    np.testing.assert_array_equal(noise.element_bits(key, shape), noise.random_bits(key, index))
+
+
+def test_a_compiled_mask_holds_no_constant_of_its_size():
+    layer = layers.FeatureDropout(0.1)
+    call = tf.function(lambda x: layer(x, training=True), jit_compile=True)
+    program = call.experimental_get_compiler_ir(tf.ones(SHAPE))("hlo")
+    lines = [line for line in program.splitlines() if "= u32[64,32,128]" in line]
+    assert lines
+    assert not [line for line in lines if " constant(" in line]

@@ -1,5 +1,6 @@
 """The train, test and predict steps: XLA inside each replica, communication outside."""
 
+import contextlib
 import logging
 import warnings
 from collections.abc import Callable
@@ -8,10 +9,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_unidrop.layers.shared_trace import sharing_traces
 from keras_unidrop.training.consistency import with_second_pass
 from keras_unidrop.training.contract import step_loss
 from keras_unidrop.training.tf_backend import replicas
 from keras_unidrop.training.tf_backend.update import ReplicatedUpdate, Sums, apply_sums
+from keras_unidrop.utils.garbage import collection_paused
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +57,7 @@ class Steps:
     def _trace(self, function: Callable, xla: bool = False) -> Callable:
         if self._model.run_eagerly:
             return function
+        function = collection_paused()(function)
         # AutoGraph would add a quarter to the tracing time, and Keras hides the layers from it.
         return tf.function(function, jit_compile=xla, reduce_retracing=True, autograph=False)
 
@@ -163,10 +167,12 @@ class Steps:
     def _forward(self, data: Any, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         model = self._model
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
-        outputs = model(x, training=training)
-        loss, count = step_loss(model, x, y, outputs, weights, training)
-        if training and model.consistency:
-            loss = with_second_pass(model, x, y, weights, outputs, loss)
+        is_for_xla = model.jit_compile and not tf.executing_eagerly()
+        with sharing_traces(model, training) if is_for_xla else contextlib.nullcontext():
+            outputs = model(x, training=training)
+            loss, count = step_loss(model, x, y, outputs, weights, training)
+            if training and model.consistency:
+                loss = with_second_pass(model, x, y, weights, outputs, loss)
         model.metrics[0].update_state(loss, sample_weight=count)
         model.compute_metrics(x, y, outputs, weights)
         return loss, count

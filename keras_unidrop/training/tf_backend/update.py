@@ -9,6 +9,7 @@ import keras
 import tensorflow as tf
 
 from keras_unidrop.training.schedule import span_variable
+from keras_unidrop.training.tf_backend.fused_adam import apply_fused, can_fuse
 from keras_unidrop.utils.keras_internals import as_one_replica
 
 # Summed gradients, and last the number of labels that they are summed over.
@@ -18,6 +19,9 @@ Sums = list[tf.Tensor]
 def apply_sums(model: keras.Model, sums: Sums) -> None:
     """Updates one device's weights by the mean gradient. One that is not finite is skipped."""
     *totals, count = sums
+    if model.jit_compile and can_fuse(model.optimizer, model.trainable_weights):
+        apply_fused(model.optimizer, model.trainable_weights, totals, count)
+        return
     gradients = [total / tf.cast(tf.maximum(count, 1e-9), total.dtype) for total in totals]
     usable = count > 0
     # Under loss scaling the optimizer has to see an overflow: it skips and lowers the scale.
