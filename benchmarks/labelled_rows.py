@@ -7,10 +7,10 @@ python -m benchmarks.labelled_rows time rows.csv
 import argparse
 import csv
 import random
-import resource
 import tempfile
-import time
 from pathlib import Path
+
+from benchmarks.stages import Stages
 
 
 def write(source: Path, out: Path, rows: int) -> None:
@@ -30,13 +30,7 @@ def write(source: Path, out: Path, rows: int) -> None:
 
 def measure(path: Path) -> None:
     """Does what `train-classifier` does before its first update, imports included."""
-    start = time.perf_counter()
-
-    def report(stage: str) -> None:
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        seconds = f"{time.perf_counter() - start:5.1f} s, {time.process_time():5.1f} s of CPU"
-        print(f"{stage:10} {seconds}, peak {peak:.2f} GB", flush=True)
-
+    report = Stages().report
     from keras_unidrop.runs.api import prepare
 
     report("imports")

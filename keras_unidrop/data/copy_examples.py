@@ -9,12 +9,13 @@ import random
 import re
 from collections.abc import Iterator
 
-import numpy as np
 import tensorflow as tf
 
+from keras_unidrop.data.pair_chunks import Chunk, as_tensors, chunks_of, from_chunks
 from keras_unidrop.data.tokenization import placeholders
 from keras_unidrop.data.tokenization.placeholders import NUMBER_PLACEHOLDERS, OTHER_PLACEHOLDERS
-from keras_unidrop.data.tokenization.sentence_ends import split_sentences, tidy
+from keras_unidrop.data.tokenization.sentence_ends import may_split, split_sentences, tidy
+from keras_unidrop.utils.cores import map_on_threads
 
 Pair = tuple[str, str]
 
@@ -37,29 +38,34 @@ def with_placeholders(pairs: tf.data.Dataset, add_examples: bool) -> tf.data.Dat
     The result depends on the text alone.
     """
 
-    def marked(text: tf.Tensor) -> tf.Tensor:
-        sentences, rows = split_sentences(text)
-        sentences = placeholders.mark_literals(sentences)
-        return tf.strings.unsorted_segment_join(sentences, rows, tf.size(text), separator="\n")
-
-    def rewrite(index: int, *columns: np.ndarray) -> list[np.ndarray]:
-        writer = _Writer(random.Random(int(index)))
-        found = []
-        for source, target, *split in zip(*(map(bytes.decode, c) for c in columns), strict=True):
+    def rewrite(numbered: tuple[int, Chunk]) -> Chunk:
+        index, chunk = numbered
+        columns = (map(bytes.decode, side.numpy()) for side in _marked(*as_tensors(chunk)))
+        writer, found = _Writer(random.Random(index)), []
+        for source, target, *split in zip(*columns, strict=True):
             found.append(pair := writer.hide_literals(source, target))
             if add_examples and all(0 < len(side) <= _LONGEST_VARIED for side in pair):
                 found += [*writer.single_sentences(*split), *writer.variants(*pair)]
-        return [
-            np.array([text.encode() for text in side], object) for side in zip(*found, strict=True)
-        ]
+        return [source.encode() for source, _ in found], [target.encode() for _, target in found]
 
-    def chunk(index: tf.Tensor, sides: tuple) -> tuple:
-        sides = tuple(map(tidy, sides))
-        whole = map(placeholders.mark_literals, sides)
-        found = tf.numpy_function(rewrite, [index, *whole, *map(marked, sides)], [tf.string] * 2)
-        return tuple(tf.ensure_shape(side, [None]) for side in found)
+    return from_chunks(lambda: map_on_threads(rewrite, enumerate(chunks_of(pairs, _CHUNK_PAIRS))))
 
-    return pairs.batch(_CHUNK_PAIRS).enumerate().map(chunk).unbatch()
+
+@tf.function(input_signature=[tf.TensorSpec([None], tf.string)] * 2, autograph=False)
+def _marked(sources: tf.Tensor, targets: tf.Tensor) -> list[tf.Tensor]:
+    """Returns both sides with their literals marked, and then both with a sentence a line.
+
+    Splitting is slow. So the last two are empty where a side has no stop before its end.
+    """
+    sides = tidy(sources), tidy(targets)
+    rows = tf.cast(tf.where(may_split(sides[0]) & may_split(sides[1]))[:, 0], tf.int32)
+
+    def by_sentence(text: tf.Tensor) -> tf.Tensor:
+        sentences, owners = split_sentences(tf.gather(text, rows))
+        marked, owners = placeholders.mark_literals(sentences), tf.gather(rows, owners)
+        return tf.strings.unsorted_segment_join(marked, owners, tf.size(text), separator="\n")
+
+    return [*map(placeholders.mark_literals, sides), *map(by_sentence, sides)]
 
 
 class _Writer:
@@ -73,6 +79,8 @@ class _Writer:
 
     def hide_literals(self, source: str, target: str) -> Pair:
         """Takes marked text. A literal that the target lacks stays as it is."""
+        if placeholders.CUT not in source + target:
+            return source, target
         sources, targets = source.split(placeholders.CUT), target.split(placeholders.CUT)
         numbers, others = self._turns(NUMBER_PLACEHOLDERS), self._turns(OTHER_PLACEHOLDERS)
         waiting = collections.defaultdict(list)  # The places of each literal, last first.

@@ -2,21 +2,23 @@
 
 import dataclasses
 import heapq
+import itertools
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.in_memory import pairs_dataset
+from keras_unidrop.data.pair_chunks import Chunk, chunks_of, with_chunks
 from keras_unidrop.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 _DEFAULT_ONE_IN = 20
 _DEFAULT_MAX = 1000
-_BATCH = 1024
+_BATCH = 4096
 _HASH_RANGE = 2**63 - 1
 
 
@@ -97,10 +99,10 @@ def _sample(pairs: tf.data.Dataset, size: int, seed: int) -> _Sample:
     kept: dict[int, tuple[bytes, bytes]] = {}
     largest_first: list[int] = []  # A heap of the negated hashes.
     corpus_size = 0
-    batches = pairs.batch(_BATCH).map(lambda source, target: (_hash(source, seed), source, target))
-    for keys, sources, targets in without_autotuning(batches).as_numpy_iterator():
+    for sources, targets in chunks_of(pairs, _BATCH):
+        keys = _hash(tf.constant(sources), seed).numpy().tolist()
         corpus_size += len(keys)
-        for key, source, target in zip(keys.tolist(), sources, targets, strict=True):
+        for key, source, target in zip(keys, sources, targets, strict=True):
             too_large = len(kept) == size and key > -largest_first[0]
             if too_large or _is_blank(source) or _is_blank(target):
                 continue
@@ -121,11 +123,19 @@ def _is_blank(text: bytes) -> bool:
 def _without(pairs: tf.data.Dataset, sorted_keys: list[int], seed: int) -> tf.data.Dataset:
     """Returns the pairs whose source has none of these hashes."""
 
-    def keep(sources: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def stays(sources: tf.Tensor) -> tf.Tensor:
         held, keys = tf.constant(sorted_keys, tf.int64), _hash(sources, seed)
-        stays = tf.searchsorted(held, keys, "left") == tf.searchsorted(held, keys, "right")
-        return tf.boolean_mask(sources, stays), tf.boolean_mask(targets, stays)
+        return tf.searchsorted(held, keys, "left") == tf.searchsorted(held, keys, "right")
 
-    batches = pairs.batch(_BATCH).map(keep)
-    size = sum(len(sources) for sources, _ in without_autotuning(batches).as_numpy_iterator())
-    return batches.unbatch().apply(tf.data.experimental.assert_cardinality(size))
+    def keep(sources: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        chosen = stays(sources)
+        return tf.boolean_mask(sources, chosen), tf.boolean_mask(targets, chosen)
+
+    def read() -> Iterator[Chunk]:
+        for sources, targets in chunks_of(pairs, _BATCH):
+            chosen = stays(tf.constant(sources)).numpy().tolist()
+            yield [*itertools.compress(sources, chosen)], [*itertools.compress(targets, chosen)]
+
+    size = sum(len(sources) for sources, _ in read())
+    kept = pairs.batch(_BATCH).map(keep).unbatch()
+    return with_chunks(kept.apply(tf.data.experimental.assert_cardinality(size)), read)

@@ -7,14 +7,16 @@ from typing import IO
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.batching.packing import Side
+from keras_unidrop.data.pair_chunks import as_tensors, chunks_of
+from keras_unidrop.data.tokenization.by_word import ByWord
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import END_ID
 
-_READ_PAIRS = 256
-_CHUNK_READS = 32
+# Checkpoints store what depends on the first of these, and on the product of the others.
+_HASHED_PAIRS = 256
+_READ_PAIRS, _CHUNK_READS = 4096, 2
 
 
 def check_pairs(pairs: tf.data.Dataset) -> None:
@@ -32,7 +34,7 @@ def check_pairs(pairs: tf.data.Dataset) -> None:
 def digest(pairs: tf.data.Dataset) -> str:
     """Returns a hash of the pairs' text and order."""
     state = hashlib.sha256()
-    for sources, targets in without_autotuning(pairs.batch(_READ_PAIRS)).as_numpy_iterator():
+    for sources, targets in chunks_of(pairs, _HASHED_PAIRS):
         state.update(b"\0".join(sources) + b"\1" + b"\0".join(targets) + b"\1")
     return state.hexdigest()
 
@@ -52,15 +54,19 @@ class TokenizedPairs:
         self.counts = np.zeros((max_length + 1, max_length + 1), np.int64)
         self.blank = self.overlong = self._reads = 0
         self._scratch = scratch
+        by_word = ByWord(tokenizer)
 
-        def encode(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            ids = tokenizer.tokenize(text)[:, :max_length]
-            ids = tf.concat([ids, tf.fill([tf.size(text), 1], END_ID)], axis=1)
-            return ids.values, ids.row_lengths()
+        def encode(text: tf.Tensor) -> Side:
+            ids = by_word.tokenize(text)
+            lengths = ids.row_lengths().numpy()
+            starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
+            kept = ids.values.numpy()[np.arange(len(starts)) - starts < max_length]
+            lengths = np.minimum(lengths, max_length)
+            return Side(np.insert(kept, np.cumsum(lengths), END_ID), lengths + 1)
 
-        encoded = pairs.batch(_READ_PAIRS).map(lambda s, t: (encode(s), encode(t))).prefetch(2)
-        for source, target in without_autotuning(encoded).as_numpy_iterator():
-            self._add(Side(*source), Side(*target), max_length)
+        for chunk in chunks_of(pairs, _READ_PAIRS):
+            source, target = map(encode, as_tensors(chunk))
+            self._add(source, target, max_length)
 
     def _add(self, source: Side, target: Side, max_length: int) -> None:
         blank = np.minimum(source.lengths, target.lengths) == 1

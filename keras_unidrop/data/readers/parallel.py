@@ -7,9 +7,9 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
+from keras_unidrop.data.pair_chunks import Chunk, from_chunks
 from keras_unidrop.data.readers import checks, documents
 from keras_unidrop.data.readers.lines import File
 from keras_unidrop.data.readers.pair_columns import TablePairs
@@ -160,30 +160,27 @@ def _count_pairs(source: File, target: File) -> int:
 def _as_dataset(
     read: Callable[[], Iterable[tuple[str, str]]], count: int, name: str
 ) -> tf.data.Dataset:
-    def generate() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def generate() -> Iterator[Chunk]:
         seen = 0
         for chunk in _chunks(read()):
-            seen += len(chunk)
+            seen += len(chunk[0])
             if seen > count:
                 break
-            # As objects, since a NumPy string array would pad every line to the longest.
-            table = np.array(chunk, dtype=object)
-            yield table[:, 0], table[:, 1]
+            yield chunk
         if seen != count:
             raise InputError(f"{name} changed while in use: it no longer holds {count} pairs.")
 
-    strings = tf.TensorSpec([None], tf.string)
-    chunks = tf.data.Dataset.from_generator(generate, output_signature=(strings, strings))
-    return chunks.unbatch().apply(tf.data.experimental.assert_cardinality(count))
+    return from_chunks(generate, count)
 
 
-def _chunks(pairs: Iterable[tuple[str, str]]) -> Iterator[list[tuple[bytes, bytes]]]:
-    chunk, size = [], 0
+def _chunks(pairs: Iterable[tuple[str, str]]) -> Iterator[Chunk]:
+    sources, targets, size = [], [], 0
     for source, target in pairs:
-        chunk.append((source.encode(), target.encode()))
+        sources.append(source.encode())
+        targets.append(target.encode())
         size += len(source) + len(target) + 2
         if size >= _CHUNK_CHARACTERS:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
+            yield sources, targets
+            sources, targets, size = [], [], 0
+    if sources:
+        yield sources, targets

@@ -1,11 +1,15 @@
 """Tokenizing many texts at once, by looking at each different word only once."""
 
+import itertools
+
+import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.tokenization.classifier_inputs import AnyTokenizer
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 
 _WORD_START = "▁"  # SentencePiece's mark.
+_MOST_WORDS = 300_000  # About 50 MB.
 
 
 class ByWord:
@@ -17,6 +21,7 @@ class ByWord:
     def __init__(self, tokenizer: AnyTokenizer) -> None:
         self.framing = tokenizer.framing
         self._tokenizer = tokenizer
+        self._ids: dict[bytes, bytes] = {}  # Each word's, as the bytes of an int32 vector.
         if isinstance(tokenizer, Tokenizer):
             self._stops_at_spaces = not any(_WORD_START in p[1:] for p in tokenizer.vocabulary)
         else:
@@ -26,11 +31,19 @@ class ByWord:
         """Returns the ids of a vector of strings."""
         if not self._stops_at_spaces:
             return self._tokenizer.tokenize(texts)
-        words = tf.strings.split(texts, " ")
-        different, places = tf.unique(words.values)
+        if len(self._ids) > _MOST_WORDS:
+            self._ids.clear()
+        rows = [text.split(b" ") for text in texts.numpy()]
+        new = list(set(itertools.chain.from_iterable(rows)).difference(self._ids))
         # SentencePiece drops its own mark at the end of a text, but not at the end of a word.
-        if _WORD_START.encode() in b"".join(different.numpy()):
+        if _WORD_START.encode() in b"".join(new):
             return self._tokenizer.tokenize(texts)
-        return words.with_values(tf.gather(self._tokenizer.tokenize(different), places)).merge_dims(
-            1, 2
-        )
+        if new:
+            found = self._tokenizer.tokenize(tf.constant(new))
+            ids, ends = found.values.numpy().astype("int32").tobytes(), 4 * found.row_splits.numpy()
+            parts = (ids[start:end] for start, end in itertools.pairwise(ends.tolist()))
+            self._ids.update(zip(new, parts, strict=True))
+        joined = [b"".join(map(self._ids.__getitem__, row)) for row in rows]
+        lengths = np.fromiter(map(len, joined), "int64") // 4
+        values = np.frombuffer(b"".join(joined), "int32")
+        return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)

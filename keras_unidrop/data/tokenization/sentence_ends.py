@@ -71,6 +71,11 @@ def tidy(text: tf.Tensor) -> tf.Tensor:
     return tf.strings.strip(tf.strings.regex_replace(text, "  +", " "))
 
 
+def may_split(lines: tf.Tensor) -> tf.Tensor:
+    """Whether each tidy line has a stop before its end. If not, it is one sentence."""
+    return tf.strings.regex_full_match(lines, ".*[.!?…。！？｡।॥؟۔։።။].+")
+
+
 def split_sentences(lines: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns all sentences of a vector of tidy lines, and the line of each. No line has none."""
     for pattern, rewrite in _MARKING:

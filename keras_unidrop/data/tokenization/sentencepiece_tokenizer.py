@@ -17,6 +17,7 @@ from sentencepiece import sentencepiece_model_pb2
 
 from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.in_memory import is_frame
+from keras_unidrop.data.pair_chunks import chunks_of, has_chunks
 from keras_unidrop.data.tokenization.base import TokenizerFile
 from keras_unidrop.data.tokenization.normalization import normalization_rules
 from keras_unidrop.data.tokenization.placeholders import PLACEHOLDERS
@@ -174,6 +175,10 @@ def _sentences(texts: tf.data.Dataset | Iterable[Any]) -> Iterator[bytes]:
     if isinstance(texts, tf.data.Dataset):
         if texts.cardinality() == tf.data.INFINITE_CARDINALITY:
             raise InputError("`texts` repeats without end. Pass the dataset before `repeat`.")
+        if has_chunks(texts):
+            for sources, targets in chunks_of(texts, 4096):
+                yield from sources + targets
+            return
         for batch in without_autotuning(texts.batch(4096)).as_numpy_iterator():
             for column in tf.nest.flatten(batch):
                 if column.dtype == object:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from keras_unidrop import data
 from keras_unidrop.data.examples import as_weighted, is_multi_label
 from keras_unidrop.data.in_memory import pairs_dataset
+from keras_unidrop.data.pair_chunks import spooled
 from keras_unidrop.data.readers.labelled import read_rows
 from keras_unidrop.data.readers.tables import is_frame
 from keras_unidrop.data.readers.tfds import tfds_splits
@@ -68,7 +69,11 @@ def read_pairs(settings: Options) -> tuple[tf.data.Dataset, tf.data.Dataset]:
         train = pairs_of_split(settings, "train")
         if valid is None and (split := _validation_split(settings)):
             valid = pairs_of_split(settings, split)
-    return data.hold_out(train) if valid is None else (train, valid)
+    train = spooled(train)  # A run reads its corpus several times before it trains.
+    if valid is None:
+        rest, valid = data.hold_out(train)
+        train = spooled(rest)
+    return train, valid
 
 
 def named_pairs(settings: Options, prefix: str = "") -> tf.data.Dataset | None:

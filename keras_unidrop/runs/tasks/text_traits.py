@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.data.autotune import without_autotuning
+from keras_unidrop.data.pair_chunks import chunks_of
 from keras_unidrop.data.tokenization import placeholders
 from keras_unidrop.data.tokenization.sentence_ends import split_sentences, tidy
 from keras_unidrop.decoding.lines import has_no_words, is_in_capitals
@@ -20,10 +20,10 @@ def sample_of(pairs: tf.data.Dataset) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns tidy sources and targets from all over the corpus, which may be sorted."""
     generator, draws = np.random.default_rng(0), np.zeros(0)
     kept = np.zeros((2, 0), object)
-    for sides in without_autotuning(pairs.batch(4096)).as_numpy_iterator():
+    for sides in chunks_of(pairs, 4096):
         draws = np.concatenate([draws, generator.random(len(sides[0]))])
         lowest = np.argsort(draws)[:_SAMPLE_PAIRS]
-        draws, kept = draws[lowest], np.concatenate([kept, sides], 1)[:, lowest]
+        draws, kept = draws[lowest], np.concatenate([kept, np.array(sides, object)], 1)[:, lowest]
     return tuple(tidy(tf.strings.substr(tf.constant(s, tf.string), 0, _SAMPLE_BYTES)) for s in kept)
 
 

@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from keras_unidrop.callbacks import ValidationBleu
 from keras_unidrop.data import Tokenizer, translation_dataset
-from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.batching.tokenized import digest
 from keras_unidrop.data.in_memory import as_pairs
+from keras_unidrop.data.pair_chunks import chunks_of
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import suitable_vocabulary_size
 from keras_unidrop.evaluation import significance
 from keras_unidrop.evaluation.translation import bleu_signature
@@ -175,7 +175,7 @@ class TranslationTask(Task):
 def _measure(pairs: tf.data.Dataset) -> tuple[int, float]:
     """Returns the number of pairs, and the bytes of their longer side."""
     count, sizes = 0, np.zeros(2)
-    for sides in without_autotuning(pairs.batch(4096)).as_numpy_iterator():
+    for sides in chunks_of(pairs, 4096):
         count += len(sides[0])
         sizes += [sum(map(len, side)) for side in sides]
     return max(count, 1), sizes.max()

@@ -22,5 +22,7 @@ def tokenizers(tokenizer, tmp_path_factory):
 @example(["a▁ b", "c"])
 def test_the_ids_are_the_tokenizers_own(tokenizers, texts):
     for tokenizer in tokenizers:
-        found = ByWord(tokenizer).tokenize(tf.constant(texts))
-        assert found.to_list() == tokenizer.tokenize(texts).to_list()
+        by_word = ByWord(tokenizer)
+        for some in (texts[:1], texts):  # The second call finds some words known.
+            found = by_word.tokenize(tf.constant(some))
+            assert found.to_list() == tokenizer.tokenize(some).to_list()

@@ -5,7 +5,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_unidrop.data.tokenization.sentence_ends import split_sentences, tidy
+from keras_unidrop.data.tokenization.sentence_ends import may_split, split_sentences, tidy
 
 
 def split(line):
@@ -69,3 +69,8 @@ def test_no_character_is_lost_and_each_sentence_knows_its_line(lines):
         own = sentences[rows == row]
         assert b"".join(own).replace(b" ", b"") == line.replace(b" ", b"")
         assert all(own) if line else list(own) == [b""]
+
+
+@given(st.lists(st.sampled_from([*".!?…。！？｡।؟։,“」 東", "Ja", "nein", " Er "])).map("".join))
+def test_every_line_that_splits_is_one_that_may(line):
+    assert may_split(tidy([line]))[0] or len(split(line)) == 1
