@@ -19,6 +19,7 @@ Step = Callable[[tf.Tensor, tf.Tensor, Any, Any], tuple[tf.Tensor, Any]]
 _NEVER = float("-inf")
 # A forced end costs at most this, so that a model that cannot end still gets ranked hypotheses.
 _LOWEST_END = -100.0
+_GROUP_SIZE = 16
 
 
 class Beams(NamedTuple):
@@ -125,7 +126,7 @@ def _best_continuations(
     # The rules are applied to each beam's few best tokens rather than to the whole vocabulary.
     # The four special ids may be among them, and the end id is put back as the first.
     count = tf.minimum(beam_size + 4, tf.shape(every)[-1])
-    best, tokens = tf.math.top_k(every, count)
+    best, tokens = _top_k(every, count)
     is_special = tf.reduce_any(tokens[..., None] == [PAD_ID, UNKNOWN_ID, START_ID, END_ID], -1)
     best = tf.where(is_special | at_limit[:, None, None], _NEVER, best)
     end = every[..., END_ID]
@@ -139,6 +140,28 @@ def _best_continuations(
     totals, chosen = tf.math.top_k(tf.reshape(best, flat), beam_size)
     totals = tf.where(tf.range(beam_size) < beam_size - now.finished[:, None], totals, _NEVER)
     return totals, chosen // (count + 1), tf.gather(tf.reshape(tokens, flat), chosen, batch_dims=1)
+
+
+def _top_k(values: tf.Tensor, count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """`tf.math.top_k`, which is slow on long rows, of `(sentences, beams, vocabulary)`.
+
+    The best values lie in the groups with the best maxima, so only those are searched.
+    """
+    size = values.shape[-1]
+    if size is None or size < _GROUP_SIZE**2:
+        return tf.math.top_k(values, count)
+    groups = -(-size // _GROUP_SIZE)
+    if spare := -size % _GROUP_SIZE:
+        values = tf.pad(values, [[0, 0], [0, 0], [0, spare]], constant_values=_NEVER)
+    leading = tf.shape(values)[:2]
+    grouped = tf.reshape(values, [-1, groups, _GROUP_SIZE])
+    chosen = tf.math.top_k(tf.reduce_max(grouped, -1), tf.minimum(count, groups)).indices
+    found = tf.gather(grouped, chosen, batch_dims=1)
+    best, places = tf.math.top_k(tf.reshape(found, [tf.shape(found)[0], -1]), count)
+    tokens = tf.gather(chosen, places // _GROUP_SIZE, batch_dims=1) * _GROUP_SIZE
+    tokens = tf.minimum(tokens + places % _GROUP_SIZE, size - 1)  # A spare place ties with -inf.
+    shape = tf.concat([leading, [count]], 0)
+    return tf.reshape(best, shape), tf.reshape(tokens, shape)
 
 
 def _follow(now: _Open, parents: tf.Tensor) -> _Open:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import tensorflow as tf
 
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
-from keras_unidrop.decoding.beam_search import Beams, beam_search
+from keras_unidrop.decoding.beam_search import Beams, Step, beam_search
 from keras_unidrop.decoding.chunks import in_chunks
 from keras_unidrop.decoding.sampling import Sampling, sample
 from keras_unidrop.decoding.sentences import before_end, cap, ranked_texts, with_end
@@ -18,11 +18,8 @@ _CHUNK_SENTENCES = 64
 class Stepper(Protocol):
     """A model as `beam_search` needs it."""
 
-    def start(self, source: tf.Tensor) -> tuple[Any, Any]:
-        """Returns the beam state and the sentence state for padded source ids."""
-
-    def step(self, ids: tf.Tensor, position: tf.Tensor, beams: Any, sentences: Any) -> tuple:
-        """Returns the next logits and the new beam state."""
+    def start(self, source: tf.Tensor) -> tuple[Step, Any, Any]:
+        """Returns the step, the beam state and the sentence state for padded source ids."""
 
 
 class TextSearch:
@@ -48,7 +45,7 @@ class TextSearch:
 
         def search(source: tf.Tensor, max_lengths: tf.Tensor) -> Beams:
             settings = max_lengths, beam_size, length_penalty, _blank_ids(tokenizer)
-            return beam_search(model.step, *model.start(source), *settings)
+            return beam_search(*model.start(source), *settings)
 
         # A function of its own, so that an export holds the model's graph once.
         signature = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
@@ -74,7 +71,7 @@ class TextSearch:
                 fn_output_signature=tf.float32,
             )
             settings = max_lengths, uniform, how, _blank_ids(self._tokenizer)
-            return sample(self._model.step, *self._model.start(source), *settings)
+            return sample(*self._model.start(source), *settings)
 
         return self._spelt(text, 1, sample_rows)
 

@@ -1,10 +1,12 @@
 """A `Transformer`'s layers for inference: a position at a time with the key/value cache, or all."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from keras import ops
 
+from keras_unidrop.layers.linear import project
 from keras_unidrop.models.transformer import Transformer
 from keras_unidrop.tokens import PAD_ID
 from keras_unidrop.utils.typing import Tensor
@@ -41,13 +43,19 @@ class TransformerStepper:
             hidden = decoder(hidden, memory, context_mask=real)
         return embedding(self._norm("decoder_norm", hidden), reverse=True)
 
-    def start(self, source: Tensor) -> tuple[list, tuple]:
-        """Encodes padded source ids. Returns the empty caches, and what the beams share."""
+    def start(self, source: Tensor) -> tuple[Callable, list, tuple]:
+        """Encodes padded source ids. Returns the step, empty caches, and what the beams share."""
         memory, real = self._encode(source), ops.not_equal(source, PAD_ID)
         contexts = [decoder.cross_attention.project_context(memory) for decoder in self._decoders]
-        return [(keys[:, :, :0], values[:, :, :0]) for keys, values in contexts], (contexts, real)
+        caches = [(keys[:, :, :0], values[:, :, :0]) for keys, values in contexts]
+        # Transposed before the loop, as a few rows times a transposed matrix take 6 times as long.
+        embedding = self._layers["embedding"]
+        table = ops.transpose(ops.cast(embedding.embeddings, embedding.compute_dtype))
+        return functools.partial(self._step, table), caches, (contexts, real)
 
-    def step(self, ids: Tensor, position: Tensor, caches: list, shared: Any) -> tuple[Tensor, list]:
+    def _step(
+        self, table: Tensor, ids: Tensor, position: Tensor, caches: list, shared: Any
+    ) -> tuple[Tensor, list]:
         """Takes the newest ids, `(sentences, beams)`. Returns the next logits and caches."""
         contexts, real = shared
         embedding = self._layers["embedding"]
@@ -56,7 +64,7 @@ class TransformerStepper:
         for decoder, cache, context in zip(self._decoders, caches, contexts, strict=True):
             hidden, cache = decoder.decode_step(hidden, cache, context, real)
             following.append(cache)
-        return embedding(self._norm("decoder_norm", hidden), reverse=True), following
+        return project(self._norm("decoder_norm", hidden), table), following
 
     def _norm(self, name: str, hidden: Tensor) -> Tensor:
         return self._layers[name](hidden) if name in self._layers else hidden

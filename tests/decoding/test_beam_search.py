@@ -8,7 +8,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_unidrop.decoding.beam_search import beam_search
+from keras_unidrop.decoding.beam_search import _top_k, beam_search
 
 END, A, B, C, SIZE = 3, 4, 5, 6, 7
 
@@ -116,3 +116,16 @@ def test_a_model_that_never_ends_gives_its_best_text_at_each_sentences_own_cap()
     found = search(lambda sentence, prefix: choices(A=0.3, B=0.7), [2, 5], 3)
     assert [ranked[0][0] for ranked in found] == [(B, B, END), (B, B, B, B, B, END)]
     assert all(len({ids for ids, _ in ranked}) == 3 for ranked in found)
+
+
+@settings(max_examples=30)
+@given(st.integers(250, 700), st.integers(1, 40), st.sampled_from([0, 0.5, 0.99]), st.integers(0))
+def test_the_best_tokens_of_a_large_vocabulary_are_found(size, count, impossible, seed):
+    generator = np.random.default_rng(seed)
+    values = generator.normal(size=(2, 3, size)).round(1).astype("float32")  # With ties.
+    values[generator.random(values.shape) < impossible] = -np.inf
+    best, tokens = (each.numpy() for each in _top_k(tf.constant(values), tf.constant(count)))
+    np.testing.assert_array_equal(best, -np.sort(-values)[..., :count])
+    possible = np.isfinite(best)
+    np.testing.assert_array_equal(np.take_along_axis(values, tokens, -1)[possible], best[possible])
+    assert len(set(tokens[0, 0][possible[0, 0]])) == possible[0, 0].sum()
