@@ -8,24 +8,19 @@ from typing import Any
 import keras
 import numpy as np
 
-import keras_unidrop as ud
 from benchmarks.corpus import write_subwords, write_vocabulary
 from benchmarks.rounds import Result, interleave, ratio, spread
 from benchmarks.training import OURS
-from keras_unidrop.inference.loading import load_run
+from keras_unidrop.inference.loading import load_trainable_translator
 from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
 
-_TRAINING_STEPS = 2500
+SHIPPED = Path(__file__).parents[1] / "saved_models" / "de_en"
 _PEER = "OpenNMT-tf"
 
 
-def measure(run: Path | None, corpus: Path, work: Path, rounds: int) -> Result:
+def measure(model: Path, corpus: Path, work: Path, rounds: int) -> Result:
     """Translates Multi30k's test split at beam 5: all of it at once, and a sentence at a time."""
-    if run is None:
-        run = work / "decoding_run"
-        data = {"source": corpus / "train.de", "target": corpus / "train.en"}
-        ud.runs.train(run, {"data": data, "training": {"steps": _TRAINING_STEPS}})
-    job = _prepare(load_run(run, "The benchmark"), corpus, work / "decoding")
+    job = _prepare(model, corpus, work / "decoding")
     entries = {
         f"{name}{suffix}": (system, f"{system}_decoding", {**job, "one_by_one": bool(suffix)})
         for suffix in ("", ", batch 1")
@@ -41,14 +36,17 @@ def measure(run: Path | None, corpus: Path, work: Path, rounds: int) -> Result:
             name: spread([1000 / rate for rate in results[f"{name}, batch 1"]["rates"]])
             for name in (OURS, _PEER)
         },
+        "latency_over_peer": ratio(results[f"{_PEER}, batch 1"], results[f"{OURS}, batch 1"]),
         "mean_output_words": [np.mean([len(t.split()) for t in texts]) for texts in outputs[:2]],
         "same_translations": np.mean([a == b for a, b in zip(*outputs[:2], strict=True)]),
     }
 
 
-def _prepare(translator: ud.Translator, corpus: Path, folder: Path) -> dict[str, Any]:
+def _prepare(model: Path, corpus: Path, folder: Path) -> dict[str, Any]:
     shutil.rmtree(folder, ignore_errors=True)
-    export = translator.export(folder / "ours", beam_size=5)
+    folder.mkdir()
+    translator = load_trainable_translator(model)
+    export = model / "1" if model == SHIPPED else translator.export(folder / "ours", beam_size=5)
     write_vocabulary(folder / "vocabulary.txt", translator.tokenizer)
     write_subwords(corpus / "test.de", folder / "subwords.de", translator.tokenizer)
     np.savez(folder / "weights.npz", *_weights_for_opennmt(translator.model))

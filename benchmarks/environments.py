@@ -7,8 +7,8 @@ from pathlib import Path
 _REQUIREMENTS = {
     "opennmt": ["OpenNMT-tf==2.32.0", "tensorflow==2.13.1"],
     # keras-hub 0.32 does not import on Keras 3.16.
-    "keras_hub": ["keras-hub==0.32.0", "keras==3.15.1", "tensorflow==2.22.*"],
-    "pytorch": ["torch==2.13.0", "numpy"],
+    "keras_hub": ["keras-hub==0.32.0", "keras==3.15.1", "tensorflow==2.22.*", "jax"],
+    "pytorch": ["torch==2.13.0", "numpy", "transformers"],
 }
 
 # The peers get oneDNN, which speeds them up, and the reuse of memory that we give ourselves.

@@ -8,7 +8,12 @@ from matplotlib.figure import Figure
 from benchmarks.rounds import Result
 from benchmarks.training import OURS
 
-_TITLES = {"tiny": "Training, tiny", "iwslt": "Training, iwslt", "decoding": "Beam 5, SavedModel"}
+_TITLES = {
+    "tiny": "Training, tiny",
+    "iwslt": "Training, iwslt",
+    "fine-tuning": "Fine-tuning MiniLM",
+    "decoding": "Beam 5, SavedModel",
+}
 
 
 def draw(results: Mapping[str, Result], path: Path) -> None:

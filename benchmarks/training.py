@@ -10,7 +10,14 @@ from benchmarks.rounds import Result, interleave, ratio, spread
 from keras_unidrop.presets import PRESETS
 
 OURS, PLAIN = "keras_unidrop", "keras_unidrop, UniDrop off"
-_PEERS = {"OpenNMT-tf": "opennmt", "keras-hub": "keras_hub", "PyTorch": "pytorch"}
+# Each peer's environment, its script, and what that gets beyond the job.
+_PEERS: dict[str, tuple[str, str, dict]] = {
+    "OpenNMT-tf": ("opennmt", "opennmt_training", {}),
+    "keras-hub": ("keras_hub", "keras_hub_training", {}),
+    "keras-hub on JAX": ("keras_hub", "keras_hub_jax_training", {}),
+    "PyTorch": ("pytorch", "pytorch_training", {}),
+    "PyTorch, compiled": ("pytorch", "pytorch_training", {"compiled": True}),
+}
 _PEAK = "matrix product"
 _STEPS_IN_A_ROUND = 10
 
@@ -33,7 +40,7 @@ def measure(preset: str, corpus: Path, work: Path, rounds: int, seconds: float) 
     entries = {
         OURS: ("ours", "ours_training", job),
         PLAIN: ("ours", "ours_training", {**job, "plain": True}),
-        **{name: (peer, f"{peer}_training", job) for name, peer in _PEERS.items()},
+        **{name: (peer, script, job | more) for name, (peer, script, more) in _PEERS.items()},
         _PEAK: ("ours", "matrix_product", {}),
     }
     systems = interleave(entries, work, rounds, seconds)

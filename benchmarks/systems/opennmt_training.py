@@ -28,7 +28,6 @@ def step(source: dict, target: dict) -> tf.Tensor:
 
 
 turns = Turns(
-    warm_up_steps=1 if JOB.get("stop_after_one") else 3,
     parameters=sum(weight.shape.num_elements() for weight in model.trainable_weights),
 )
 for batch in dataset:

@@ -1,5 +1,6 @@
 """Our `model.fit` on our pipeline, with nothing set for speed."""
 
+import os
 from pathlib import Path
 
 import keras
@@ -8,6 +9,8 @@ from turns import JOB, Turns
 
 import keras_unidrop as ud
 
+if "cache" in JOB:
+    os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={JOB['cache']}"
 corpus = Path(JOB["corpus"])
 rates = ud.UniDropConfig.off() if JOB.get("plain") else ud.UniDropConfig()
 tokenizer = ud.data.Tokenizer.load(corpus / "tokenizer.model")

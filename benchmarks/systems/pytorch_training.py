@@ -1,4 +1,4 @@
-"""PyTorch's `nn.Transformer` in eager mode, with fused Adam, on length-sorted batches."""
+"""PyTorch's `nn.Transformer` with fused Adam on length-sorted batches, eager or compiled."""
 
 import itertools
 import json
@@ -31,8 +31,8 @@ def embed(ids: torch.Tensor) -> torch.Tensor:
     return nn.functional.dropout(embedding(ids) * width**0.5 + positions[: ids.shape[1]], rate)
 
 
-def step(source: torch.Tensor, labels: torch.Tensor) -> None:
-    hidden = transformer(
+def features(source: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    return transformer(
         embed(source),
         embed(nn.functional.pad(labels[:, :-1], (1, 0), value=2)),
         tgt_mask=nn.Transformer.generate_square_subsequent_mask(labels.shape[1]),
@@ -40,9 +40,19 @@ def step(source: torch.Tensor, labels: torch.Tensor) -> None:
         src_key_padding_mask=source == 0,
         memory_key_padding_mask=source == 0,
     )
+
+
+def loss(hidden: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    return nn.functional.cross_entropy(hidden @ embedding.weight.T, labels, label_smoothing=0.1)
+
+
+if JOB.get("compiled"):
+    features, loss = (torch.compile(function, dynamic=True) for function in (features, loss))
+
+
+def step(source: torch.Tensor, labels: torch.Tensor) -> None:
     real = labels != 0
-    logits = hidden[real] @ embedding.weight.T
-    nn.functional.cross_entropy(logits, labels[real], label_smoothing=0.1).backward()
+    loss(features(source, labels)[real], labels[real]).backward()
     optimizer.step()
     optimizer.zero_grad()
 

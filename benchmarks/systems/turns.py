@@ -1,7 +1,7 @@
 """A system's side of the interleaving. Each script here runs in its own environment."""
 
 import json
-import resource
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -17,8 +17,8 @@ def report(**values: Any) -> None:
 
 
 def peak_mb() -> int:
-    """Returns the most memory that this process has held."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    """Returns the most memory that this process has held. `getrusage` counts its parent's too."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) // 1024
 
 
 class Turns:
