@@ -47,7 +47,10 @@ def loss(hidden: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
 
 
 if JOB.get("compiled"):
-    features, loss = (torch.compile(function, dynamic=True) for function in (features, loss))
+    # A layer at a time, as the whole model takes over ten minutes to compile.
+    for layer in (*transformer.encoder.layers, *transformer.decoder.layers):
+        layer.forward = torch.compile(layer.forward, dynamic=True)
+    loss = torch.compile(loss, dynamic=True)
 
 
 def step(source: torch.Tensor, labels: torch.Tensor) -> None:
