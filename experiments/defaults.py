@@ -148,28 +148,28 @@ COMPARISONS = {
         "MRPC, MiniLM, 3 epochs",
         _labelled("glue/MRPC/train.tsv", "glue/MRPC/dev.tsv"),
         {**_FINE_TUNING, "training.epochs": 3},
-        _AUTO,  # On a pretrained encoder, `off` has the same rates.
+        _AUTO,  # With so many examples, `off` is the same run.
         _THREE_SEEDS,
     ),
     "banking77_10": Comparison(
         "10 of each class of Banking77, MiniLM",
         _labelled(*_BANKING, per_class=10),
         _FINE_TUNING,
-        _AUTO | _FROZEN,
+        _AUTO | _OFF | _FROZEN,
         _THREE_SEEDS,
     ),
     "trec_500": Comparison(
         "500 of TREC, MiniLM",
         _labelled(*_TREC, sample=500, **_TREC_LAYOUT),
         _FINE_TUNING,
-        _AUTO | _FROZEN,
+        _AUTO | _OFF | _FROZEN,
         _THREE_SEEDS,
     ),
     "sst2_1000": Comparison(
         "1,000 of SST-2, MiniLM",
         _labelled("sst2/stsa.binary.train", "sst2/stsa.binary.test", sample=1000),
         _FINE_TUNING,
-        _AUTO | _FROZEN,
+        _AUTO | _OFF | _FROZEN,
         _THREE_SEEDS,
     ),
     "trec_scratch": Comparison(

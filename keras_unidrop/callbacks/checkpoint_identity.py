@@ -33,6 +33,7 @@ def identity_of(model: keras.Model, data: Any, steps_per_epoch: int | None) -> I
         "learning-rate schedule": schedule["config"] if isinstance(schedule, dict) else None,
         "accumulation_steps": model.accumulation_steps,
         "consistency": model.consistency,
+        "adversarial": model.adversarial or None,
         "steps_per_epoch": steps_per_epoch,
     }
     return json.loads(json.dumps(identity, default=str))

@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_unidrop.layers import segments
 from keras_unidrop.utils import checks
+from keras_unidrop.utils.embedding_hook import hooked
 from keras_unidrop.utils.typing import Tensor
 
 
@@ -66,6 +67,7 @@ class PositionEmbedding(keras.layers.Layer):
         mask: Tensor | None = None,
         inputs_mask: Tensor | None = None,
     ) -> Tensor:
+        inputs = hooked(inputs)
         if positions is not None:
             return inputs + self._encode(positions, inputs.shape[-1])
         table = self._encode(ops.arange(ops.shape(inputs)[1], dtype="int32"), inputs.shape[-1])

@@ -27,6 +27,7 @@ from keras_unidrop.settings.schemas import BUDGETS
 from keras_unidrop.storage import run_folder
 from keras_unidrop.training import adam
 from keras_unidrop.training.tf_backend import replicas
+from keras_unidrop.training.trainer import STEP_OPTIONS
 from keras_unidrop.utils.files import remove_partial, write_atomically
 
 logger = logging.getLogger(__name__)
@@ -133,7 +134,7 @@ class Run:
                 "clip_norm",
             )
             optimizer = adam(**{name: options[name] for name in names})
-            step = {name: options[name] for name in ("accumulation_steps", "consistency")}
+            step = {name: options[name] for name in STEP_OPTIONS if name in options}
             model.compile(optimizer, task.loss(), **step)
         logger.info(
             "Model: %s, %s parameters, %d subwords, %d replica(s).",

@@ -6,6 +6,7 @@ from keras_unidrop.utils import checks
 from keras_unidrop.utils.setting import (
     BOOLEAN,
     COUNT,
+    NON_NEGATIVE,
     RATE,
     Setting,
     ValueType,
@@ -63,6 +64,13 @@ TRAINING = {
         RATE,
         "in the training loss of classes (default: 0.1, and 0 if pretrained)",
         sweep=(0.0, 0.1, 0.2),
+        before_added=0.0,
+    ),
+    "adversarial": recipe_setting(
+        0.0,
+        NON_NEGATIVE,
+        "train again on embeddings shifted so far (default: 0.5 with auto, to fine-tune on little)",
+        sweep=(0.0, 0.5, 1.0),
         before_added=0.0,
     ),
     "ngrams": recipe_setting(

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_unidrop.layers.positions import PositionEmbedding
 from keras_unidrop.training.loss import mean_loss
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.keras_internals import learning_rate_of, sublayers
@@ -60,6 +61,19 @@ def only_loss_weight(loss_weights: Any) -> float:
 def supports_xla(layer: keras.layers.Layer) -> bool:
     """Whether XLA can compile the layer and all that is inside it."""
     return layer.supports_jit and all(map(supports_xla, sublayers(layer)))
+
+
+def check_embeddings(model: keras.Model) -> None:
+    """Raises unless there is one place at which adversarial training can shift the embeddings."""
+
+    def count(layer: keras.layers.Layer) -> int:
+        return isinstance(layer, PositionEmbedding) + sum(map(count, sublayers(layer)))
+
+    if count(model) != 1:
+        raise ValueError(
+            "`adversarial` is for a classifier, whose word embeddings go into one "
+            f"ud.layers.PositionEmbedding. This model has {count(model)} of them."
+        )
 
 
 def check_rate_callbacks(model: keras.Model, callbacks: Sequence[Any]) -> None:

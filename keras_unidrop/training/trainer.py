@@ -11,6 +11,7 @@ from keras import ops
 
 from keras_unidrop.tokens import PAD_ID
 from keras_unidrop.training.contract import (
+    check_embeddings,
     check_rate_callbacks,
     only_loss_weight,
     refuse_hidden_steps,
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
 else:
     _Model = object
 
+STEP_OPTIONS = "accumulation_steps", "consistency", "adversarial"  # What `compile` adds to Keras's.
+
 
 class TrainerMixin(_Model):
     """Training under XLA that gives one device's result on any `tf.distribute` strategy.
@@ -66,6 +69,7 @@ class TrainerMixin(_Model):
 
     accumulation_steps = 1
     consistency = 0.0
+    adversarial = 0.0
     progress: Progress | None = None
     _default_recipe: tuple | None = None  # The arguments of `adam`, if the user chose no optimizer.
     _loss_weight = 1.0
@@ -79,6 +83,7 @@ class TrainerMixin(_Model):
         *,
         accumulation_steps: int | None = None,
         consistency: float = 0.0,
+        adversarial: float = 0.0,
         **kwargs: Any,
     ) -> None:
         """Works as `keras.Model.compile`, except that `jit_compile="auto"` means XLA.
@@ -91,6 +96,10 @@ class TrainerMixin(_Model):
             consistency: R-Drop's weight α (Liang et al., 2021). Above 0, each batch passes
                 through the model twice, and the loss grows with the outputs' disagreement.
                 The outputs must be logits, or one score.
+            adversarial: For a classifier. Above 0, each batch is trained on a second time, with
+                each text's word embeddings shifted in the direction that raises its loss most.
+                This is the whole shift's length, as a share of one embedding's. 0.5 suits a
+                pretrained encoder on little data.
             **kwargs: As in Keras.
         """
         if isinstance(loss, list | tuple) or (isinstance(loss, dict) and "config" not in loss):
@@ -107,9 +116,13 @@ class TrainerMixin(_Model):
             inner.gradient_accumulation_steps = None
         steps = checks.check_integer("accumulation_steps", 1 if steps is None else steps)
         consistency = checks.check_number("consistency", consistency, allow_zero=True)
-        if (steps > 1 or consistency) and not _on_tensorflow():
-            name = "consistency" if consistency else "accumulation_steps"
-            raise ValueError(f"`{name}` needs Keras's TensorFlow backend.")
+        adversarial = checks.check_number("adversarial", adversarial, allow_zero=True)
+        own = {"accumulation_steps": steps, "consistency": consistency, "adversarial": adversarial}
+        for name, value in own.items():
+            if value != getattr(TrainerMixin, name) and not _on_tensorflow():
+                raise ValueError(f"`{name}` needs Keras's TensorFlow backend.")
+        if adversarial:
+            check_embeddings(self)
         if kwargs.get("jit_compile", "auto") == "auto":
             can_compile = keras.config.backend() != "torch" and supports_xla(self)
             kwargs["jit_compile"] = can_compile and not kwargs.get("run_eagerly")
@@ -120,6 +133,7 @@ class TrainerMixin(_Model):
         super().compile(optimizer, loss, **kwargs)
         self.accumulation_steps = steps
         self.consistency = consistency
+        self.adversarial = adversarial
         self._default_recipe = None
         self._steps = None
 
@@ -135,7 +149,7 @@ class TrainerMixin(_Model):
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()
-        own = {"accumulation_steps": self.accumulation_steps, "consistency": self.consistency}
+        own = {name: getattr(self, name) for name in STEP_OPTIONS}
         # The defaults stay out, as `clone_model` hands this to a plain Keras model.
         return config and {
             **config,

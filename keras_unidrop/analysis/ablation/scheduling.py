@@ -106,4 +106,5 @@ class Schedule:
 
 
 def _passes(trial: Trial) -> int:
-    return 2 if dict(trial.arm.options)["consistency"] else 1
+    options = dict(trial.arm.options)
+    return (2 if options["consistency"] else 1) * (2 if options.get("adversarial") else 1)

@@ -13,6 +13,7 @@ from keras_unidrop.layers.shared_trace import sharing_traces
 from keras_unidrop.training.consistency import with_second_pass
 from keras_unidrop.training.contract import step_loss
 from keras_unidrop.training.tf_backend import replicas
+from keras_unidrop.training.tf_backend.adversarial import recording_embeddings, shifting
 from keras_unidrop.training.tf_backend.update import ReplicatedUpdate, Sums, apply_sums
 from keras_unidrop.utils.garbage import collection_paused
 
@@ -164,7 +165,8 @@ class Steps:
         self._test_pass(data)
         return self._model.get_metrics_result()
 
-    def _forward(self, data: Any, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+    def _one_pass(self, data: Any, training: bool) -> tuple[Any, tf.Tensor, tf.Tensor]:
+        """Returns the outputs, the mean loss and the number of labels."""
         model = self._model
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
         is_for_xla = model.jit_compile and not tf.executing_eagerly()
@@ -173,6 +175,12 @@ class Steps:
             loss, count = step_loss(model, x, y, outputs, weights, training)
             if training and model.consistency:
                 loss = with_second_pass(model, x, y, weights, outputs, loss)
+        return outputs, loss, count
+
+    def _forward(self, data: Any, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        model = self._model
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
+        outputs, loss, count = self._one_pass(data, training)
         model.metrics[0].update_state(loss, sample_weight=count)
         model.compute_metrics(x, y, outputs, weights)
         return loss, count
@@ -180,15 +188,24 @@ class Steps:
     def _forward_and_backward(self, data: Any) -> Sums:
         model = self._model
         statistics = [(weight, tf.identity(weight)) for weight in model.non_trainable_weights]
-        with tf.GradientTape() as tape:
-            loss, count = self._forward(data, training=True)
-            # The mean is differentiated, as a sum over thousands of tokens overflows float16.
-            scaled = model.optimizer.scale_loss(loss)
         variables = [weight.value for weight in model.trainable_weights]
-        gradients = tape.gradient(scaled, variables, unconnected_gradients="zero")
+        # The mean is differentiated, as a sum over thousands of tokens overflows float16.
+        scaled = model.optimizer.scale_loss
+        with tf.GradientTape() as tape, recording_embeddings(tape) as embeddings:
+            loss, count = self._forward(data, training=True)
+            loss = scaled(loss)
+        sources = [variables, embeddings[:1] if model.adversarial else []]
+        gradients, slopes = tape.gradient(loss, sources, unconnected_gradients="zero")
+        gradients = list(map(tf.convert_to_tensor, gradients))
+        if model.adversarial:
+            with tf.GradientTape() as tape, shifting(embeddings[0], slopes[0], model.adversarial):
+                loss = scaled(self._one_pass(data, training=True)[1])
+            others = tape.gradient(loss, variables, unconnected_gradients="zero")
+            pairs = zip(gradients, map(tf.convert_to_tensor, others), strict=True)
+            gradients = [(plain + shifted) / 2 for plain, shifted in pairs]
         for weight, before in statistics:  # An empty share has no mean to move them by.
             weight.assign(tf.where(count > 0, weight, before))
-        return [*(tf.convert_to_tensor(g) * tf.cast(count, g.dtype) for g in gradients), count]
+        return [*(g * tf.cast(count, g.dtype) for g in gradients), count]
 
 
 class _BuildMetrics(keras.Operation):
