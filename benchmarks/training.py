@@ -35,11 +35,10 @@ def job_for(preset: str, corpus: Path) -> dict[str, Any]:
 
 
 def measure(preset: str, corpus: Path, work: Path, rounds: int, seconds: float) -> Result:
-    """Races our `fit`, with UniDrop and without, against the peers and a bare matrix product."""
+    """Races our `fit`, with all of UniDrop on, against the peers and a bare matrix product."""
     job = job_for(preset, corpus)
     entries = {
         OURS: ("ours", "ours_training", job),
-        PLAIN: ("ours", "ours_training", {**job, "plain": True}),
         **{name: (peer, script, job | more) for name, (peer, script, more) in _PEERS.items()},
         _PEAK: ("ours", "matrix_product", {}),
     }
@@ -56,7 +55,6 @@ def measure(preset: str, corpus: Path, work: Path, rounds: int, seconds: float) 
         "mflop_per_token": round(needed / 1e6, 1),
         "fastest_peer": fastest,
         "ours_over_fastest_peer": ratio(systems[OURS], systems[fastest]),
-        "step_time_on_over_off": ratio(systems[PLAIN], systems[OURS]),
     }
 
 
