@@ -13,20 +13,17 @@ import wrapt
 
 # The models are built from these, so they cannot be imported while one of these is half done.
 _BELOW_THE_MODELS = ("keras_unidrop.layers", "keras_unidrop.training")
+_finished: set[str] = set()
 
 
 def register_with_keras() -> None:
     """Imports the models now if Keras is loaded, and otherwise when it is."""
-    for name in _BELOW_THE_MODELS:
+    for name in (*_BELOW_THE_MODELS, "keras"):
         wrapt.register_post_import_hook(_import_models, name)
-    wrapt.register_post_import_hook(_after_keras, "keras")
-
-
-def _after_keras(keras: ModuleType) -> None:
-    # If one of our own packages is importing Keras, that package's hook follows when it is done.
-    if not any(name in sys.modules for name in _BELOW_THE_MODELS):
-        _import_models(keras)
 
 
 def _import_models(imported: ModuleType) -> None:
-    importlib.import_module("keras_unidrop.models")
+    _finished.add(imported.__name__)
+    # If one of those packages is half done, this runs again when it has finished.
+    if all(name in _finished for name in _BELOW_THE_MODELS if name in sys.modules):
+        importlib.import_module("keras_unidrop.models")
