@@ -92,9 +92,6 @@ def test_both_models_share_in_training_and_testing(traced):
     ):
         model.compile(jit_compile=True)
         traced.clear()
-        model.optimizer.build(model.trainable_weights)
-        for step in (model.train_step, model.test_step):
-            tf.function(step, autograph=False).get_concrete_function(
-                tf.nest.map_structure(tf.constant, batch)
-            )
+        model.train_on_batch(*batch)
+        model.test_on_batch(*batch)
         assert len(traced) == 2
