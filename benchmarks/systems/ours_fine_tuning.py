@@ -19,6 +19,8 @@ model.compile()
 
 
 class Count(keras.callbacks.Callback):
+    labels = 0.0
+
     def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
         turns.count(model.progress.labels - self.labels)
         self.labels = model.progress.labels
@@ -26,9 +28,8 @@ class Count(keras.callbacks.Callback):
 
 # One batch of each shape goes first, so that the warm-up compiles them all.
 shapes = {tuple(keras.tree.flatten(batch)[0].shape): batch for batch in train}
-turns, count = Turns(warm_up_steps=len(shapes) + 2), Count()
+turns = Turns(warm_up_steps=len(shapes) + 2)
 for batch in shapes.values():
     model.train_on_batch(*batch)
     turns.count(0)
-count.labels = model.progress.labels
-model.fit(train, epochs=10**6, callbacks=[count], verbose=0)
+model.fit(train, epochs=10**6, callbacks=[Count()], verbose=0)
