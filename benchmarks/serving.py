@@ -1,4 +1,4 @@
-"""One translator's exports side by side: `python -m benchmarks.serving RUN SOURCE TARGET`."""
+"""One translator's exports side by side: `python -m benchmarks.serving MODEL SOURCE TARGET`."""
 
 import argparse
 import concurrent.futures
@@ -16,6 +16,7 @@ import tensorflow as tf
 import keras_unidrop as ud
 from benchmarks.rounds import Result, spread
 from keras_unidrop.evaluation.translation import corpus_scores
+from keras_unidrop.inference.loading import load_trainable_translator
 
 _PARTS = ("quality", "speed", "threads")
 _SINGLE_SENTENCES = 100
@@ -25,13 +26,14 @@ _BAD_TEXTS = (b"", b"\xff\xfe", b"\0\r\n", "😀 中文".encode())
 
 def exports(run: Path, work: Path, kept: Mapping[str, Any]) -> dict[str, Path]:
     """Writes those that `work` lacks, and returns their folders."""
-    translator = ud.load(run)
+    translator = load_trainable_translator(run)
     ways = {
         "saved_model": translator.export,
-        "pruned": lambda path: translator.prune(**kept).export(path),
         "ctranslate2": lambda path: translator.export(path, format="ctranslate2"),
         "int8": lambda path: translator.export(path, format="ctranslate2", quantization="int8"),
     }
+    if any(kept.values()):
+        ways["pruned"] = lambda path: translator.prune(**kept).export(path)
     for name, export in ways.items():
         if not (work / name).exists():
             export(work / name)
@@ -40,7 +42,7 @@ def exports(run: Path, work: Path, kept: Mapping[str, Any]) -> dict[str, Path]:
 
 def quality(run: Path, folders: Mapping[str, Path], sources: list, references: list) -> Result:
     """Scores each at beam 5, and compares CTranslate2's greedy output with the run's."""
-    greedy = ud.load(run).translate(sources, beam_size=1)
+    greedy = load_trainable_translator(run).translate(sources, beam_size=1)
     results = {}
     for name, folder in folders.items():
         model = ud.load(folder)
