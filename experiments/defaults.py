@@ -103,6 +103,7 @@ _TREC = "trec/train_5500.label", "trec/TREC_10.label"
 _TREC_LAYOUT: dict[str, Any] = {"label": "coarse", "encoding": "latin-1"}
 _AUTO, _OFF = {"auto": {}}, {"off": {"unidrop": "off"}}
 _NO_NGRAMS = {"no-ngrams": {"training.ngrams": False}}
+_ADVERSARIAL = {"adversarial": {"training.adversarial": 0.5}}
 _TUNED = {f"residual-{r}": {"unidrop": "off", "unidrop.residual": r} for r in (0.2, 0.3)}
 _FROZEN, _TFIDF = {"frozen": baselines.frozen_encoder}, {"tf-idf": baselines.tf_idf}
 _FINE_TUNING = {"pretrained": MINILM}
@@ -148,28 +149,28 @@ COMPARISONS = {
         "MRPC, MiniLM, 3 epochs",
         _labelled("glue/MRPC/train.tsv", "glue/MRPC/dev.tsv"),
         {**_FINE_TUNING, "training.epochs": 3},
-        _AUTO,  # With so many examples, `off` is the same run.
+        _AUTO,  # On a pretrained encoder, `off` has the same rates.
         _THREE_SEEDS,
     ),
     "banking77_10": Comparison(
         "10 of each class of Banking77, MiniLM",
         _labelled(*_BANKING, per_class=10),
         _FINE_TUNING,
-        _AUTO | _OFF | _FROZEN,
+        _AUTO | _ADVERSARIAL | _FROZEN,
         _THREE_SEEDS,
     ),
     "trec_500": Comparison(
         "500 of TREC, MiniLM",
         _labelled(*_TREC, sample=500, **_TREC_LAYOUT),
         _FINE_TUNING,
-        _AUTO | _OFF | _FROZEN,
+        _AUTO | _ADVERSARIAL | _FROZEN,
         _THREE_SEEDS,
     ),
     "sst2_1000": Comparison(
         "1,000 of SST-2, MiniLM",
         _labelled("sst2/stsa.binary.train", "sst2/stsa.binary.test", sample=1000),
         _FINE_TUNING,
-        _AUTO | _OFF | _FROZEN,
+        _AUTO | _ADVERSARIAL | _FROZEN,
         _THREE_SEEDS,
     ),
     "trec_scratch": Comparison(

@@ -11,7 +11,12 @@ from experiments import defaults
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "results.md"
 
-_ARMS = {"frozen": "Frozen encoder", "tf-idf": "TF-IDF and SVM", "auto": "**`auto`**"}
+_ARMS = {
+    "auto": "**`auto`**",
+    "adversarial": "`--adversarial 0.5`",
+    "frozen": "Frozen encoder",
+    "tf-idf": "TF-IDF and SVM",
+}
 
 
 def markdown(cells: Sequence[Sequence[str]]) -> str:

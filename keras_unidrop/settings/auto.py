@@ -21,8 +21,6 @@ _DEEP_STACK = 6  # The depth at which the paper measured LayerDrop and word drop
 # dropouts from such a risk on.
 _RESIDUAL_FROM, _SUBWORD_FROM, _FEATURE_FROM = 40, 150, 700
 _BERTS_DROPOUTS = {"residual": 0.1, "attention": 0.1}
-# Adversarial training doubles a step's time, so it is kept for where a run takes minutes.
-_ADVERSARIAL_UP_TO, _ADVERSARIAL_SHIFT = 2_000, 0.5
 _PRETRAINED_REASON = "A pretrained model keeps its own dropouts: others disturb what it has learnt."
 
 
@@ -97,11 +95,6 @@ def choose_for_classifier(
     if epochs < _FEWEST_EPOCHS:
         return Choice(plain.replace(residual=0.0), f"{facts} will not overfit.")
     return Choice(plain.replace(residual=0.2, subword=0.1), f"{facts} would overfit.")
-
-
-def choose_adversarial(examples: int, pretrained: bool) -> float:
-    """Returns a classifier's `adversarial`, which guards a pretrained encoder on little data."""
-    return _ADVERSARIAL_SHIFT if pretrained and examples <= _ADVERSARIAL_UP_TO else 0.0
 
 
 def choose_for_any_model(

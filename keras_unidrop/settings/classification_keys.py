@@ -69,7 +69,7 @@ TRAINING = {
     "adversarial": recipe_setting(
         0.0,
         NON_NEGATIVE,
-        "train again on embeddings shifted so far (default: 0.5 with auto, to fine-tune on little)",
+        "train on each batch again, with its embeddings shifted so far (try 0.5)",
         sweep=(0.0, 0.5, 1.0),
         before_added=0.0,
     ),

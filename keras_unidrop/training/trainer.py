@@ -98,8 +98,7 @@ class TrainerMixin(_Model):
                 The outputs must be logits, or one score.
             adversarial: For a classifier. Above 0, each batch is trained on a second time, with
                 each text's word embeddings shifted in the direction that raises its loss most.
-                This is the whole shift's length, as a share of one embedding's. 0.5 suits a
-                pretrained encoder on little data.
+                This is the whole shift's length, as a share of one embedding's. Try 0.5.
             **kwargs: As in Keras.
         """
         if isinstance(loss, list | tuple) or (isinstance(loss, dict) and "config" not in loss):

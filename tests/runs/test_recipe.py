@@ -75,21 +75,16 @@ def test_off_on_a_pretrained_encoder_keeps_its_own_dropouts(fine_tuning):
     assert none["unidrop"]["attention"] == 0
 
 
-def test_auto_trains_adversarially_only_to_fine_tune_on_little_data(fine_tuning, tmp_path):
+def test_adversarial_training_is_only_used_when_asked_for(fine_tuning):
     def shift(*sources):
-        return chosen("classifier", *sources)["training"]["adversarial"]
+        return chosen("classifier", fine_tuning, *sources)["training"]["adversarial"]
 
-    many = tmp_path / "many.csv"
-    many.write_text("text,label\n" + "".join(f"film {n},{'ab'[n % 2]}\n" for n in range(2500)))
-    assert shift(fine_tuning) == 0.5
-    assert shift(fine_tuning, {"data.train": many}) == shift({"data": fine_tuning["data"]}) == 0
-    assert shift(fine_tuning, {"unidrop": "off"}) == shift(fine_tuning, {"unidrop": "on"}) == 0
-    assert shift(fine_tuning, {"training.adversarial": 0}) == 0
+    assert (shift(), shift({"training.adversarial": 0.5})) == (0, 0.5)
 
 
 def test_a_run_from_before_adversarial_training_resumes_without_it(fine_tuning, tmp_path, eager):
     run = tmp_path / "run"
-    ud.runs.train_classifier(run, fine_tuning, {"training": {"steps": 1, "adversarial": 0}})
+    ud.runs.train_classifier(run, fine_tuning, {"training.steps": 1})
     header = json.loads((run / run_folder.HEADER).read_text())
     del header["training"]["training.adversarial"]
     (run / run_folder.HEADER).write_text(json.dumps(header))

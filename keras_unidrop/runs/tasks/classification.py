@@ -23,7 +23,7 @@ from keras_unidrop.runs.tasks.classifier_origins import find_origin
 from keras_unidrop.runs.tasks.labelled_data import LabelledData, Part
 from keras_unidrop.runs.tasks.sources import examples_in
 from keras_unidrop.schedules import SCHEDULES
-from keras_unidrop.settings.auto import choose_adversarial, choose_for_classifier
+from keras_unidrop.settings.auto import choose_for_classifier
 from keras_unidrop.settings.resolve import SettingsSource
 from keras_unidrop.settings.schemas import CLASSIFICATION
 from keras_unidrop.training.loss import ClassCrossEntropy
@@ -120,13 +120,6 @@ class ClassificationTask(Task):
             own_dropouts=self._origin.own_dropouts,
         )
         self._use_auto_rates(choice)
-        shift = choose_adversarial(len(rows), self._origin.own_dropouts is not None)
-        self.set_automatic({"training.adversarial": shift})
-        if shift and "training.adversarial" in self.automatic:
-            self.reason = (
-                f"{choice.reason} It would overfit {len(rows):,} examples, so it also trains on "
-                f"shifted embeddings (--adversarial {shift:g})."
-            )
 
     def _parts(self) -> tuple[Part, Part]:
         """Returns the training and the validation part, which a stored run's recipe may change."""
