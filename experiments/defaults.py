@@ -57,14 +57,20 @@ def _parallel(folder: str, stems: str, languages: str, first: int | None = None)
 
 
 def _labelled(
-    train: str, test: str, sample: int = 0, per_class: int = 0, **layout: str
+    train: str, test: str | None, sample: int = 0, per_class: int = 0, **layout: str
 ) -> Callable:
+    """Without `test`, a run is scored on the training file's texts that the sample left out."""
+
     def files(data: Path, work: Path) -> Files:
+        whole = as_list(ud.data.read_labelled(data / train, **layout))
+        used = _sampled(whole, sample, per_class) if sample or per_class else whole
+        if test:
+            scored = as_list(ud.data.read_labelled(data / test, **layout))
+        else:
+            seen = {tuple(texts) for texts, _ in used}
+            scored = [row for row in whole if tuple(row[0]) not in seen]
         found = {}
-        for name, path in (("train", train), ("test", test)):
-            rows = as_list(ud.data.read_labelled(data / path, **layout))
-            if name == "train" and (sample or per_class):
-                rows = _sampled(rows, sample, per_class)
+        for name, rows in (("train", used), ("test", scored)):
             found[name] = work / f"{name}.csv"
             columns = ["text"] if len(rows[0][0]) == 1 else ["sentence1", "sentence2"]
             with found[name].open("w", newline="", encoding="utf-8") as file:
@@ -172,6 +178,25 @@ COMPARISONS = {
         _FINE_TUNING,
         _AUTO | _ADVERSARIAL | _FROZEN,
         _THREE_SEEDS,
+    ),
+    # The same three samples, scored without a test split, to choose between recipes.
+    "banking77_10_rest": Comparison(
+        "10 of each class of Banking77, scored on the other training texts",
+        _labelled(_BANKING[0], None, per_class=10),
+        _FINE_TUNING,
+        _AUTO | _ADVERSARIAL,
+    ),
+    "trec_500_rest": Comparison(
+        "500 of TREC, scored on the other training texts",
+        _labelled(_TREC[0], None, sample=500, **_TREC_LAYOUT),
+        _FINE_TUNING,
+        _AUTO | _ADVERSARIAL,
+    ),
+    "sst2_1000_rest": Comparison(
+        "1,000 of SST-2, scored on the other training texts",
+        _labelled("sst2/stsa.binary.train", None, sample=1000),
+        _FINE_TUNING,
+        _AUTO | _ADVERSARIAL,
     ),
     "trec_scratch": Comparison(
         "TREC, `mini` from scratch",
