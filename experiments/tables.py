@@ -3,7 +3,7 @@
 import json
 import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from experiments import defaults
@@ -30,8 +30,9 @@ def _mean(values: Sequence[float], digits: int = 2) -> str:
     return f"{statistics.mean(values):.{digits}f}{deviation}"
 
 
-def _default_rows(translation: bool) -> Iterator[list[str]]:
-    for name, comparison in defaults.COMPARISONS.items():
+def _default_rows(names: Iterable[str], translation: bool = False) -> Iterator[list[str]]:
+    for name in names:
+        comparison = defaults.COMPARISONS[name]
         title = comparison.title
         for arm in comparison.arms:
             paths = sorted((defaults.RESULTS / name).glob(f"{arm}_seed*.json"))
@@ -57,9 +58,15 @@ def _applied_rows() -> Iterator[list[str]]:
 def page() -> str:
     """Returns the page, with a fresh table under each comment that names one."""
     start = ["Data", "Model", "Seeds"]
+    rest = [name for name in defaults.COMPARISONS if name.endswith("_rest")]
+    tested = [name for name in defaults.COMPARISONS if name not in rest]
     tables = {
-        "translation": [[*start, "Dev. BLEU", "Test BLEU", "CPU minutes"], *_default_rows(True)],
-        "classification": [[*start, "Test score", "CPU minutes"], *_default_rows(False)],
+        "translation": [
+            [*start, "Dev. BLEU", "Test BLEU", "CPU minutes"],
+            *_default_rows(tested, translation=True),
+        ],
+        "classification": [[*start, "Test score", "CPU minutes"], *_default_rows(tested)],
+        "rest": [[*start, "Accuracy", "CPU minutes"], *_default_rows(rest)],
         "applied": [[*start, "Lowest validation loss", "Test accuracy"], *_applied_rows()],
     }
     return re.sub(
