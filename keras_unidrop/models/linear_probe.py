@@ -1,12 +1,15 @@
-"""Starting a classifier's head from a linear model of its frozen features (Kumar et al., 2022).
+"""A classifier's head as a linear model of its frozen features.
 
-A random head sends large, meaningless gradients into a pretrained encoder, which undo some of
-what it knows. A fitted one starts fine-tuning at the frozen encoder's accuracy.
+Before fine-tuning (Kumar et al., 2022): a random head sends large, meaningless gradients into a
+pretrained encoder, and a fitted one starts at the frozen encoder's accuracy.
+
+After it: the encoder has moved far and the head hardly at all. So the head still reads features
+that have become noise, and is far too sure of its answers.
 """
 
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -14,14 +17,24 @@ import numpy as np
 from keras_unidrop.errors import InputError
 
 # The inverse strength of the L2 penalty, on centred features whose mean squared norm is 1.
-_INVERSE_PENALTY = 10.0
+_USUAL_INVERSE_PENALTY = 10.0
+_INVERSE_PENALTIES = (1.0, _USUAL_INVERSE_PENALTY, 100.0)
 _ABSENT_CLASS_LOGIT = -5.0
 
 
-def pooled_features(
-    model: keras.Model, batches: Iterable[Any], most_examples: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns each example's features as the head reads them, its labels and its weight."""
+class Features(NamedTuple):
+    """Each example's features as the head reads them, its labels and its weight."""
+
+    values: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+    def joined(self, other: "Features") -> "Features":
+        return Features(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+def pooled_features(model: keras.Model, batches: Iterable[Any], most_examples: int) -> Features:
+    """Runs the encoder without dropout."""
     pooling = model.get_layer("pooling")
     encoder = keras.Model(model.input, [pooling.output, pooling.input[1]])
     encoder.jit_compile = False  # One pass does not repay compiling each batch shape.
@@ -41,11 +54,30 @@ def pooled_features(
         raise InputError("There are no batches to fit the head on.")
     answers = np.concatenate(labels)
     answers = answers[:, 0] if answers.shape[1] == 1 else answers
-    return np.concatenate(features), answers, np.concatenate(weights)
+    return Features(np.concatenate(features), answers, np.concatenate(weights))
+
+
+def best_inverse_penalty(train: Features, valid: Features, outputs: int) -> float:
+    """Returns the one whose head has the lowest validation loss."""
+    from scipy import special  # It is slow to import.
+
+    def loss(inverse_penalty: float) -> float:
+        kernel, bias = linear_head(train, outputs, inverse_penalty)
+        logits = valid.values @ kernel + bias
+        if outputs == 1:
+            losses = np.square(logits[:, 0] - valid.labels)
+        elif valid.labels.ndim == 1:
+            classes = valid.labels.astype(int)
+            losses = -special.log_softmax(logits, axis=1)[np.arange(len(classes)), classes]
+        else:
+            losses = (np.logaddexp(0, logits) - valid.labels * logits).sum(axis=1)
+        return losses @ valid.weights
+
+    return min(_INVERSE_PENALTIES, key=loss)
 
 
 def linear_head(
-    features: np.ndarray, labels: np.ndarray, weights: np.ndarray, outputs: int
+    examples: Features, outputs: int, inverse_penalty: float = _USUAL_INVERSE_PENALTY
 ) -> list[np.ndarray]:
     """Returns a kernel and a bias: logistic regression's, or for one output ridge regression's.
 
@@ -53,38 +85,38 @@ def linear_head(
     """
     from sklearn import linear_model  # It is slow to import.
 
+    features, labels, weights = examples
     mean = features.mean(axis=0)
     scale = np.sqrt(np.square(features - mean).sum(axis=1).mean()) or 1.0
     standard, weights = (features - mean) / scale, weights / (weights.mean() or 1.0)
     if outputs == 1:
-        ridge = linear_model.Ridge(alpha=1.0).fit(standard, labels, weights)
+        ridge = linear_model.Ridge(alpha=_USUAL_INVERSE_PENALTY / inverse_penalty)
+        ridge.fit(standard, labels, weights)
         head = np.append(ridge.coef_, ridge.intercept_)[:, None]
     elif labels.ndim == 1:
-        head = _logistic(standard, labels, weights, outputs)
+        head = _logistic(Features(standard, labels, weights), outputs, inverse_penalty)
     else:
-        both = (_logistic(standard, column, weights, 2) for column in labels.T)
+        both = (_logistic(Features(standard, y, weights), 2, inverse_penalty) for y in labels.T)
         head = np.stack([two[:, 1] - two[:, 0] for two in both], axis=1)
     kernel, bias = head[:-1], head[-1]
     return [kernel / scale, bias - mean @ kernel / scale]
 
 
-def _logistic(
-    features: np.ndarray, labels: np.ndarray, weights: np.ndarray, outputs: int
-) -> np.ndarray:
+def _logistic(examples: Features, outputs: int, inverse_penalty: float) -> np.ndarray:
     """Returns the kernel, with the bias as its last row."""
     from sklearn import exceptions, linear_model
 
-    head = np.zeros((features.shape[1] + 1, outputs))
+    head = np.zeros((examples.values.shape[1] + 1, outputs))
     head[-1] = _ABSENT_CLASS_LOGIT
-    classes = np.unique(labels).astype(int)
+    classes = np.unique(examples.labels).astype(int)
     if len(classes) == 1:
         head[-1, classes] = 0
         return head
     with warnings.catch_warnings():
-        # It is only a start, so it need not converge, and one example of a class is fine.
+        # A head near the optimum is as good, and one example of a class is fine.
         warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
         warnings.simplefilter("ignore", UserWarning)
-        fitted = linear_model.LogisticRegression(C=_INVERSE_PENALTY).fit(features, labels, weights)
+        fitted = linear_model.LogisticRegression(C=inverse_penalty).fit(*examples)
     # For two classes scikit-learn gives one logit, which is the difference of our two.
     share = np.array([-0.5, 0.5]) if len(classes) == 2 else 1.0
     head[:, classes] = np.vstack([fitted.coef_.T, fitted.intercept_]) * share

@@ -7,9 +7,9 @@ import keras
 
 from keras_unidrop.config import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
+from keras_unidrop.models import linear_probe
 from keras_unidrop.models.classifier_graph import ClassifierGraph
 from keras_unidrop.models.layer_changes import has_changed_kernels
-from keras_unidrop.models.linear_probe import linear_head, pooled_features
 from keras_unidrop.models.pretrained.loader import PretrainedEncoder
 from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.unidrop_model import UniDropModel, plain_copy
@@ -229,26 +229,50 @@ class TransformerClassifier(UniDropModel, keras.Model):
         reader = self.get_layer("pooling" if is_mean else "output_dropout")
         return keras.Model(self.input, keras.tree.flatten(reader.input)[0], name="backbone")
 
-    def fit_head(self, batches: Iterable[Any], *, most_examples: int = 10_000) -> None:
+    def fit_head(
+        self,
+        batches: Iterable[Any],
+        *,
+        most_examples: int = 10_000,
+        validation: Iterable[Any] | None = None,
+        learn_validation: bool = False,
+    ) -> None:
         """Sets the head to a linear model of the encoder's features, and changes nothing else.
 
-        Call it before fine-tuning a pretrained encoder.
+        Call it before fine-tuning a pretrained encoder, and with `validation` again afterwards.
 
         Args:
             batches: Shuffled batches, as `classification_dataset` returns. Weights count.
             most_examples: It stops reading after about so many.
+            validation: Other batches, whose loss chooses how strongly the head is regularised.
+            learn_validation: Whether the head then learns from those too. That makes it better,
+                but a later score on them is too high.
         """
         checks.check_integer("most_examples", most_examples)
+        if checks.check_flag("learn_validation", learn_validation) and validation is None:
+            raise InputError("`learn_validation` needs `validation`.")
         config = dict(self._arguments)
         if config["pooling"] != "mean":
             raise InputError('Only the head of a model with pooling="mean" can be fitted alone.')
         # Under a strategy, each worker fits the same head on a copy of its own.
         strategy = getattr(self, "distribute_strategy", None)
         source = plain_copy(self) if strategy and strategy.num_replicas_in_sync > 1 else self
-        features, labels, weights = pooled_features(source, batches, most_examples)
-        if self.labels is None:
-            labels = (labels - config["score_mean"]) / config["score_std"]
-        head = linear_head(features, labels, weights, config["num_classes"])
+
+        def features(given: Iterable[Any]) -> linear_probe.Features:
+            found = linear_probe.pooled_features(source, given, most_examples)
+            if self.labels is not None:
+                return found
+            scores = (found.labels - config["score_mean"]) / config["score_std"]
+            return found._replace(labels=scores)
+
+        train, outputs = features(batches), config["num_classes"]
+        if validation is None:
+            head = linear_probe.linear_head(train, outputs)
+        else:
+            valid = features(validation)
+            inverse_penalty = linear_probe.best_inverse_penalty(train, valid, outputs)
+            examples = train.joined(valid) if learn_validation else train
+            head = linear_probe.linear_head(examples, outputs, inverse_penalty)
         self.get_layer("head").set_weights(head)
 
     def prune(self, *, encoder_layers: Iterable[int] | None = None) -> Self:

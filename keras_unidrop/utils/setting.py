@@ -150,6 +150,7 @@ PROBABILITY = ValueType(checks.check_probability, RATE.flag_options)
 POSITIVE = ValueType(checks.check_number, {"type": float, "metavar": "X"})
 NON_NEGATIVE = ValueType(partial(checks.check_number, allow_zero=True), POSITIVE.flag_options)
 BOOLEAN = ValueType(checks.check_flag, {"action": argparse.BooleanOptionalAction})
+OFF_AND_ON = (False, True)  # The sweep of a BOOLEAN.
 STEP_RANGE = ValueType(checks.check_schedule, {"type": int, "nargs": 2, "metavar": "N"})
 COLUMN = ValueType(_check_column, {"type": column, "metavar": "COL"})
 COLUMNS = ValueType(_check_columns, {**COLUMN.flag_options, "nargs": "+", "action": "extend"})

@@ -82,15 +82,17 @@ def test_adversarial_training_is_only_used_when_asked_for(fine_tuning):
     assert (shift(), shift({"training.adversarial": 0.5})) == (0, 0.5)
 
 
-def test_a_run_from_before_adversarial_training_resumes_without_it(fine_tuning, tmp_path, eager):
+@pytest.mark.parametrize("name", ["adversarial", "refit_head"])
+def test_a_run_from_before_an_option_resumes_without_it(fine_tuning, tmp_path, eager, name):
     run = tmp_path / "run"
     ud.runs.train_classifier(run, fine_tuning, {"training.steps": 1})
     header = json.loads((run / run_folder.HEADER).read_text())
-    del header["training"]["training.adversarial"]
+    del header["training"][f"training.{name}"]
+    header["automatic"].remove(f"training.{name}")
     (run / run_folder.HEADER).write_text(json.dumps(header))
     ud.runs.train_classifier(run, fine_tuning, {"training.steps": 2})
     settings = yaml.safe_load((run / "config.yaml").read_text())["training"]
-    assert (settings["steps"], settings["adversarial"]) == (2, 0)
+    assert (settings["steps"], settings[name]) == (2, 0)
 
 
 def pretrained(fine_tuning, labels, **arguments):
@@ -133,10 +135,67 @@ def test_a_fitted_head_predicts_before_any_update(fine_tuning, labels):
 def test_a_run_fits_the_head_once(fine_tuning, tmp_path, eager, caplog):
     with caplog.at_level(logging.INFO, "keras_unidrop"):
         for steps in (1, 2):
-            settings = fine_tuning, {"training.steps": steps}
+            settings = fine_tuning, {"training.steps": steps, "training.refit_head": False}
             classifier = ud.runs.train_classifier(tmp_path / "run", *settings, verbose=False)
     assert caplog.text.count("Fitting the head") == 1
     assert np.abs(classifier.model.get_layer("head").kernel).max() > 0.5  # It is drawn at 0.02.
+
+
+def test_auto_fits_the_head_anew_for_classes_on_a_pretrained_encoder(fine_tuning, tmp_path):
+    def refits(*sources):
+        return chosen("classifier", fine_tuning, *sources)["training"]["refit_head"]
+
+    (tmp_path / "scores.csv").write_text(
+        "text,label\n" + "".join(f"good {i},{i / 7}\n" for i in range(30))
+    )
+    assert refits() and refits({"unidrop": "off", "training.refit_head": True})
+    for other in (
+        {"unidrop": "off"},
+        {"pretrained": None},
+        {"training.fit_head": False},
+        {"data.train": tmp_path / "scores.csv"},
+    ):
+        assert refits(other) is False
+    with pytest.raises(ValueError, match="--refit-head needs --pooling mean"):
+        refits({"training.refit_head": True, "model.pooling": "smooth_max"})
+
+
+@pytest.mark.parametrize(
+    ("own_validation", "in_ablation", "learns"),
+    [(False, False, True), (True, False, False), (False, True, False)],
+)
+def test_the_new_head_learns_only_validation_data_that_nobody_scores(
+    fine_tuning, own_validation, in_ablation, learns
+):
+    valid = {"data.valid": fine_tuning["data"]["train"]} if own_validation else {}
+    task, _ = prepare("classifier", (fine_tuning, valid))
+    task.is_scored_on_validation = in_ablation
+    model, tokenizer = pretrained(fine_tuning, task.labels)
+    finished = task.finish_model(model, tokenizer)[0].get_layer("head").get_weights()
+    train, valid = task.batches(tokenizer, None)
+    for learn_validation in (True, False):
+        model.fit_head(train, validation=valid, learn_validation=learn_validation)
+        is_same = np.allclose(model.get_layer("head").kernel, finished[0], rtol=1e-3, atol=1e-3)
+        assert is_same == (learn_validation == learns)
+
+
+@pytest.mark.parametrize("answers", [("bad", "good"), (["bad"], ["good"]), ("1.5", "3.5")])
+def test_validation_decides_how_sure_a_fitted_head_is(fine_tuning, answers):
+    labels = None if answers[0] == "1.5" else ["bad", "good"]
+    model, tokenizer = pretrained(fine_tuning, labels, multi_label=isinstance(answers[0], list))
+
+    def batches(order):
+        rows = [*zip(("bad", "good"), answers[::order], strict=True)] * 4
+        return ud.data.classification_dataset(rows, tokenizer, labels)
+
+    def size(**arguments):
+        model.fit_head(batches(1), **arguments)
+        return np.linalg.norm(model.get_layer("head").kernel)
+
+    assert size(validation=batches(-1)) < size() < size(validation=batches(1))
+    assert size(validation=batches(-1), learn_validation=True) < 1e-3  # The two cancel out.
+    with pytest.raises(ValueError, match="`learn_validation` needs `validation`"):
+        size(learn_validation=True)
 
 
 def test_weight_decay_spares_biases_and_norms_also_after_loading(tmp_path):

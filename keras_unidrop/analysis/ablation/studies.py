@@ -8,7 +8,7 @@ from keras_unidrop.errors import InputError
 from keras_unidrop.runs.identity import upgraded
 from keras_unidrop.settings.schemas import SCHEMAS
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.setting import Setting
+from keras_unidrop.utils.setting import OFF_AND_ON, Setting
 
 # What was asked for: by study, its "seeds" and its "values". A sweep is named "sweep <rate>".
 Requests = dict[str, dict[str, list]]
@@ -101,6 +101,10 @@ def _listed(name: str, values: Any) -> list:
 
 
 def _check_swept(name: str, value: Any) -> float:
+    if _sweepable()[name].sweep is OFF_AND_ON:
+        if value not in OFF_AND_ON:
+            raise InputError(f"`{name}` is off (0) or on (1). Received: {name}={value!r}")
+        return bool(value)
     return checks.check_number(name, _sweepable()[name].type.check(name, value), allow_zero=True)
 
 

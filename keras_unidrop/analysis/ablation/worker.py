@@ -81,6 +81,7 @@ def run(
 ) -> dict[str, Any]:
     """Trains or resumes a run, and returns its result. Only its model is kept, for the space."""
     task, strategy = prepare(kind, (settings,))
+    task.is_scored_on_validation = True
     splits = _splits(task, test)
     digests = _digests(task, splits)
     for name, digest in digests.items():

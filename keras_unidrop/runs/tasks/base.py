@@ -31,6 +31,7 @@ class Task(abc.ABC):
         schema: The keys of its settings.
         unit: What the progress bar counts.
         default_epochs: The most epochs of a run with no budget.
+        is_scored_on_validation: Whether the finished model will be, as in an ablation.
     """
 
     kind: str
@@ -40,6 +41,7 @@ class Task(abc.ABC):
     schema: Schema
     unit: str
     default_epochs = 100
+    is_scored_on_validation = False
 
     @abc.abstractmethod
     def __init__(self, sources: tuple[SettingsSource, ...]) -> None:

@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 # With no budget: the epochs, by whether the run fine-tunes and the schedule has an end.
 _DEFAULT_EPOCHS = {(True, True): 6, (True, False): 6, (False, True): 30, (False, False): 100}
+# A head that was trained on more examples is not replaced by one that is fitted on so many.
+_MOST_REFIT_EXAMPLES = 20_000
 
 
 class ClassificationTask(Task):
@@ -54,6 +56,7 @@ class ClassificationTask(Task):
             raise InputError("--window is for single texts: it would part the two of a pair.")
         self._choose_metric()
         self._choose_recipe()
+        self._choose_refit()
         self._choose_rates()
 
     def _check_lengths(self) -> None:
@@ -103,6 +106,20 @@ class ClassificationTask(Task):
         if options["ngrams"] and not can_blend:
             raise InputError("--ngrams is for classes, and for a model that is not pretrained.")
 
+    def _choose_refit(self) -> None:
+        options = self.settings["training"]
+        if options["refit_head"] is None:
+            options["refit_head"] = (
+                self.unidrop_switch == "auto"
+                and options["fit_head"]
+                and self._origin.own_dropouts is not None
+                and self.metric == "accuracy"
+                and len(self._data.rows) <= _MOST_REFIT_EXAMPLES
+            )
+            self.automatic.add("training.refit_head")
+        if options["refit_head"] and self.settings["model"]["pooling"] != "mean":
+            raise InputError("--refit-head needs --pooling mean.")
+
     def _choose_rates(self) -> None:
         if self.unidrop_switch == "off":
             own = {f"unidrop.{name}": rate for name, rate in self.plain_rates().items()}
@@ -136,6 +153,8 @@ class ClassificationTask(Task):
 
     def finish_model(self, model: Any, tokenizer: AnyTokenizer) -> tuple[Any, dict[str, Any]]:
         classifier, (train, valid) = self.predictor(model, tokenizer), self._parts()
+        if self.settings["training"]["refit_head"]:
+            self._refit_head(model, tokenizer)
         if self.settings["training"]["ngrams"]:
             classifier = classifier.blend_ngrams(train.examples(), valid.examples())
         if not self._data.multi_label:
@@ -143,6 +162,23 @@ class ClassificationTask(Task):
         thresholds = classifier.choose_thresholds(valid.rows)
         logger.info("The thresholds are from %.2f to %.2f.", min(thresholds), max(thresholds))
         return classifier.model, {"thresholds": thresholds}
+
+    def _refit_head(self, model: TransformerClassifier, tokenizer: AnyTokenizer) -> None:
+        # Held-out examples join in, unless something after this relies on their being unseen.
+        learns_all = self._data.holds_out and not (
+            self.is_scored_on_validation
+            or self._data.multi_label
+            or self.settings["training"]["ngrams"]
+        )
+        logger.info("Refitting the head%s.", ", on the held-out examples too" * learns_all)
+        options = self._batch_options(tokenizer, None)
+        train, valid = (batches_of(p.examples(), shuffle=True, **options) for p in self._parts())
+        model.fit_head(
+            train,
+            most_examples=_MOST_REFIT_EXAMPLES,
+            validation=valid,
+            learn_validation=learns_all,
+        )
 
     def validation_rows(self) -> list[tuple]:
         return self._parts()[1].rows
@@ -182,7 +218,15 @@ class ClassificationTask(Task):
     def batches(
         self, tokenizer: AnyTokenizer, cache: Path | None
     ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
-        options = {
+        options = self._batch_options(tokenizer, cache)
+        train, valid = (part.examples() for part in self._parts())
+        return (
+            data.classification_dataset(train, unidrop=self.rates, **options),
+            batches_of(valid, **options),
+        )
+
+    def _batch_options(self, tokenizer: AnyTokenizer, cache: Path | None) -> dict[str, Any]:
+        return {
             "tokenizer": tokenizer,
             "labels": self.labels,
             "batch_size": self.settings["training"]["batch_size"],
@@ -190,11 +234,6 @@ class ClassificationTask(Task):
             "seed": self.settings["seed"],
             "cache_dir": cache,
         }
-        train, valid = (part.examples() for part in self._parts())
-        return (
-            data.classification_dataset(train, unidrop=self.rates, **options),
-            batches_of(valid, **options),
-        )
 
     def predictor_settings(self) -> dict[str, Any]:
         return {"pairs": self._data.pairs, "max_length": self.settings["data"]["max_length"]}

@@ -48,6 +48,7 @@ class LabelledData:
         multi_label: Whether an example has any number of them.
         pairs: Whether an example has two texts.
         rows: The examples before any are held out.
+        holds_out: Whether the validation examples come from the training file.
     """
 
     @collection_paused()
@@ -55,7 +56,7 @@ class LabelledData:
         train, valid = read_examples(settings["data"])
         self._all = Part(*as_weighted(train))
         self._valid = None if valid is None else Part(*as_weighted(valid))
-        self.rows = self._all.rows
+        self.rows, self.holds_out = self._all.rows, valid is None
         self.labels = label_names(self.rows, regression=settings["data"]["regression"])
         self.multi_label, self.pairs = is_multi_label(self.rows), len(self.rows[0][0]) == 2
         self.check_fit(self.rows, "training")

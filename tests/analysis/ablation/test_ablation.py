@@ -272,3 +272,17 @@ def test_the_batches_order_does_not_depend_on_the_rates(tokenizer):
         return [labels.tolist() for _, labels in data.repeat(2).as_numpy_iterator()]
 
     assert labels(ud.UniDropConfig(token=0.6)) == labels(ud.UniDropConfig.off())
+
+
+def test_a_switch_is_swept_from_off_to_on(here, eager, tmp_path):
+    table, out = tmp_path / "train.tsv", tmp_path / "out"
+    table.write_text("text\tlabel\n" + "".join(f"{t}\t{y}\n" for t, y in support.REVIEWS * 2))
+    settings = {"data.train": table, "model": ENCODER, "training.steps": 1}
+    with pytest.raises(InputError, match=r"`refit_head` is off \(0\) or on \(1\)"):
+        ud.analysis.ablate(out, settings, sweeps={"refit_head": [0.5]})
+    summary = ud.analysis.ablate(out, settings, sweeps={"refit_head": [0.0, 1.0]}, seeds=[1])
+    rows = summary["studies"]["sweep refit_head"]["rows"]
+    assert [row["label"] for row in rows] == ["UniDrop, refit_head 0", "UniDrop, refit_head 1"]
+    off, on = (ud.load(out / "runs" / f"{row['arm']}_seed1").model for row in rows)
+    support.assert_all_close(off.get_backbone().get_weights(), on.get_backbone().get_weights())
+    assert abs(off.get_layer("head").kernel - on.get_layer("head").kernel).numpy().max() > 0.1
