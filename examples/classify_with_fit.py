@@ -26,11 +26,13 @@ def main(
     model = ud.models.TransformerClassifier.from_pretrained(
         encoder, tokenizer, labels=labels, unidrop=rates, seed=1
     )
-    model.fit_head(train)
+    if len(labels) >= 20:  # With fewer classes, a random head is the better start.
+        model.fit_head(train)
     model.compile()
     checkpoint = ud.callbacks.Checkpoint(Path(out, "checkpoints"), monitor="val_accuracy", keep=1)
     model.fit(train, validation_data=valid, epochs=int(epochs), callbacks=[checkpoint])
     model.set_weights(checkpoint.best_weights())
+    model.fit_head(train, validation=valid)
 
     classifier = ud.Classifier(model, tokenizer)
     print(f"Validation macro-F1: {classifier.evaluate(valid_examples)['macro_f1']:.3f}")

@@ -12,6 +12,7 @@ import json
 import logging
 import os
 import random
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +23,7 @@ import yaml
 import keras_unidrop as ud
 from experiments import baselines
 from keras_unidrop.data.examples import as_list
+from keras_unidrop.storage import run_folder
 
 RESULTS = Path(__file__).parent / "default_results"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -109,7 +111,11 @@ _TREC = "trec/train_5500.label", "trec/TREC_10.label"
 _TREC_LAYOUT: dict[str, Any] = {"label": "coarse", "encoding": "latin-1"}
 _AUTO, _OFF = {"auto": {}}, {"off": {"unidrop": "off"}}
 _NO_NGRAMS = {"no-ngrams": {"training.ngrams": False}}
-_ADVERSARIAL = {"adversarial": {"training.adversarial": 0.5}}
+_HEADS = {
+    "random-head": {"unidrop": "off", "training.fit_head": False},
+    "fitted-head": {"unidrop": "off", "training.fit_head": True},
+    "adversarial": {"unidrop": "off", "training.fit_head": True, "training.adversarial": 0.5},
+}
 _TUNED = {f"residual-{r}": {"unidrop": "off", "unidrop.residual": r} for r in (0.2, 0.3)}
 _FROZEN, _TFIDF = {"frozen": baselines.frozen_encoder}, {"tf-idf": baselines.tf_idf}
 _FINE_TUNING = {"pretrained": MINILM}
@@ -149,34 +155,34 @@ COMPARISONS = {
         bleu_tokenizer="none",
     ),
     "banking77": Comparison(
-        "Banking77, MiniLM", _labelled(*_BANKING), _FINE_TUNING, _AUTO | _FROZEN | _TFIDF
+        "Banking77, MiniLM", _labelled(*_BANKING), _FINE_TUNING, _AUTO | _OFF | _FROZEN | _TFIDF
     ),
     "mrpc": Comparison(
         "MRPC, MiniLM, 3 epochs",
         _labelled("glue/MRPC/train.tsv", "glue/MRPC/dev.tsv"),
         {**_FINE_TUNING, "training.epochs": 3},
-        _AUTO,  # On a pretrained encoder, `off` has the same rates.
+        _AUTO | _OFF,
         _THREE_SEEDS,
     ),
     "banking77_10": Comparison(
         "10 of each class of Banking77, MiniLM",
         _labelled(*_BANKING, per_class=10),
         _FINE_TUNING,
-        _AUTO | _ADVERSARIAL | _FROZEN,
+        _AUTO | _OFF | _FROZEN,
         _THREE_SEEDS,
     ),
     "trec_500": Comparison(
         "500 of TREC, MiniLM",
         _labelled(*_TREC, sample=500, **_TREC_LAYOUT),
         _FINE_TUNING,
-        _AUTO | _ADVERSARIAL | _FROZEN,
+        _AUTO | _OFF | _FROZEN,
         _THREE_SEEDS,
     ),
     "sst2_1000": Comparison(
         "1,000 of SST-2, MiniLM",
         _labelled("sst2/stsa.binary.train", "sst2/stsa.binary.test", sample=1000),
         _FINE_TUNING,
-        _AUTO | _ADVERSARIAL | _FROZEN,
+        _AUTO | _OFF | _FROZEN,
         _THREE_SEEDS,
     ),
     # The same three samples, scored without a test split, to choose between recipes.
@@ -184,19 +190,19 @@ COMPARISONS = {
         "10 of each class of Banking77, scored on the other training texts",
         _labelled(_BANKING[0], None, per_class=10),
         _FINE_TUNING,
-        _AUTO | _ADVERSARIAL,
+        _AUTO | _HEADS,
     ),
     "trec_500_rest": Comparison(
         "500 of TREC, scored on the other training texts",
         _labelled(_TREC[0], None, sample=500, **_TREC_LAYOUT),
         _FINE_TUNING,
-        _AUTO | _ADVERSARIAL,
+        _AUTO | _HEADS,
     ),
     "sst2_1000_rest": Comparison(
         "1,000 of SST-2, scored on the other training texts",
         _labelled("sst2/stsa.binary.train", None, sample=1000),
         _FINE_TUNING,
-        _AUTO | _ADVERSARIAL,
+        _AUTO | _HEADS,
     ),
     "trec_scratch": Comparison(
         "TREC, `mini` from scratch",
@@ -230,6 +236,20 @@ def run_names() -> list[str]:
     ]
 
 
+def _history(run: Path) -> list[dict[str, float]]:
+    path = run / "metrics.jsonl"
+    return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
+
+
+def _copy_training(auto: Path, off: Path) -> None:
+    """On a pretrained encoder the two make the same updates, and only `auto` refits the head."""
+    if auto.exists() and not off.exists():
+        shutil.copytree(auto, off)
+        header = json.loads((off / run_folder.HEADER).read_text())
+        header["training"]["training.refit_head"] = False
+        (off / run_folder.HEADER).write_text(json.dumps(header))
+
+
 def _run(name: str, data: Path, work: Path) -> dict[str, Any]:
     comparison = COMPARISONS[name.partition("/")[0]]
     arm, _, seed = name.partition("/")[2].rpartition("_seed")
@@ -243,8 +263,11 @@ def _run(name: str, data: Path, work: Path) -> dict[str, Any]:
     text = _TEXT_AS_IT_IS if "source" in files else {}
     sources = comparison.settings, text, settings, {"data": files, "seed": int(seed)}
     train = ud.runs.train if "source" in files else ud.runs.train_classifier
+    if arm == "off" and "pretrained" in comparison.settings:
+        _copy_training(work.with_name(f"auto_seed{seed}") / "run", work / "run")
+    earlier_seconds = max((row["seconds"] for row in _history(work / "run")), default=0)
     model = train(work / "run", *sources)
-    result: dict[str, Any] = {"cpu_seconds": round(time.process_time())}
+    result: dict[str, Any] = {"cpu_seconds": round(earlier_seconds + time.process_time())}
     if "source" in files:
         splits = {"validation": (files["valid_source"], files["valid_target"]), "test": test}
         for split, paths in splits.items():
@@ -261,7 +284,7 @@ def _run(name: str, data: Path, work: Path) -> dict[str, Any]:
             result["macro_f1"] = round(100 * scores["macro_f1"], 2)
             result["export_differs"] = sum(a != b for a, b in zip(*answers, strict=True))
     config = yaml.safe_load((work / "run/config.yaml").read_text())
-    history = list(map(json.loads, (work / "run/metrics.jsonl").read_text().splitlines()))
+    history = _history(work / "run")
     return {
         **result,
         "cores": len(os.sched_getaffinity(0)),

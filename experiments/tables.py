@@ -13,7 +13,9 @@ PAGE = HERE.parent / "docs" / "results.md"
 
 _ARMS = {
     "auto": "**`auto`**",
-    "adversarial": "`--adversarial 0.5`",
+    "random-head": "`off`, random head",
+    "fitted-head": "`off`, fitted head",
+    "adversarial": "`off`, fitted head, `--adversarial 0.5`",
     "frozen": "Frozen encoder",
     "tf-idf": "TF-IDF and SVM",
 }

@@ -1,10 +1,7 @@
 """A classifier's head as a linear model of its frozen features.
 
-Before fine-tuning (Kumar et al., 2022): a random head sends large, meaningless gradients into a
-pretrained encoder, and a fitted one starts at the frozen encoder's accuracy.
-
-After it: the encoder has moved far and the head hardly at all. So the head still reads features
-that have become noise, and is far too sure of its answers.
+Fitted before fine-tuning (Kumar et al., 2022), it starts the run at the frozen encoder's accuracy.
+Fitted after it, it replaces a head that has become too sure of its answers.
 """
 
 import warnings

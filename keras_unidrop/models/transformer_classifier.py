@@ -239,7 +239,8 @@ class TransformerClassifier(UniDropModel, keras.Model):
     ) -> None:
         """Sets the head to a linear model of the encoder's features, and changes nothing else.
 
-        Call it before fine-tuning a pretrained encoder, and with `validation` again afterwards.
+        Call it with `validation` after fine-tuning a pretrained encoder. With about 20 classes or
+        more, call it before too. With fewer, or with pairs, a random head is the better start.
 
         Args:
             batches: Shuffled batches, as `classification_dataset` returns. Weights count.

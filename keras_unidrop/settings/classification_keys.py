@@ -57,7 +57,7 @@ TRAINING = {
     "fit_head": recipe_setting(
         None,
         BOOLEAN,
-        "start the head as a linear model of the frozen features (default: if pretrained)",
+        "start the head as a linear model of the frozen features (default: where that helps)",
         sweep=OFF_AND_ON,
         before_added=False,
     ),

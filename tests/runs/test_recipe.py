@@ -135,10 +135,40 @@ def test_a_fitted_head_predicts_before_any_update(fine_tuning, labels):
 def test_a_run_fits_the_head_once(fine_tuning, tmp_path, eager, caplog):
     with caplog.at_level(logging.INFO, "keras_unidrop"):
         for steps in (1, 2):
-            settings = fine_tuning, {"training.steps": steps, "training.refit_head": False}
+            settings = (
+                fine_tuning,
+                {"training": {"steps": steps, "fit_head": True, "refit_head": False}},
+            )
             classifier = ud.runs.train_classifier(tmp_path / "run", *settings, verbose=False)
     assert caplog.text.count("Fitting the head") == 1
     assert np.abs(classifier.model.get_layer("head").kernel).max() > 0.5  # It is drawn at 0.02.
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "fits"),
+    [
+        ("text,label", lambda i: f"text {i},class{i % 19}", False),
+        ("text,label", lambda i: f"text {i},class{i % 20}", True),
+        ("text,label", lambda i: f"text {i},{i / 7}", True),
+        ("sentence1,sentence2,label", lambda i: f"text {i},more {i},class{i % 20}", False),
+        ("sentence1,sentence2,label", lambda i: f"text {i},more {i},{i / 7}", False),
+    ],
+)
+def test_the_head_starts_at_random_for_pairs_and_for_few_classes(fine_tuning, header, row, fits):
+    fine_tuning["data"]["train"].write_text("\n".join([header, *map(row, range(100))]))
+    for switch in ("auto", "off"):
+        assert (
+            chosen("classifier", fine_tuning, {"unidrop": switch})["training"]["fit_head"] is fits
+        )
+
+
+def test_a_run_that_began_with_a_fitted_head_resumes(fine_tuning, tmp_path, eager, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("keras_unidrop.runs.tasks.classification._MANY_CLASSES", 0)
+        ud.runs.train_classifier(tmp_path / "run", fine_tuning, {"training.steps": 1})
+    ud.runs.train_classifier(tmp_path / "run", fine_tuning, {"training.steps": 2})
+    settings = yaml.safe_load((tmp_path / "run/config.yaml").read_text())["training"]
+    assert (settings["steps"], settings["fit_head"]) == (2, True)
 
 
 def test_auto_fits_the_head_anew_for_classes_on_a_pretrained_encoder(fine_tuning, tmp_path):
@@ -152,7 +182,7 @@ def test_auto_fits_the_head_anew_for_classes_on_a_pretrained_encoder(fine_tuning
     for other in (
         {"unidrop": "off"},
         {"pretrained": None},
-        {"training.fit_head": False},
+        {"model.pooling": "smooth_max"},
         {"data.train": tmp_path / "scores.csv"},
     ):
         assert refits(other) is False

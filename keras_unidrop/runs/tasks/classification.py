@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 _DEFAULT_EPOCHS = {(True, True): 6, (True, False): 6, (False, True): 30, (False, False): 100}
 # A head that was trained on more examples is not replaced by one that is fitted on so many.
 _MOST_REFIT_EXAMPLES = 20_000
+_MANY_CLASSES = 20  # From here on, fine-tuning is too short to learn a random head.
 
 
 class ClassificationTask(Task):
@@ -56,7 +57,7 @@ class ClassificationTask(Task):
             raise InputError("--window is for single texts: it would part the two of a pair.")
         self._choose_metric()
         self._choose_recipe()
-        self._choose_refit()
+        self._choose_head()
         self._choose_rates()
 
     def _check_lengths(self) -> None:
@@ -95,10 +96,6 @@ class ClassificationTask(Task):
         if size["pooling"] is None:
             size["pooling"] = origin.pooling(self._data.multi_label)
             self.automatic.add("model.pooling")
-        if origin.knows(self.labels, self._data.multi_label) or size["pooling"] != "mean":
-            self.set_automatic({"training.fit_head": False})
-        if options["fit_head"] and size["pooling"] != "mean":
-            raise InputError("--fit-head needs --pooling mean.")
         can_blend = self.labels is not None and origin.own_dropouts is None
         if options["ngrams"] is None:
             options["ngrams"] = can_blend and self.unidrop_switch == "auto"
@@ -106,19 +103,28 @@ class ClassificationTask(Task):
         if options["ngrams"] and not can_blend:
             raise InputError("--ngrams is for classes, and for a model that is not pretrained.")
 
-    def _choose_refit(self) -> None:
-        options = self.settings["training"]
+    def _choose_head(self) -> None:
+        options, origin = self.settings["training"], self._origin
+        is_mean = self.settings["model"]["pooling"] == "mean"
+        is_new = is_mean and not origin.knows(self.labels, self._data.multi_label)
+        has_classes = self.metric == "accuracy"
+        has_few_classes = has_classes and len(self.labels or ()) < _MANY_CLASSES
+        # A fitted head ties the encoder to what its frozen features happen to separate.
+        random_is_better = self.settings["pretrained"] and (self._data.pairs or has_few_classes)
+        if random_is_better or not is_new:
+            self.set_automatic({"training.fit_head": False})
         if options["refit_head"] is None:
             options["refit_head"] = (
                 self.unidrop_switch == "auto"
-                and options["fit_head"]
-                and self._origin.own_dropouts is not None
-                and self.metric == "accuracy"
+                and origin.own_dropouts is not None
+                and is_new
+                and has_classes
                 and len(self._data.rows) <= _MOST_REFIT_EXAMPLES
             )
             self.automatic.add("training.refit_head")
-        if options["refit_head"] and self.settings["model"]["pooling"] != "mean":
-            raise InputError("--refit-head needs --pooling mean.")
+        for name in ("fit_head", "refit_head"):
+            if options[name] and not is_mean:
+                raise InputError(f"--{name.replace('_', '-')} needs --pooling mean.")
 
     def _choose_rates(self) -> None:
         if self.unidrop_switch == "off":
