@@ -38,8 +38,9 @@ def test_every_sweepable_setting_is_set_by_its_flag(kind):
     for key, declared in SCHEMAS[kind].keys.items():
         if declared.sweep:
             flag = "--" + key.removeprefix("training.").replace(".", "-").replace("_", "-")
-            given = from_flags(flag, "0.35", command=COMMANDS[kind])
-            assert flatten(resolve(given, schema=SCHEMAS[kind]))[key] == 0.35
+            words, value = ([], True) if declared.sweep[-1] is True else (["0.35"], 0.35)
+            given = from_flags(flag, *words, command=COMMANDS[kind])
+            assert flatten(resolve(given, schema=SCHEMAS[kind]))[key] == value
 
 
 def test_a_rate_beside_the_switch_is_not_ignored():
