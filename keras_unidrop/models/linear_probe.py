@@ -54,21 +54,24 @@ def pooled_features(model: keras.Model, batches: Iterable[Any], most_examples: i
     return Features(np.concatenate(features), answers, np.concatenate(weights))
 
 
+def cross_entropies(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns each example's loss. `labels` are classes, or rows of 0s and 1s."""
+    from scipy import special  # It is slow to import.
+
+    if labels.ndim == 1:
+        return -special.log_softmax(logits, axis=1)[np.arange(len(labels)), labels.astype(int)]
+    return (np.logaddexp(0, logits) - labels * logits).sum(axis=1)
+
+
 def best_inverse_penalty(train: Features, valid: Features, outputs: int) -> float:
     """Returns the one whose head has the lowest validation loss."""
-    from scipy import special  # It is slow to import.
 
     def loss(inverse_penalty: float) -> float:
         kernel, bias = linear_head(train, outputs, inverse_penalty)
         logits = valid.values @ kernel + bias
         if outputs == 1:
-            losses = np.square(logits[:, 0] - valid.labels)
-        elif valid.labels.ndim == 1:
-            classes = valid.labels.astype(int)
-            losses = -special.log_softmax(logits, axis=1)[np.arange(len(classes)), classes]
-        else:
-            losses = (np.logaddexp(0, logits) - valid.labels * logits).sum(axis=1)
-        return losses @ valid.weights
+            return np.square(logits[:, 0] - valid.labels) @ valid.weights
+        return cross_entropies(logits, valid.labels) @ valid.weights
 
     return min(_INVERSE_PENALTIES, key=loss)
 

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse
 from sklearn import exceptions, svm
 from sklearn.feature_extraction.text import CountVectorizer
 
+from keras_unidrop.models.linear_probe import cross_entropies
 from keras_unidrop.models.ngram_scores import pair_bucket
 
 _MOST_BUCKETS, _FEWEST_BUCKETS, _MOST_SCORES = 2**15, 2**10, 2**21
@@ -100,11 +101,7 @@ def _mix(logits: np.ndarray, margins: np.ndarray, valid: Texts) -> np.ndarray:
     weights = valid.weights / (valid.weights.mean() or 1.0)
 
     def loss(mix: np.ndarray) -> float:
-        mixed = mix[0] * logits + mix[1] * margins + mix[2]
-        if valid.labels.ndim == 1:
-            losses = -special.log_softmax(mixed, axis=1)[np.arange(len(mixed)), valid.labels]
-        else:
-            losses = (np.logaddexp(0, mixed) - valid.labels * mixed).sum(axis=1)
+        losses = cross_entropies(mix[0] * logits + mix[1] * margins + mix[2], valid.labels)
         return losses @ weights + np.square((mix - _USUAL_MIX) / _MIX_SPREAD).sum() / 2
 
     return optimize.minimize(loss, _USUAL_MIX, bounds=[(0, None), (0, None), (None, None)]).x
