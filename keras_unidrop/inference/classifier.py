@@ -124,7 +124,9 @@ class Classifier(BaseClassifier):
         self.thresholds = best_thresholds(*self._truth_and_predictions(examples))
         return self.thresholds
 
-    def blend_ngrams(self, examples: Any, validation: Any) -> "Classifier":
+    def blend_ngrams(
+        self, examples: Any, validation: Any, *, learn_validation: bool = False
+    ) -> "Classifier":
         """Returns a classifier that mixes this one's logits with those of a TF-IDF model.
 
         It is for a model that was trained from scratch on little data. The result is still one
@@ -133,10 +135,15 @@ class Classifier(BaseClassifier):
         Args:
             examples: The training examples. A linear SVM learns from up to 100,000 of them.
             validation: Others, which decide how much each of the two models counts.
+            learn_validation: Whether the SVM then learns from those too. It gets a little
+                better, but they can no longer score it or choose its thresholds.
         """
         if self.labels is None or not isinstance(self.tokenizer, Tokenizer):
             raise InputError("`blend_ngrams` is for classes, and for a model from scratch.")
-        model = with_ngrams(self.model, self.tokenizer, self.max_length, examples, validation)
+        checks.check_flag("learn_validation", learn_validation)
+        model = with_ngrams(
+            self.model, self.tokenizer, self.max_length, examples, validation, learn_validation
+        )
         return Classifier(model, self.tokenizer, **self.settings())
 
     def settings(self) -> dict[str, Any]:

@@ -23,7 +23,12 @@ _CHUNK_TEXTS = 64
 
 
 def with_ngrams(
-    model: TransformerClassifier, tokenizer: Tokenizer, max_length: int, train: Any, valid: Any
+    model: TransformerClassifier,
+    tokenizer: Tokenizer,
+    max_length: int,
+    train: Any,
+    valid: Any,
+    learn_validation: bool,
 ) -> TransformerClassifier:
     """Returns an uncompiled copy of the model with a fitted `NgramScores`."""
     from keras_unidrop.models import ngram_fitting  # scikit-learn is slow to import.
@@ -53,9 +58,12 @@ def with_ngrams(
     logits = _logits(blend, tokenizer, valid.ids)  # The new table is empty, and adds nothing yet.
     spare_ids = [""] * (model.vocabulary_size - tokenizer.vocabulary_size)
     vocabulary = [*tokenizer.vocabulary, *spare_ids]
-    weights = ngram_fitting.fit_ngram_scores(train, valid, logits, vocabulary, buckets)
+    weights = ngram_fitting.fit_ngram_scores(
+        train, valid, logits, vocabulary, buckets, learn_validation
+    )
     blend.get_layer("ngrams").set_weights(weights)
-    logger.info("Blended in a linear model of the n-grams of %d examples.", len(train.ids))
+    learnt = len(train.ids) + learn_validation * len(valid.ids)
+    logger.info("Blended in a linear model of the n-grams of %d examples.", learnt)
     return blend
 
 

@@ -37,16 +37,36 @@ def buckets_for(classes: int) -> int:
 
 
 def fit_ngram_scores(
-    train: Texts, valid: Texts, valid_logits: np.ndarray, vocabulary: Sequence[str], buckets: int
+    train: Texts,
+    valid: Texts,
+    valid_logits: np.ndarray,
+    vocabulary: Sequence[str],
+    buckets: int,
+    learn_validation: bool,
 ) -> list[np.ndarray]:
     """Returns the weights of an `NgramScores` layer."""
-    counts = _counts(train.ids, len(vocabulary), buckets)
-    to_features = _tf_idf_map(counts, vocabulary)
-    kernel, bias = _svm(counts @ to_features, train, valid_logits.shape[1])
-    table = to_features @ kernel  # Both maps are linear, so they fold into one.
+    classes = valid_logits.shape[1]
+    table, bias = _linear_model(train, vocabulary, buckets, classes)
     margins = _counts(valid.ids, len(vocabulary), buckets) @ table + bias
     of_logits, of_margins, offset = _mix(valid_logits, margins, valid)
+    if learn_validation:  # Only now: on examples that it has learnt, the SVM would look flawless.
+        both = Texts(
+            [*train.ids, *valid.ids],
+            np.concatenate([train.labels, valid.labels]),
+            np.concatenate([train.weights, valid.weights]),
+        )
+        table, bias = _linear_model(both, vocabulary, buckets, classes)
     return [of_margins * table, of_margins * bias + offset, np.array(of_logits)]
+
+
+def _linear_model(
+    texts: Texts, vocabulary: Sequence[str], buckets: int, classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the table and the bias that turn `_counts` into the SVM's margins."""
+    counts = _counts(texts.ids, len(vocabulary), buckets)
+    to_features = _tf_idf_map(counts, vocabulary)
+    kernel, bias = _svm(counts @ to_features, texts, classes)
+    return to_features @ kernel, bias  # Both maps are linear, so they fold into one.
 
 
 def _counts(texts: Sequence[np.ndarray], vocabulary_size: int, buckets: int) -> sparse.csr_array:

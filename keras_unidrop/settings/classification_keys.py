@@ -89,6 +89,12 @@ TRAINING = {
         sweep=OFF_AND_ON,
         before_added=False,
     ),
+    "refit_ngrams": recipe_setting(
+        None,
+        optional(BOOLEAN),
+        "then let it learn the held-out tenth too (default: with one label a text)",
+        before_added=False,
+    ),
     "class_weight": Setting(None, optional(_CLASS_WEIGHT), "balanced, or as in rare=5 usual=1"),
     "batch_size": Setting(32, COUNT, "examples in a classifier's batch, over all devices"),
     "monitor": Setting(

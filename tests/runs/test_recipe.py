@@ -82,9 +82,11 @@ def test_adversarial_training_is_only_used_when_asked_for(fine_tuning):
     assert (shift(), shift({"training.adversarial": 0.5})) == (0, 0.5)
 
 
-@pytest.mark.parametrize("name", ["adversarial", "refit_head"])
+@pytest.mark.parametrize("name", ["adversarial", "refit_head", "refit_ngrams"])
 def test_a_run_from_before_an_option_resumes_without_it(fine_tuning, tmp_path, eager, name):
     run = tmp_path / "run"
+    if name == "refit_ngrams":
+        del fine_tuning["pretrained"]
     ud.runs.train_classifier(run, fine_tuning, {"training.steps": 1})
     header = json.loads((run / run_folder.HEADER).read_text())
     del header["training"][f"training.{name}"]
@@ -199,7 +201,8 @@ def test_the_new_head_learns_only_validation_data_that_nobody_scores(
 ):
     valid = {"data.valid": fine_tuning["data"]["train"]} if own_validation else {}
     task, _ = prepare("classifier", (fine_tuning, valid))
-    task.is_scored_on_validation = in_ablation
+    if in_ablation:
+        task.keep_validation_unseen()
     model, tokenizer = pretrained(fine_tuning, task.labels)
     finished = task.finish_model(model, tokenizer)[0].get_layer("head").get_weights()
     train, valid = task.batches(tokenizer, None)
@@ -207,6 +210,39 @@ def test_the_new_head_learns_only_validation_data_that_nobody_scores(
         model.fit_head(train, validation=valid, learn_validation=learn_validation)
         is_same = np.allclose(model.get_layer("head").kernel, finished[0], rtol=1e-3, atol=1e-3)
         assert is_same == (learn_validation == learns)
+
+
+@pytest.mark.parametrize("case", ["default", "switched off", "own validation", "ablation"])
+def test_the_ngrams_learn_only_validation_data_that_nobody_scores(tmp_path, case):
+    # Each text is a letter that no other has, so only a model that has learnt it knows its label.
+    rows = [(chr(0x4E00 + i) * 3, "ab"[i % 2]) for i in range(100)]
+    settings = {
+        "switched off": {"data.train": rows, "training.refit_ngrams": False},
+        "own validation": {"data.train": rows[10:], "data.valid": rows[:10]},
+    }.get(case, {"data.train": rows})
+    task, _ = prepare("classifier", (settings,))
+    if case == "ablation":
+        task.keep_validation_unseen()
+    tokenizer = ud.data.Tokenizer.train([text for text, _ in rows], 500)
+    model = support.small_classifier(tokenizer.vocabulary_size, 2, labels=task.labels)
+    finished = task.predictor(task.finish_model(model, tokenizer)[0], tokenizer)
+    accuracy = finished.evaluate(task.validation_rows())["accuracy"]
+    assert (accuracy == 1) == (case == "default")
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"unidrop": "off"},
+        {"data.valid": support.REVIEWS},
+        {"data.train": [(text, [label]) for text, label in support.REVIEWS * 2]},
+    ],
+)
+def test_refitting_the_ngrams_is_refused_where_it_cannot_be_done(other):
+    sources = {"data.train": support.REVIEWS * 2}, other
+    assert chosen("classifier", *sources)["training"]["refit_ngrams"] is False
+    with pytest.raises(ValueError, match="--refit-ngrams needs"):
+        chosen("classifier", *sources, {"training.refit_ngrams": True})
 
 
 @pytest.mark.parametrize("answers", [("bad", "good"), (["bad"], ["good"]), ("1.5", "3.5")])

@@ -54,6 +54,7 @@ def _survey(
     task, _ = prepare(kind, sources)
     if stored:
         task.keep_stored_recipe(upgraded(kind, stored["settings"]), stored.get("automatic"))
+    task.keep_validation_unseen()
     settings, options = task.settings, task.settings["training"]
     splits = _splits(task, test)
     identity = identity_of(kind, settings, _digests(task, splits))
@@ -81,7 +82,7 @@ def run(
 ) -> dict[str, Any]:
     """Trains or resumes a run, and returns its result. Only its model is kept, for the space."""
     task, strategy = prepare(kind, (settings,))
-    task.is_scored_on_validation = True
+    task.keep_validation_unseen()
     splits = _splits(task, test)
     digests = _digests(task, splits)
     for name, digest in digests.items():

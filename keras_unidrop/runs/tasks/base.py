@@ -31,7 +31,6 @@ class Task(abc.ABC):
         schema: The keys of its settings.
         unit: What the progress bar counts.
         default_epochs: The most epochs of a run with no budget.
-        is_scored_on_validation: Whether the finished model will be, as in an ablation.
     """
 
     kind: str
@@ -41,7 +40,6 @@ class Task(abc.ABC):
     schema: Schema
     unit: str
     default_epochs = 100
-    is_scored_on_validation = False
 
     @abc.abstractmethod
     def __init__(self, sources: tuple[SettingsSource, ...]) -> None:
@@ -94,6 +92,9 @@ class Task(abc.ABC):
     def _use_auto_rates(self, choice: Choice) -> None:
         self.reason = choice.reason
         self.set_automatic(flatten({"unidrop": choice.rates.get_config()}))
+
+    def keep_validation_unseen(self) -> None:  # noqa: B027 (optional)
+        """Keeps `finish_model` from learning the validation data, which an ablation scores."""
 
     def plain_rates(self) -> dict[str, float]:
         """Returns the dropouts, besides the residual one, that stay when UniDrop is off."""

@@ -46,6 +46,7 @@ class ClassificationTask(Task):
     most_test_files = 1
     schema = CLASSIFICATION
     unit = "examples"
+    _is_scored_on_validation = False
 
     def __init__(self, sources: tuple[SettingsSource, ...]) -> None:
         self._origin = find_origin(sources)
@@ -57,6 +58,7 @@ class ClassificationTask(Task):
             raise InputError("--window is for single texts: it would part the two of a pair.")
         self._choose_metric()
         self._choose_recipe()
+        self._choose_ngrams()
         self._choose_head()
         self._choose_rates()
 
@@ -96,12 +98,22 @@ class ClassificationTask(Task):
         if size["pooling"] is None:
             size["pooling"] = origin.pooling(self._data.multi_label)
             self.automatic.add("model.pooling")
+
+    def _choose_ngrams(self) -> None:
+        options, origin = self.settings["training"], self._origin
         can_blend = self.labels is not None and origin.own_dropouts is None
         if options["ngrams"] is None:
             options["ngrams"] = can_blend and self.unidrop_switch == "auto"
             self.automatic.add("training.ngrams")
         if options["ngrams"] and not can_blend:
             raise InputError("--ngrams is for classes, and for a model that is not pretrained.")
+        # With several labels, the held-out examples still have to choose the thresholds.
+        can_refit = options["ngrams"] and self._data.holds_out and not self._data.multi_label
+        if options["refit_ngrams"] is None:
+            options["refit_ngrams"] = can_refit
+            self.automatic.add("training.refit_ngrams")
+        if options["refit_ngrams"] and not can_refit:
+            raise InputError("--refit-ngrams needs --ngrams, one label a text, and no --valid.")
 
     def _choose_head(self) -> None:
         options, origin = self.settings["training"], self._origin
@@ -148,6 +160,12 @@ class ClassificationTask(Task):
         """Returns the training and the validation part, which a stored run's recipe may change."""
         return self._data.split(self.settings["data"]["split_by_text"])
 
+    def keep_validation_unseen(self) -> None:
+        self._is_scored_on_validation = True
+        self.set_automatic({"training.refit_ngrams": False})
+        if self.settings["training"]["refit_ngrams"]:
+            raise InputError("--refit-ngrams learns the held-out examples, which ablate scores.")
+
     def plain_rates(self) -> dict[str, float]:
         own = self._origin.own_dropouts
         return {"attention": own["attention"]} if own else {}
@@ -159,10 +177,13 @@ class ClassificationTask(Task):
 
     def finish_model(self, model: Any, tokenizer: AnyTokenizer) -> tuple[Any, dict[str, Any]]:
         classifier, (train, valid) = self.predictor(model, tokenizer), self._parts()
-        if self.settings["training"]["refit_head"]:
+        options = self.settings["training"]
+        if options["refit_head"]:
             self._refit_head(model, tokenizer)
-        if self.settings["training"]["ngrams"]:
-            classifier = classifier.blend_ngrams(train.examples(), valid.examples())
+        if options["ngrams"]:
+            classifier = classifier.blend_ngrams(
+                train.examples(), valid.examples(), learn_validation=options["refit_ngrams"]
+            )
         if not self._data.multi_label:
             return classifier.model, {}
         thresholds = classifier.choose_thresholds(valid.rows)
@@ -172,7 +193,7 @@ class ClassificationTask(Task):
     def _refit_head(self, model: TransformerClassifier, tokenizer: AnyTokenizer) -> None:
         # Held-out examples join in, unless something after this relies on their being unseen.
         learns_all = self._data.holds_out and not (
-            self.is_scored_on_validation
+            self._is_scored_on_validation
             or self._data.multi_label
             or self.settings["training"]["ngrams"]
         )

@@ -286,3 +286,14 @@ def test_a_switch_is_swept_from_off_to_on(here, eager, tmp_path):
     off, on = (ud.load(out / "runs" / f"{row['arm']}_seed1").model for row in rows)
     support.assert_all_close(off.get_backbone().get_weights(), on.get_backbone().get_weights())
     assert abs(off.get_layer("head").kernel - on.get_layer("head").kernel).numpy().max() > 0.1
+
+
+def test_the_ngrams_of_an_ablation_never_learn_the_examples_that_it_scores(here, eager, tmp_path):
+    table, out = tmp_path / "train.tsv", tmp_path / "out"
+    table.write_text("text\tlabel\n" + "".join(f"{t}\t{y}\n" for t, y in support.REVIEWS * 2))
+    settings = {"data.train": table, "model": ENCODER, "training": {"steps": 1, "ngrams": True}}
+    with pytest.raises(InputError, match="which ablate scores"):
+        ud.analysis.ablate(out, settings, {"training.refit_ngrams": True}, sweeps={"ngrams": [1]})
+    ud.analysis.ablate(out, settings, sweeps={"ngrams": [0, 1]}, seeds=[1])
+    configs = [path.read_text() for path in out.glob("runs/*/config.yaml")]
+    assert ["refit_ngrams: false" in config for config in configs] == [True, True]
