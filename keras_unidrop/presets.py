@@ -8,6 +8,8 @@ from keras_unidrop.config import UniDropConfig
 from keras_unidrop.utils import checks
 
 POOLINGS = ("mean", "smooth_max")  # How a classifier gets from its tokens to one answer.
+# `auto_rates` returns this very object, so a model can tell it from equal rates that a user chose.
+AUTO_NO_DROPOUT = UniDropConfig.off().replace(residual=0.0)
 _EVERY_RECIPE = {"schedule": "linear", "decay_vectors": False}
 
 

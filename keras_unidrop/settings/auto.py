@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from keras_unidrop.config import DROPOUTS, UniDropConfig
 from keras_unidrop.errors import InputError
-from keras_unidrop.presets import count_weights, get_preset
+from keras_unidrop.presets import AUTO_NO_DROPOUT, count_weights, get_preset
 from keras_unidrop.utils import checks
 
 logger = logging.getLogger(__name__)
@@ -19,7 +19,9 @@ _FEWEST_EPOCHS = 4  # So few passes overfit no model, however small the data.
 _DEEP_STACK = 6  # The depth at which the paper measured LayerDrop and word dropout.
 # The risk of overfitting is epochs × √(weights / examples). A translator gets each of these
 # dropouts from such a risk on.
-_RESIDUAL_FROM, _SUBWORD_FROM, _FEATURE_FROM = 40, 150, 700
+_RESIDUAL_FROM, _SUBWORD_FROM, _FEATURE_FROM = 100, 150, 700
+# Leaving residual dropout out for so long is measured only on our own model and optimizer.
+_ANY_MODELS_RESIDUAL_FROM = 40
 _BERTS_DROPOUTS = {"residual": 0.1, "attention": 0.1}
 _PRETRAINED_REASON = "A pretrained model keeps its own dropouts: others disturb what it has learnt."
 
@@ -67,12 +69,14 @@ def auto_rates(
     return choice.rates
 
 
-def choose_for_translator(examples: int, epochs: float, weights: int, preset: str) -> Choice:
+def choose_for_translator(
+    examples: int, epochs: float, weights: int, preset: str, residual_from: int = _RESIDUAL_FROM
+) -> Choice:
     """Adds dropouts in the order of what they gain for the learning speed that they cost."""
     size = get_preset(preset)
     risk = epochs * (weights / examples) ** 0.5 if epochs >= _FEWEST_EPOCHS else 0
-    rates, outlook = UniDropConfig.off().replace(residual=0.0), "will not overfit"
-    if risk >= _RESIDUAL_FROM:
+    rates, outlook = AUTO_NO_DROPOUT, "will not overfit"
+    if risk >= residual_from:
         rates, outlook = rates.replace(residual=size.residual), "may overfit a little"
     if risk >= _SUBWORD_FROM:
         rates, outlook = rates.replace(subword=0.1), "would overfit"
@@ -105,7 +109,9 @@ def choose_for_any_model(
         return Choice(UniDropConfig.off(), f"Nothing is added. {_PRETRAINED_REASON}")
     if decoder_layers:
         preset = "base" if decoder_layers >= _DEEP_STACK else "mini"
-        rates, reason = choose_for_translator(examples, epochs, weights, preset)
+        rates, reason = choose_for_translator(
+            examples, epochs, weights, preset, _ANY_MODELS_RESIDUAL_FROM
+        )
     else:
         rates, reason = choose_for_classifier(examples, epochs, None)
     # Subwords can be split only with our tokenizer, so the model blanks words in their place.

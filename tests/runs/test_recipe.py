@@ -51,11 +51,11 @@ def test_a_larger_budget_keeps_the_rates_that_the_run_began_with(
     translation, tmp_path, eager, caplog
 ):
     with caplog.at_level(logging.INFO, "keras_unidrop"):
-        for epochs in (1, 6):
+        for epochs in (1, 8):
             ud.runs.train(tmp_path / "run", translation, {"training.epochs": epochs}, verbose=False)
     assert "Dropout: none. In about one pass over 45 pairs" in caplog.text
     assert "Resuming from step" in caplog.text
-    assert chosen("translator", translation, {"training.epochs": 6})["unidrop"]["residual"] == 0.1
+    assert chosen("translator", translation, {"training.epochs": 8})["unidrop"]["residual"] == 0.1
     assert yaml.safe_load((tmp_path / "run/config.yaml").read_text())["unidrop"]["residual"] == 0
 
 
@@ -117,6 +117,24 @@ def test_a_checkpoint_from_when_off_had_no_attention_dropout_resumes(fine_tuning
     resumed = fit(ud.UniDropConfig.off(), 2)
     attention = resumed.get_layer("encoder_0").layer.self_attention
     assert resumed.history.epoch == [1] and attention.drop_weights.rate == 0
+
+
+def test_a_checkpoint_keeps_its_residual_dropout_where_auto_now_chooses_none(tmp_path, eager):
+    def fit(rates, epochs, folder):
+        model, ids = support.small_model(rates=rates), np.array([[5, 6, 7, 3]])
+        model.compile("adam")
+        callbacks = [ud.callbacks.Checkpoint(tmp_path / folder)]
+        model.fit({"source": ids, "target": ids}, ids, epochs=epochs, callbacks=callbacks)
+        return model
+
+    began_with = ud.UniDropConfig.off()
+    none = ud.auto_rates("translation", examples=47_000, epochs=15)
+    fit(began_with, 1, "stopped")
+    with pytest.raises(ValueError, match="dropout rates"):
+        fit(began_with.replace(residual=0), 2, "stopped")  # The user's own choice is not overruled.
+    resumed, whole = fit(none, 2, "stopped"), fit(began_with, 2, "whole")
+    assert resumed.history.epoch == [1] and resumed.get_config() == whole.get_config()
+    support.assert_all_close(resumed.get_weights(), whole.get_weights(), 0)
 
 
 @pytest.mark.parametrize("labels", [["bad", "good"], ["bad", "good", "odd"], None])

@@ -36,6 +36,12 @@ def test_what_it_chooses_and_says(caplog):
     assert tuned == ud.UniDropConfig.off().replace(residual=0.1, attention=0.1)
 
 
+@pytest.mark.parametrize(("epochs", "residual"), [(15, 0), (25, 0.1)])
+def test_residual_dropout_waits_until_a_model_may_overfit(epochs, residual):
+    rates = ud.auto_rates("translation", examples=47_000, epochs=epochs)
+    assert rates == ud.UniDropConfig.off().replace(residual=residual)
+
+
 @pytest.mark.parametrize("bad", [{"task": "tagging"}, {"examples": 0}, {"pretrained": True}])
 def test_a_bad_argument_is_named(bad):
     with pytest.raises(ValueError, match=f"`{next(iter(bad))}`"):
