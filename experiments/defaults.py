@@ -148,9 +148,9 @@ COMPARISONS = {
         bleu_tokenizer="none",
     ),
     "multi30k": Comparison(
-        "Multi30k, English to German, `tiny`, 3 hours of 2 cores",
+        "Multi30k, English to German, `tiny`, 145 minutes of 2 cores",
         _parallel("multi30k/tok", "train val test_2016_flickr", "en de"),
-        {"preset": "tiny", "training.minutes": 175},
+        {"preset": "tiny", "training.minutes": 145},
         _AUTO,
         bleu_tokenizer="none",
     ),

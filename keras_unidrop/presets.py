@@ -8,8 +8,6 @@ from keras_unidrop.config import UniDropConfig
 from keras_unidrop.utils import checks
 
 POOLINGS = ("mean", "smooth_max")  # How a classifier gets from its tokens to one answer.
-# `auto_rates` returns this very object, so a model can tell it from equal rates that a user chose.
-AUTO_NO_DROPOUT = UniDropConfig.off().replace(residual=0.0)
 _EVERY_RECIPE = {"schedule": "linear", "decay_vectors": False}
 
 
@@ -28,6 +26,7 @@ class Preset:
     vocabulary_size: int
     normalize_first: bool = False
     weight_decay: float = 0.0
+    auto_residual: float | None = None  # Where `auto` uses less residual dropout than `residual`.
 
     def translator_recipe(self) -> dict[str, Any]:
         """Returns the arguments of `adam` for a translator."""
@@ -63,7 +62,9 @@ PRESETS = {
     "mini": Preset(
         2, 128, 256, 4, 0.1, 5e-3, 400, 1024, 4000, normalize_first=True, weight_decay=0.1
     ),
-    "tiny": Preset(4, 128, 256, 4, 0.3, 2e-3, 2000, 4096, 8000),
+    "tiny": Preset(
+        4, 128, 256, 4, 0.3, 4e-3, 2000, 4096, 8000, weight_decay=0.1, auto_residual=0.15
+    ),
     "iwslt": Preset(6, 512, 1024, 4, 0.3, 5e-4, 4000, 4096, 10000),
     "base": Preset(6, 512, 2048, 8, 0.1, 7e-4, 4000, 8192, 32000),
     "big": Preset(6, 1024, 4096, 16, 0.3, 5e-4, 4000, 8192, 32000),

@@ -19,6 +19,7 @@ training:
   accumulation_steps: 2
   peak_rate: 5e-3
   warmup_steps: 2000
+  weight_decay: 0
   steps: 8000
   patience: 10
   keep: 10

@@ -49,8 +49,11 @@ def keep_stored_defaults(model: keras.Model, stored: Stored) -> None:
         recipe = {**schedule, "clip_norm": 1.0 if is_classifier else None}
     if recipe and model._default_recipe:
         model._take_over_recipe(recipe)
-    if identity["dropout rates"] and hasattr(model, "_take_over_rates"):
-        model._take_over_rates(identity["dropout rates"])
+    holder, before = _holder_of_rates(model), _rates(model)
+    if identity["dropout rates"] and hasattr(holder, "_take_over_rates"):
+        holder._take_over_rates(identity["dropout rates"])
+    if _rates(model) != before:
+        model._steps = None  # Steps that are traced already have the former rates.
 
 
 def first_difference(identity: Identity, stored: Stored) -> str | None:
@@ -73,10 +76,17 @@ def _is_same(first: Any, second: Any, assumed: Any) -> bool:
 
 def _rates(model: keras.Model) -> dict[str, Any] | None:
     """Returns the rates of one of our models, or those that `apply` gave to the user's."""
+    if (holder := _holder_of_rates(model)) is None:
+        return None
+    rates = holder.unidrop if hasattr(holder, "unidrop") else holder._data_dropout_check.rates
+    return rates.get_config()
+
+
+def _holder_of_rates(model: keras.Model) -> Any:
+    """Returns the model that has UniDrop. `with_trainer` holds it as a layer."""
     if hasattr(model, "unidrop"):
-        return model.unidrop.get_config()
-    checks = (vars(each).get("_data_dropout_check") for each in (model, *model.layers))
-    return next((check.rates.get_config() for check in checks if check), None)
+        return model
+    return next((m for m in (model, *model.layers) if vars(m).get("_data_dropout_check")), None)
 
 
 def _architecture(model: keras.Model) -> dict[str, Any] | None:

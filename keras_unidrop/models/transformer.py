@@ -6,13 +6,13 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from keras_unidrop.config import UniDropConfig, as_config
+from keras_unidrop.config import UniDropConfig, as_config, is_auto, with_stored_residual
 from keras_unidrop.layers import LayerDrop
 from keras_unidrop.layers.block import Residual
 from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.translation_graph import TranslationGraph
 from keras_unidrop.models.unidrop_model import UniDropModel
-from keras_unidrop.presets import AUTO_NO_DROPOUT, PRESETS, get_preset
+from keras_unidrop.presets import PRESETS, get_preset
 from keras_unidrop.tokens import PAD_ID
 from keras_unidrop.training import TokenCrossEntropy
 from keras_unidrop.utils.keras_internals import sublayers
@@ -98,7 +98,7 @@ class Transformer(UniDropModel, keras.Model):
         graph = TranslationGraph(arguments, rates, dtype)
         super().__init__(inputs=graph.inputs, outputs=graph.outputs, name=name)
         self._init_from_graph(graph, trainable)
-        self._auto_chose_no_dropout = unidrop is AUTO_NO_DROPOUT
+        self._has_auto_rates = is_auto(unidrop)
 
     @classmethod
     def from_preset(cls, preset: str, vocabulary_size: int, **kwargs: Any) -> Self:
@@ -165,11 +165,11 @@ class Transformer(UniDropModel, keras.Model):
         )
 
     def _take_over_rates(self, rates: dict[str, Any]) -> None:
-        """Where `auto_rates` chose no dropout, goes back to a checkpoint's residual dropout."""
-        rate = rates["residual"]
-        if not self._auto_chose_no_dropout or rate == self.unidrop.residual:
+        """Where `auto_rates` chose the rates, goes back to a checkpoint's residual dropout."""
+        rate = with_stored_residual(self.unidrop, rates).residual or 0.0
+        if not self._has_auto_rates or rate == self.unidrop.residual:
             return
-        self.unidrop, self._steps = self.unidrop.replace(residual=rate), None
+        self.unidrop = self.unidrop.replace(residual=rate)
         for side in ("source", "target"):
             self.get_layer(f"{side}_dropout").rate = rate
         for block in (layer.layer for layer in self.layers if isinstance(layer, LayerDrop)):

@@ -8,9 +8,9 @@ import logging
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from keras_unidrop.config import DROPOUTS, UniDropConfig
+from keras_unidrop.config import DROPOUTS, UniDropConfig, mark_as_auto
 from keras_unidrop.errors import InputError
-from keras_unidrop.presets import AUTO_NO_DROPOUT, count_weights, get_preset
+from keras_unidrop.presets import count_weights, get_preset
 from keras_unidrop.utils import checks
 
 logger = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def auto_rates(
         weights = count_weights(size.architecture(), size.vocabulary_size)
         choice = choose_for_translator(examples, epochs, weights, preset)
     logger.info("Dropout: %s. %s", describe_rates(choice.rates), choice.reason)
-    return choice.rates
+    return mark_as_auto(choice.rates)
 
 
 def choose_for_translator(
@@ -75,13 +75,14 @@ def choose_for_translator(
     """Adds dropouts in the order of what they gain for the learning speed that they cost."""
     size = get_preset(preset)
     risk = epochs * (weights / examples) ** 0.5 if epochs >= _FEWEST_EPOCHS else 0
-    rates, outlook = AUTO_NO_DROPOUT, "will not overfit"
+    rates, outlook = UniDropConfig.off().replace(residual=0.0), "will not overfit"
     if risk >= residual_from:
-        rates, outlook = rates.replace(residual=size.residual), "may overfit a little"
+        residual = size.auto_residual or size.residual
+        rates, outlook = rates.replace(residual=residual), "may overfit a little"
     if risk >= _SUBWORD_FROM:
         rates, outlook = rates.replace(subword=0.1), "would overfit"
     if risk >= _FEATURE_FROM:
-        paper = size.translator_rates(UniDropConfig(subword=rates.subword))
+        paper = size.translator_rates(UniDropConfig(residual=rates.residual, subword=rates.subword))
         rates = paper if size.layers >= _DEEP_STACK else paper.without("structure", "token")
         outlook = "would overfit badly"
     facts = f"In {_passes(epochs)} over {examples:,} pairs, a model of {weights / 1e6:.2g}M weights"

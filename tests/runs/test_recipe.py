@@ -1,5 +1,6 @@
 """What a run does where the user has not said."""
 
+import dataclasses
 import json
 import logging
 
@@ -11,7 +12,9 @@ import tiny_models
 import yaml
 
 import keras_unidrop as ud
+from keras_unidrop.presets import PRESETS
 from keras_unidrop.runs.api import prepare
+from keras_unidrop.runs.tasks import budget
 from keras_unidrop.storage import run_folder
 
 
@@ -35,8 +38,8 @@ def chosen(kind, *sources):
 
 def test_the_budget_decides_the_rates_and_the_schedule(translation):
     short, long, timed, endless = (
-        chosen("translator", translation, {"training": budget})
-        for budget in ({"epochs": 2}, {"steps": 9000}, {"minutes": 30}, {})
+        chosen("translator", translation, {"training": end})
+        for end in ({"epochs": 2}, {"steps": 9000}, {"minutes": 30}, {})
     )
     assert [each["unidrop"]["subword"] for each in (short, long, timed)] == [0, 0.1, 0.1]
     assert timed["training"]["schedule"] == "linear"
@@ -45,6 +48,17 @@ def test_the_budget_decides_the_rates_and_the_schedule(translation):
     assert chosen("translator", translation, named)["unidrop"] == {**short["unidrop"], "qkv": 0.3}
     paper = chosen("translator", translation, {"unidrop": "on"})["unidrop"]
     assert paper == support.small_model(rates=ud.UniDropConfig()).unidrop.get_config()
+
+
+@pytest.mark.parametrize(("cores", "factor"), [(2, 1.7), (8, 3.9)])
+def test_more_cores_are_expected_to_make_more_passes(translation, monkeypatch, cores, factor):
+    settings = chosen("translator", translation, {"training.minutes": 30})
+
+    def passes(count):
+        monkeypatch.setattr(budget, "usable_cores", lambda: range(count))
+        return budget.expected_passes(settings, 100, 500_000)
+
+    assert passes(cores) / passes(1) == pytest.approx(factor, abs=0.05)
 
 
 def test_a_larger_budget_keeps_the_rates_that_the_run_began_with(
@@ -57,6 +71,23 @@ def test_a_larger_budget_keeps_the_rates_that_the_run_began_with(
     assert "Resuming from step" in caplog.text
     assert chosen("translator", translation, {"training.epochs": 8})["unidrop"]["residual"] == 0.1
     assert yaml.safe_load((tmp_path / "run/config.yaml").read_text())["unidrop"]["residual"] == 0
+
+
+def test_a_run_keeps_the_recipe_that_its_preset_had(translation, tmp_path, eager, monkeypatch):
+    def train(epochs):
+        settings = {"preset": "tiny", "training.epochs": epochs}
+        ud.runs.train(tmp_path / "run", translation, settings, verbose=False)
+        config = yaml.safe_load((tmp_path / "run/config.yaml").read_text())
+        rates = config["training"]["peak_rate"], config["training"]["weight_decay"]
+        return *rates, config["unidrop"]["residual"]
+
+    earlier = dataclasses.replace(
+        PRESETS["tiny"], peak_rate=2e-3, weight_decay=0.0, auto_residual=None
+    )
+    with monkeypatch.context() as patch:
+        patch.setitem(PRESETS, "tiny", earlier)
+        assert train(9) == (2e-3, 0, 0.3)
+    assert train(10) == (2e-3, 0, 0.3)
 
 
 def test_a_setting_that_was_named_must_be_named_again(translation, tmp_path, eager):
@@ -119,7 +150,10 @@ def test_a_checkpoint_from_when_off_had_no_attention_dropout_resumes(fine_tuning
     assert resumed.history.epoch == [1] and attention.drop_weights.rate == 0
 
 
-def test_a_checkpoint_keeps_its_residual_dropout_where_auto_now_chooses_none(tmp_path, eager):
+@pytest.mark.parametrize(("preset", "earlier"), [("mini", 0.1), ("tiny", 0.3)])
+def test_a_checkpoint_keeps_its_residual_dropout_where_auto_now_chooses_less(
+    preset, earlier, tmp_path, eager
+):
     def fit(rates, epochs, folder):
         model, ids = support.small_model(rates=rates), np.array([[5, 6, 7, 3]])
         model.compile("adam")
@@ -127,12 +161,12 @@ def test_a_checkpoint_keeps_its_residual_dropout_where_auto_now_chooses_none(tmp
         model.fit({"source": ids, "target": ids}, ids, epochs=epochs, callbacks=callbacks)
         return model
 
-    began_with = ud.UniDropConfig.off()
-    none = ud.auto_rates("translation", examples=47_000, epochs=15)
+    began_with = ud.UniDropConfig.off().replace(residual=earlier)
+    now = ud.auto_rates("translation", examples=47_000, epochs=16, preset=preset)
     fit(began_with, 1, "stopped")
     with pytest.raises(ValueError, match="dropout rates"):
-        fit(began_with.replace(residual=0), 2, "stopped")  # The user's own choice is not overruled.
-    resumed, whole = fit(none, 2, "stopped"), fit(began_with, 2, "whole")
+        fit(now.replace(), 2, "stopped")  # The same rates are not overruled as the user's choice.
+    resumed, whole = fit(now, 2, "stopped"), fit(began_with, 2, "whole")
     assert resumed.history.epoch == [1] and resumed.get_config() == whole.get_config()
     support.assert_all_close(resumed.get_weights(), whole.get_weights(), 0)
 

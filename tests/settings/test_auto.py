@@ -42,6 +42,11 @@ def test_residual_dropout_waits_until_a_model_may_overfit(epochs, residual):
     assert rates == ud.UniDropConfig.off().replace(residual=residual)
 
 
+def test_tiny_gets_less_residual_dropout_beside_the_other_dropouts():
+    rates = ud.auto_rates("translation", examples=29_000, epochs=100, preset="tiny")
+    assert (rates.residual, rates.qkv, rates.subword, rates.decoder_layer) == (0.15, 0.1, 0.1, 0)
+
+
 @pytest.mark.parametrize("bad", [{"task": "tagging"}, {"examples": 0}, {"pretrained": True}])
 def test_a_bad_argument_is_named(bad):
     with pytest.raises(ValueError, match=f"`{next(iter(bad))}`"):

@@ -36,4 +36,5 @@ def expected_passes(settings: Settings, batches_per_pass: float, tokens: float) 
 def _typical_speed() -> float:
     if gpus := len(tf.config.get_visible_devices("GPU")):
         return gpus * _GPU_FLOPS
-    return _CORE_FLOPS * len(usable_cores()) ** 0.5  # Small models make poor use of further cores.
+    # Two cores train `tiny` about 1.7 times as fast as one. Each further core is taken to add less.
+    return _CORE_FLOPS * (2 * len(usable_cores()) - 1) ** 0.5
