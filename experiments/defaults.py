@@ -40,6 +40,7 @@ class Comparison(NamedTuple):
     arms: dict[str, Any]
     seeds: tuple[int, ...] = (1,)
     bleu_tokenizer: str = "13a"
+    first_seed_only: tuple[str, ...] = ()  # Arms that lost the tuning on the first seed.
 
 
 def _parallel(folder: str, stems: str, languages: str, first: int | None = None) -> Callable:
@@ -139,6 +140,7 @@ COMPARISONS = {
         },
         _AUTO | _OFF | _TUNED,
         _THREE_SEEDS,
+        first_seed_only=("residual-0.3",),
     ),
     "iwslt": Comparison(
         "46,990 pairs of IWSLT14, `mini`, 60 minutes",
@@ -232,7 +234,7 @@ def run_names() -> list[str]:
         for name, comparison in COMPARISONS.items()
         for seed in comparison.seeds
         for arm, settings in comparison.arms.items()
-        if seed == 1 or not callable(settings)
+        if seed == 1 or not (callable(settings) or arm in comparison.first_seed_only)
     ]
 
 
