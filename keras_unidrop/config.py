@@ -182,8 +182,8 @@ def is_auto(rates: Any) -> bool:
     return getattr(rates, "_is_auto", False)
 
 
-def with_stored_residual(rates: UniDropConfig, stored: Mapping[str, Any]) -> UniDropConfig:
-    """Returns `rates` with a checkpoint's residual dropout, if they differ in nothing else."""
-    changed = rates.replace(residual=stored["residual"])
+def with_stored_rates(rates: UniDropConfig, stored: Mapping[str, Any]) -> UniDropConfig:
+    """Returns `rates` with a checkpoint's residual and feature dropouts, if the rest is equal."""
+    changed = rates.replace(**{name: stored[name] for name in ("residual", *GROUPS["feature"])})
     is_same = all(stored.get(name, value) == value for name, value in changed.get_config().items())
     return changed if is_same else rates

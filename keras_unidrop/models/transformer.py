@@ -6,16 +6,14 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from keras_unidrop.config import UniDropConfig, as_config, is_auto, with_stored_residual
+from keras_unidrop.config import UniDropConfig, as_config, is_auto, with_stored_rates
 from keras_unidrop.layers import LayerDrop
-from keras_unidrop.layers.block import Residual
 from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.translation_graph import TranslationGraph
 from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.presets import PRESETS, get_preset
 from keras_unidrop.tokens import PAD_ID
 from keras_unidrop.training import TokenCrossEntropy
-from keras_unidrop.utils.keras_internals import sublayers
 from keras_unidrop.utils.typing import Tensor
 
 
@@ -165,18 +163,17 @@ class Transformer(UniDropModel, keras.Model):
         )
 
     def _take_over_rates(self, rates: dict[str, Any]) -> None:
-        """Where `auto_rates` chose the rates, goes back to a checkpoint's residual dropout."""
-        rate = with_stored_residual(self.unidrop, rates).residual or 0.0
-        if not self._has_auto_rates or rate == self.unidrop.residual:
+        """Where `auto_rates` chose the rates, goes back to those of a checkpoint."""
+        earlier = with_stored_rates(self.unidrop, rates)
+        if not self._has_auto_rates or earlier == self.unidrop:
             return
-        self.unidrop = self.unidrop.replace(residual=rate)
+        self.unidrop = earlier
         for side in ("source", "target"):
-            self.get_layer(f"{side}_dropout").rate = rate
-        for block in (layer.layer for layer in self.layers if isinstance(layer, LayerDrop)):
-            block.dropout = rate
-            for part in sublayers(block):
-                if isinstance(part, Residual):
-                    part.drop.rate = rate
+            self.get_layer(f"{side}_dropout").rate = earlier.residual or 0.0
+        self.get_layer("output_dropout").rate = earlier.output
+        for layer in self.layers:
+            if isinstance(layer, LayerDrop):
+                layer.layer._set_rates(earlier)
 
     def label_mask(self, y: Tensor, y_pred: Tensor) -> Tensor:
         """Padding does not count."""

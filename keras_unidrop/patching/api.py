@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import keras
 
-from keras_unidrop.config import UniDropConfig, as_config, is_auto, with_stored_residual
+from keras_unidrop.config import UniDropConfig, as_config, is_auto, with_stored_rates
 from keras_unidrop.errors import InputError
 from keras_unidrop.patching.description import Description, describe_plan
 from keras_unidrop.patching.hooks import hooks_on
@@ -159,8 +159,8 @@ def _auto(
 
 
 def _take_over_rates(again: Callable, rates: UniDropConfig, stored: Mapping[str, Any]) -> None:
-    """Goes back to a checkpoint's residual dropout, by applying UniDrop anew."""
-    if (earlier := with_stored_residual(rates, stored)) != rates:
+    """Goes back to a checkpoint's rates, by applying UniDrop anew."""
+    if (earlier := with_stored_rates(rates, stored)) != rates:
         again(earlier)
 
 

@@ -138,7 +138,7 @@ def test_our_step_on_two_replicas_resumes_exactly(two_replicas, tmp_path):
         run("cut", 3, BLANK.replace(qkv=0.2))
 
 
-def test_a_checkpoint_keeps_its_residual_dropout_where_auto_now_chooses_another(tmp_path, eager):
+def test_a_checkpoint_keeps_its_rates_where_auto_now_chooses_others(tmp_path, eager):
     def run(folder, epochs, rates):
         keras.utils.set_random_seed(1)
         model, _ = stock_models.tutorial()
@@ -148,7 +148,7 @@ def test_a_checkpoint_keeps_its_residual_dropout_where_auto_now_chooses_another(
         trainer.fit(IDS, LABELS, batch_size=8, epochs=epochs, callbacks=callbacks, verbose=0)
         return model.get_weights()
 
-    began_with = ud.UniDropConfig.off().replace(residual=0.3)
+    began_with = ud.UniDropConfig.off().replace(residual=0.3, qkv=0.2)
     now = ud.auto_rates("translation", examples=47_000, epochs=5)
     run("cut", 1, began_with)
     with pytest.raises(ValueError, match="dropout rates"):

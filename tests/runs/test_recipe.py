@@ -150,10 +150,15 @@ def test_a_checkpoint_from_when_off_had_no_attention_dropout_resumes(fine_tuning
     assert resumed.history.epoch == [1] and attention.drop_weights.rate == 0
 
 
-@pytest.mark.parametrize(("preset", "earlier"), [("mini", 0.1), ("tiny", 0.3)])
-def test_a_checkpoint_keeps_its_residual_dropout_where_auto_now_chooses_less(
-    preset, earlier, tmp_path, eager
-):
+@pytest.mark.parametrize(
+    ("preset", "earlier"),
+    [
+        ("mini", {"residual": 0.1}),
+        ("tiny", {"residual": 0.3}),
+        ("mini", {"residual": 0.1, "attention": 0.2, "activation": 0.3, "qkv": 0.4, "output": 0.5}),
+    ],
+)
+def test_a_checkpoint_keeps_its_rates_where_auto_now_chooses_less(preset, earlier, tmp_path, eager):
     def fit(rates, epochs, folder):
         model, ids = support.small_model(rates=rates), np.array([[5, 6, 7, 3]])
         model.compile("adam")
@@ -161,7 +166,7 @@ def test_a_checkpoint_keeps_its_residual_dropout_where_auto_now_chooses_less(
         model.fit({"source": ids, "target": ids}, ids, epochs=epochs, callbacks=callbacks)
         return model
 
-    began_with = ud.UniDropConfig.off().replace(residual=earlier)
+    began_with = ud.UniDropConfig.off().replace(**earlier)
     now = ud.auto_rates("translation", examples=47_000, epochs=16, preset=preset)
     fit(began_with, 1, "stopped")
     with pytest.raises(ValueError, match="dropout rates"):
