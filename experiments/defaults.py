@@ -22,6 +22,7 @@ import yaml
 
 import keras_unidrop as ud
 from experiments import baselines
+from keras_unidrop.config import GROUPS
 from keras_unidrop.data.examples import as_list
 from keras_unidrop.storage import run_folder
 
@@ -118,6 +119,8 @@ _HEADS = {
     "adversarial": {"unidrop": "off", "training.fit_head": True, "training.adversarial": 0.5},
 }
 _TUNED = {f"residual-{r}": {"unidrop": "off", "unidrop.residual": r} for r in (0.2, 0.3)}
+_FEATURE_RATES = {f"unidrop.{name}": 0.1 for name in GROUPS["feature"]}
+_FEATURE_DROPOUT = {"feature-dropout": {"unidrop": "auto", **_FEATURE_RATES}}
 _FROZEN, _TFIDF = {"frozen": baselines.frozen_encoder}, {"tf-idf": baselines.tf_idf}
 _FINE_TUNING = {"pretrained": MINILM}
 _THREE_SEEDS = 1, 2, 3
@@ -138,7 +141,7 @@ COMPARISONS = {
             "data.vocabulary_size": 2000,
             "training": {"steps": 10_000, "validate_every": 1000, "monitor": "val_bleu"},
         },
-        _AUTO | _OFF | _TUNED,
+        _AUTO | _FEATURE_DROPOUT | _OFF | _TUNED,
         _THREE_SEEDS,
         first_seed_only=("residual-0.3",),
     ),

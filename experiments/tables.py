@@ -13,6 +13,7 @@ PAGE = HERE.parent / "docs" / "results.md"
 
 _ARMS = {
     "auto": "**`auto`**",
+    "feature-dropout": "`auto`, FD-1 to FD-4 added",
     "random-head": "`off`, random head",
     "fitted-head": "`off`, fitted head",
     "adversarial": "`off`, fitted head, `--adversarial 0.5`",

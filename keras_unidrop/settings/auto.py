@@ -20,6 +20,8 @@ _DEEP_STACK = 6  # The depth at which the paper measured LayerDrop and word drop
 # The risk of overfitting is epochs × √(weights / examples). A translator gets each of these
 # dropouts from such a risk on.
 _RESIDUAL_FROM, _SUBWORD_FROM, _FEATURE_FROM = 100, 150, 700
+# Beside subword dropout, a stack of two layers does better without feature dropout for longer.
+_SHALLOW_STACK, _SHALLOW_FEATURE_FROM = 2, 1500
 # Leaving residual dropout out for so long is measured only on our own model and optimizer.
 _ANY_MODELS_RESIDUAL_FROM = 40
 _BERTS_DROPOUTS = {"residual": 0.1, "attention": 0.1}
@@ -70,10 +72,17 @@ def auto_rates(
 
 
 def choose_for_translator(
-    examples: int, epochs: float, weights: int, preset: str, residual_from: int = _RESIDUAL_FROM
+    examples: int,
+    epochs: float,
+    weights: int,
+    preset: str,
+    residual_from: int = _RESIDUAL_FROM,
+    feature_from: int | None = None,
 ) -> Choice:
     """Adds dropouts in the order of what they gain for the learning speed that they cost."""
     size = get_preset(preset)
+    if feature_from is None:
+        feature_from = _SHALLOW_FEATURE_FROM if size.layers <= _SHALLOW_STACK else _FEATURE_FROM
     risk = epochs * (weights / examples) ** 0.5 if epochs >= _FEWEST_EPOCHS else 0
     rates, outlook = UniDropConfig.off().replace(residual=0.0), "will not overfit"
     if risk >= residual_from:
@@ -81,7 +90,7 @@ def choose_for_translator(
         rates, outlook = rates.replace(residual=residual), "may overfit a little"
     if risk >= _SUBWORD_FROM:
         rates, outlook = rates.replace(subword=0.1), "would overfit"
-    if risk >= _FEATURE_FROM:
+    if risk >= feature_from:
         paper = size.translator_rates(UniDropConfig(residual=rates.residual, subword=rates.subword))
         rates = paper if size.layers >= _DEEP_STACK else paper.without("structure", "token")
         outlook = "would overfit badly"
@@ -111,7 +120,7 @@ def choose_for_any_model(
     if decoder_layers:
         preset = "base" if decoder_layers >= _DEEP_STACK else "mini"
         rates, reason = choose_for_translator(
-            examples, epochs, weights, preset, _ANY_MODELS_RESIDUAL_FROM
+            examples, epochs, weights, preset, _ANY_MODELS_RESIDUAL_FROM, _FEATURE_FROM
         )
     else:
         rates, reason = choose_for_classifier(examples, epochs, None)

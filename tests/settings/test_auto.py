@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import keras_unidrop as ud
 from keras_unidrop.config import FIELDS
 from keras_unidrop.presets import PRESETS
+from keras_unidrop.settings.auto import choose_for_any_model
 from keras_unidrop.settings.resolve import merge
 
 DROP_RATES = [name for name, setting in FIELDS.items() if setting.sweep and name != "sequence_keep"]
@@ -29,7 +30,7 @@ def test_what_it_chooses_and_says(caplog):
             for examples, epochs in ((160_000, 5), (10_000, 100))
         )
     assert much == ud.UniDropConfig.off().without("residual")
-    assert (little.qkv, little.subword, little.token, little.decoder_layer) == (0.1, 0.1, 0, 0)
+    assert little == ud.UniDropConfig.off().replace(residual=0.1, subword=0.1)
     assert "Dropout: none. In about 5 passes over 160,000 pairs" in caplog.messages[0]
     assert "subword 0.1" in caplog.messages[1] and "would overfit" in caplog.messages[1]
     tuned = ud.auto_rates("classification", examples=500, epochs=20, pretrained=True)
@@ -40,6 +41,14 @@ def test_what_it_chooses_and_says(caplog):
 def test_residual_dropout_waits_until_a_model_may_overfit(epochs, residual):
     rates = ud.auto_rates("translation", examples=47_000, epochs=epochs)
     assert rates == ud.UniDropConfig.off().replace(residual=residual)
+
+
+@pytest.mark.parametrize(("epochs", "feature"), [(100, 0), (200, 0.1)])
+def test_feature_dropout_waits_longer_in_a_shallow_model_with_subword_dropout(epochs, feature):
+    rates = ud.auto_rates("translation", examples=10_000, epochs=epochs)
+    assert (rates.qkv, rates.subword, rates.token, rates.decoder_layer) == (feature, 0.1, 0, 0)
+    applied = choose_for_any_model(10_000, epochs, 10**6, decoder_layers=2, pretrained=False).rates
+    assert (applied.qkv, applied.subword) == (0.1, 0)
 
 
 def test_tiny_gets_less_residual_dropout_beside_the_other_dropouts():
