@@ -217,7 +217,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
         if self._has_encoders_own_dropouts and rates["attention"] == 0:
             self.unidrop = self.unidrop.replace(attention=0)
             for index in range(dict(self._arguments)["num_encoder_layers"]):
-                self.get_layer(f"encoder_{index}").layer.self_attention.drop_weights.rate = 0.0
+                self.get_layer(f"encoder_{index}").layer._set_rates(self.unidrop)
 
     def get_backbone(self) -> keras.Model:
         """Returns the encoder without the head. It shares this model's layers and weights.

@@ -144,10 +144,12 @@ def test_a_checkpoint_from_when_off_had_no_attention_dropout_resumes(fine_tuning
         model.fit(np.array([[2, 5, 3]]), np.array([1]), epochs=epochs, callbacks=callbacks)
         return model
 
-    fit(ud.UniDropConfig.off().replace(residual=0.1), 1)
+    stopped = fit(ud.UniDropConfig.off().replace(residual=0.1), 1)
     resumed = fit(ud.UniDropConfig.off(), 2)
     attention = resumed.get_layer("encoder_0").layer.self_attention
     assert resumed.history.epoch == [1] and attention.drop_weights.rate == 0
+    before, after = (m.get_layer("encoder_0").layer.get_config() for m in (stopped, resumed))
+    assert after == before
 
 
 @pytest.mark.parametrize(
