@@ -38,6 +38,7 @@ def apply(found):
 def recipe(found):
     much, little = found.shown
     assert much == support.NO_DROPOUT and little.residual == little.subword == 0.1
+    assert little.qkv == 0
 
 
 def classification(found):
@@ -139,7 +140,7 @@ DOCSTRINGS = {
     "WordDropout": lambda found: np.array_equal(found.shown[0][0, 0], found.embeddings[0, 0]),
     "apply": lambda found: found.shown[0].count("FD-3") == 3 and "LayerDrop" in found.shown[0],
     "with_trainer": lambda found: found.trainer.weights[0] is found.inner.weights[0],
-    "auto_rates": lambda found: found.rates.subword == found.rates.residual == 0.1,
+    "auto_rates": lambda f: (f.rates.residual, f.rates.subword, f.rates.qkv) == (0.1, 0.1, 0),
     "classification_dataset": lambda found: first_batch(found.train)[1].sum() == 1,
     "penalties": lambda found: np.isfinite(found.shown[0]).all() and found.shown[0].estimate != 0,
     "train": lambda found: ud.load("run").translate("nein") == found.translator.translate("nein"),
