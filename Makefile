@@ -6,9 +6,9 @@ PIN := $(if $(KERAS),"keras==$(KERAS).*")
 TESTS ?= tests
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
 # These share no trained model, and start few processes.
-QUICK_TESTS := -m "not hub and not slow" tests/test_architecture.py tests/test_config.py tests/settings \
+QUICK_TESTS := -m "not hub and not slow" tests/test_architecture.py tests/dropout tests/settings \
 	tests/utils tests/layers tests/patching/test_architectures.py tests/data tests/decoding \
-	tests/evaluation tests/training/test_schedule.py tests/stored/test_interface.py \
+	tests/evaluation tests/training/test_schedule.py \
 	tests/models/test_correctness.py tests/models/test_dropout_sites.py \
 	--ignore=tests/layers/test_jax.py --ignore=tests/layers/test_stand_in.py \
 	--ignore=tests/data/test_translation.py

@@ -22,8 +22,8 @@ import yaml
 
 import keras_unidrop as ud
 from experiments import baselines
-from keras_unidrop.config import GROUPS
 from keras_unidrop.data.examples import as_list
+from keras_unidrop.dropout.rates import GROUPS
 from keras_unidrop.storage import run_folder
 
 RESULTS = Path(__file__).parent / "default_results"

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from keras_unidrop.config import UniDropConfig
+from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.utils import checks
 
 POOLINGS = ("mean", "smooth_max")  # How a classifier gets from its tokens to one answer.

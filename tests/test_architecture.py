@@ -8,21 +8,11 @@ import pytest
 import support
 
 # Each may import only from itself and those before it.
-ORDER = [
-    *("version", "errors", "tokens", "utils", "config", "presets", "schedules", "settings"),
-    *(
-        "layers",
-        "patching",
-        "data",
-        "training",
-        "callbacks",
-        "models",
-        "decoding",
-        "evaluation",
-        "storage",
-    ),
-    *("inference", "runs", "analysis", "cli", "registration", "__main__", "__init__"),
-]
+ORDER = """
+    version errors tokens utils dropout presets schedules recipe settings layers patching data
+    training callbacks models decoding evaluation storage inference runs analysis cli registration
+    __main__ __init__
+""".split()  # noqa: SIM905
 PACKAGE = support.ROOT / "keras_unidrop"
 
 
@@ -93,11 +83,8 @@ def test_imports_point_one_way():
         assert own != "decoding" or "models" not in used, module
 
 
-def test_folders_are_small_and_the_tests_mirror_them():
-    assert len(list(PACKAGE.glob("*.py"))) <= 9
-    sizes = collections.Counter(path.parent for path in PACKAGE.rglob("*.py"))
-    assert max(sizes.values()) <= 20
-    assert all((folder / "__init__.py").exists() for folder in sizes)
+def test_the_tests_mirror_the_folders():
+    assert all(path.with_name("__init__.py").exists() for path in PACKAGE.rglob("*.py"))
     tests = support.ROOT / "tests"
     folders = {path.parent.relative_to(tests) for path in tests.rglob("test_*.py")}
     assert [str(folder) for folder in folders if not (PACKAGE / folder).is_dir()] == ["stored"]

@@ -110,16 +110,6 @@ class Checkpoint(keras.callbacks.Callback):
         arrays = self._match(weights, checkpoint_files.read(path))
         return [arrays[name] for name in weights]
 
-    def _has_batches_by_length(self, strategy: Any) -> bool:
-        """Whether the stored run is from when even unshuffled examples were batched by length."""
-        from keras_unidrop.training.tf_backend import replicas  # It needs TensorFlow.
-
-        answer = False
-        if replicas.is_chief(strategy) and self._latest.exists():
-            data = checkpoint_files.read(self._latest).header["identity"]["data"]
-            answer = not (isinstance(data, dict) and data.get("in_order"))
-        return bool(replicas.from_chief(strategy, b"1" * answer))
-
     @contextlib.contextmanager
     def resume(self, data_fingerprint: Any, steps_per_epoch: int | None) -> Iterator[None]:
         """Restores the saved state, and listens for signals. `fit` calls it around its loop."""
@@ -130,8 +120,6 @@ class Checkpoint(keras.callbacks.Callback):
         found = self._writes and self._latest.exists()
         content = replicas.from_chief(strategy, self._latest.read_bytes() if found else b"")
         stored = checkpoint_files.read(self._latest, content) if content else None
-        if stored:
-            checkpoint_identity.keep_stored_defaults(self.model, stored)
         self._identity = checkpoint_identity.identity_of(
             self.model, data_fingerprint, steps_per_epoch
         )

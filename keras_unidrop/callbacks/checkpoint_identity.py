@@ -7,7 +7,7 @@ from typing import Any
 import keras
 
 from keras_unidrop.callbacks.checkpoint_files import Stored
-from keras_unidrop.config import UniDropConfig
+from keras_unidrop.dropout.rates import UniDropConfig
 
 Identity = dict[str, Any]  # Its keys are words for an error message, and its values are JSON.
 
@@ -37,23 +37,6 @@ def identity_of(model: keras.Model, data: Any, steps_per_epoch: int | None) -> I
         "steps_per_epoch": steps_per_epoch,
     }
     return json.loads(json.dumps(identity, default=str))
-
-
-def keep_stored_defaults(model: keras.Model, stored: Stored) -> None:
-    """Gives a model that relies on our defaults those that the checkpoint's run started with."""
-    identity, recipe = stored.header["identity"], stored.header.get("default_recipe")
-    schedule = identity["learning-rate schedule"] or {}
-    if stored.header["format_version"] == 1 and schedule.keys() == {"peak_rate", "warmup_steps"}:
-        # Its defaults were Adam on this schedule, and for a classifier a clip of 1.
-        is_classifier = getattr(model, "kind", None) == "classifier"
-        recipe = {**schedule, "clip_norm": 1.0 if is_classifier else None}
-    if recipe and model._default_recipe:
-        model._take_over_recipe(recipe)
-    holder, before = _holder_of_rates(model), _rates(model)
-    if identity["dropout rates"] and hasattr(holder, "_take_over_rates"):
-        holder._take_over_rates(identity["dropout rates"])
-    if _rates(model) != before:
-        model._steps = None  # Steps that are traced already have the former rates.
 
 
 def first_difference(identity: Identity, stored: Stored) -> str | None:

@@ -1,6 +1,5 @@
 """From labelled text to the batches that `TransformerClassifier.fit` takes."""
 
-import functools
 import hashlib
 import logging
 from collections.abc import Sequence
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.config import UniDropConfig
 from keras_unidrop.data.batching import packing
 from keras_unidrop.data.batching.epochs import fold_in
 from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder
@@ -28,6 +26,7 @@ from keras_unidrop.data.tokenization.classifier_inputs import (
     encode_texts,
     model_inputs,
 )
+from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
 from keras_unidrop.utils.garbage import collection_paused
@@ -81,12 +80,7 @@ def classification_dataset(
     ```
     """
     options = (unidrop, class_weight, batch_size, max_length, shuffle, seed, cache_dir)
-    by_length = functools.partial(batches_of, examples, tokenizer, labels, *options)
-    if shuffle:
-        return by_length()
-    dataset = by_length(in_order=True)
-    dataset.by_length = by_length  # What `fit` needs to resume a checkpoint of such batches.
-    return dataset
+    return batches_of(examples, tokenizer, labels, *options, in_order=not shuffle)
 
 
 @collection_paused()
@@ -150,9 +144,7 @@ def batches_of(
     )
     pipeline = Pipeline(folder, make_element, dropper, splitter, shuffle, seed)
     _report(pipeline.corpus)
-    dataset = pipeline.seek()
-    dataset.fingerprint["in_order"] = in_order or None
-    return dataset
+    return pipeline.seek()
 
 
 def _trimmed(ids: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

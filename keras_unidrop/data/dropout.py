@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from keras_unidrop.config import UniDropConfig, as_config
+from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.tokens import PAD_ID, PROTECTED_IDS
 
 
@@ -20,7 +20,6 @@ class TokenDropper:
     protected_tokens: Sequence[str] = ()
     word_start_ids: Sequence[int] | None = None
     padding_id: int = PAD_ID
-    spaced_start_ids: Sequence[int] | None = None  # What checkpoints store of `word_start_ids`.
 
     @classmethod
     def of(cls, unidrop: UniDropConfig | None, tokenizer: Any) -> Self | None:
@@ -28,7 +27,6 @@ class TokenDropper:
         if unidrop is None or not (rates := as_config(unidrop)).deletes_tokens:
             return None
         starts = tokenizer.word_start_ids if rates.whole_words else None
-        spaced = tokenizer._word_starts(unspaced=False) if rates.whole_words else None
         special = tokenizer.framing
         return cls(
             rates.sequence_keep,
@@ -37,7 +35,6 @@ class TokenDropper:
             (),
             starts,
             special.padding,
-            spaced,
         )
 
     def fingerprint(self) -> dict[str, Any]:
@@ -46,7 +43,7 @@ class TokenDropper:
             "sequence_keep": self.sequence_keep,
             "token": self.token,
             "protected_ids": list(self.protected_ids),
-            "word_start_ids": self.spaced_start_ids,
+            "word_start_ids": self.word_start_ids,
             "padding_id": self.padding_id,
         }
 

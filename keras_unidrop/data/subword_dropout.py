@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from keras_unidrop.config import UniDropConfig, as_config
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import PAD_ID
 

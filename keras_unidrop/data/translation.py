@@ -6,7 +6,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_unidrop.config import UniDropConfig
 from keras_unidrop.data.batching.epochs import fold_in
 from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder
 from keras_unidrop.data.batching.row_store import Corpus, write_corpus
@@ -16,6 +15,7 @@ from keras_unidrop.data.dropout import TokenDropper
 from keras_unidrop.data.in_memory import pairs_dataset
 from keras_unidrop.data.subword_dropout import SubwordSplitter
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.tokens import END_ID, FEWEST_BATCH_TOKENS, PAD_ID, START_ID
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike

@@ -5,7 +5,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_unidrop.config import UniDropConfig
 from keras_unidrop.data.dropout import TokenDropper
 from keras_unidrop.data.word_dropout_fields import (
     Aligned,
@@ -15,6 +14,7 @@ from keras_unidrop.data.word_dropout_fields import (
     get,
     replaced,
 )
+from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import PAD_ID, PROTECTED_IDS
 from keras_unidrop.utils import checks

@@ -5,13 +5,12 @@ from typing import Any
 
 import keras
 
-from keras_unidrop.config import UniDropConfig, as_config
+from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.layers.attention import MultiHeadAttention
 from keras_unidrop.layers.feature_dropout import FeatureDropout
 from keras_unidrop.layers.feed_forward import FeedForward
 from keras_unidrop.layers.noise import sublayer_arguments
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.keras_internals import sublayers
 from keras_unidrop.utils.typing import Tensor
 
 _USUAL_RESIDUAL = 0.1
@@ -111,19 +110,6 @@ class Block(keras.layers.Layer):
     def _feed(self, inputs: Tensor, training: bool = False) -> Tensor:
         update = self.feed_forward(self.feed_residual.enter(inputs), training=training)
         return self.feed_residual.leave(inputs, update, training)
-
-    def _set_rates(self, rates: UniDropConfig) -> None:
-        """Changes the residual and feature dropouts of a built block, and its config with them."""
-        self.dropout = rates.residual or 0.0
-        self.feed_forward.activation_dropout = rates.activation
-        self.feed_forward.drop_activations.rate = rates.activation
-        for part in sublayers(self):
-            if isinstance(part, Residual):
-                part.drop.rate = self.dropout
-            elif isinstance(part, MultiHeadAttention):
-                part.attention_dropout = part.drop_weights.rate = rates.attention
-                part.qkv_dropout = rates.qkv
-                part.drop_queries.rate = part.drop_keys.rate = part.drop_values.rate = rates.qkv
 
     def _attention_config(self) -> dict[str, Any]:
         names = ("num_heads", "attention_dropout", "qkv_dropout", "head_dropout", "head_schedule")

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from keras_unidrop import layers
-from keras_unidrop.config import UniDropConfig
+from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.models.graph import Graph
 from keras_unidrop.models.windows import JoinWindows, SplitIntoWindows
 from keras_unidrop.utils.typing import Tensor

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop.config import UniDropConfig
+from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.models.backbone_graph import BackboneGraph
 from keras_unidrop.models.ngram_scores import NgramScores
 from keras_unidrop.utils.typing import Tensor

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from keras_unidrop import layers
-from keras_unidrop.config import UniDropConfig
+from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.layers.head_draw import HeadDraw
 from keras_unidrop.layers.noise import site_seed

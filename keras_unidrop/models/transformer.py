@@ -6,8 +6,7 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from keras_unidrop.config import UniDropConfig, as_config, is_auto, with_stored_rates
-from keras_unidrop.layers import LayerDrop
+from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.translation_graph import TranslationGraph
 from keras_unidrop.models.unidrop_model import UniDropModel
@@ -96,7 +95,6 @@ class Transformer(UniDropModel, keras.Model):
         graph = TranslationGraph(arguments, rates, dtype)
         super().__init__(inputs=graph.inputs, outputs=graph.outputs, name=name)
         self._init_from_graph(graph, trainable)
-        self._has_auto_rates = is_auto(unidrop)
 
     @classmethod
     def from_preset(cls, preset: str, vocabulary_size: int, **kwargs: Any) -> Self:
@@ -161,19 +159,6 @@ class Transformer(UniDropModel, keras.Model):
             weighted_metrics=[*(metrics or []), *(weighted_metrics or [])] or None,
             **kwargs,
         )
-
-    def _take_over_rates(self, rates: dict[str, Any]) -> None:
-        """Where `auto_rates` chose the rates, goes back to those of a checkpoint."""
-        earlier = with_stored_rates(self.unidrop, rates)
-        if not self._has_auto_rates or earlier == self.unidrop:
-            return
-        self.unidrop = earlier
-        for side in ("source", "target"):
-            self.get_layer(f"{side}_dropout").rate = earlier.residual or 0.0
-        self.get_layer("output_dropout").rate = earlier.output
-        for layer in self.layers:
-            if isinstance(layer, LayerDrop):
-                layer.layer._set_rates(earlier)
 
     def label_mask(self, y: Tensor, y_pred: Tensor) -> Tensor:
         """Padding does not count."""

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import keras
 
-from keras_unidrop.config import UniDropConfig, as_config
+from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.models import linear_probe
 from keras_unidrop.models.classifier_graph import ClassifierGraph
@@ -63,7 +63,6 @@ class TransformerClassifier(UniDropModel, keras.Model):
     """
 
     kind = "classifier"
-    _has_encoders_own_dropouts = False
 
     def __init__(
         self,
@@ -181,7 +180,6 @@ class TransformerClassifier(UniDropModel, keras.Model):
             **kwargs,
         )
         encoder.load_into(model.get_backbone())
-        model._has_encoders_own_dropouts = is_off
         return model
 
     @classmethod
@@ -211,13 +209,6 @@ class TransformerClassifier(UniDropModel, keras.Model):
         if model.multi_label == base.multi_label:
             _copy_shared_outputs(base, model)
         return model
-
-    def _take_over_rates(self, rates: dict[str, Any]) -> None:
-        """In checkpoints of format 1, `off` left out the encoder's own attention dropout."""
-        if self._has_encoders_own_dropouts and rates["attention"] == 0:
-            self.unidrop = self.unidrop.replace(attention=0)
-            for index in range(dict(self._arguments)["num_encoder_layers"]):
-                self.get_layer(f"encoder_{index}").layer._set_rates(self.unidrop)
 
     def get_backbone(self) -> keras.Model:
         """Returns the encoder without the head. It shares this model's layers and weights.

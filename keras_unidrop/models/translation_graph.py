@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from keras_unidrop import layers
-from keras_unidrop.config import UniDropConfig
+from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.layers.segments import SegmentIds
 from keras_unidrop.models.graph import Graph
 from keras_unidrop.utils.typing import Tensor

@@ -43,17 +43,6 @@ class UniDropModel(TrainerMixin):
         TrainerMixin.compile(self, adam(**recipe) if is_auto else optimizer, loss, **kwargs)
         self._default_recipe = tuple(recipe.items()) if is_auto else None
 
-    def _take_over_recipe(self, recipe: Recipe) -> None:
-        """Goes back to the defaults that a checkpoint's run started with, where ours are newer."""
-        if self._default_recipe is None or recipe == dict(self._default_recipe):
-            return
-        with self.distribute_strategy.scope():
-            optimizer = adam(**recipe)
-            if isinstance(self.optimizer, keras.optimizers.LossScaleOptimizer):
-                optimizer = keras.optimizers.LossScaleOptimizer(optimizer, name=self.optimizer.name)
-            optimizer.build(self.trainable_variables)
-        self.optimizer, self._default_recipe, self._steps = optimizer, tuple(recipe.items()), None
-
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
         return super().__call__(self._with_optional_inputs(inputs), *args, **kwargs)
 

@@ -4,12 +4,12 @@ import contextlib
 import functools
 import inspect
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import keras
 
-from keras_unidrop.config import UniDropConfig, as_config, is_auto, with_stored_rates
+from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.patching.description import Description, describe_plan
 from keras_unidrop.patching.hooks import hooks_on
@@ -93,9 +93,6 @@ def apply(
     hooks.set("_unidrop_description", describe_plan(plan, heading, notes))
     hooks.set("_data_dropout_check", check)
     hooks.set("fit", _checking_data(model.fit, check))
-    if is_auto(rates):
-        again = functools.partial(apply, model, tokenizer=tokenizer, seed=seed, **named)
-        hooks.set("_take_over_rates", functools.partial(_take_over_rates, again, plan.rates))
     if plan.gaps:
         message = "\n  ".join([f"UniDrop did not reach all of '{model.name}':", *plan.gaps])
         warnings.warn(message, stacklevel=2)
@@ -156,12 +153,6 @@ def _auto(
     sizes = checks.check_integer("examples", examples), checks.check_number("epochs", epochs)
     decoders = sum(block.is_decoder for block in structure.blocks)
     return auto.choose_for_any_model(*sizes, model.count_params(), decoders, pretrained)
-
-
-def _take_over_rates(again: Callable, rates: UniDropConfig, stored: Mapping[str, Any]) -> None:
-    """Goes back to a checkpoint's rates, by applying UniDrop anew."""
-    if (earlier := with_stored_rates(rates, stored)) != rates:
-        again(earlier)
 
 
 def _special_ids(model: keras.Model, plan: Plan, tokenizer: Any, notes: list[str]) -> SpecialIds:

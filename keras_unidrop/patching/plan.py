@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import keras
 
-from keras_unidrop.config import UniDropConfig
+from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.patching import blocks as block_finding
 from keras_unidrop.patching.ends import find_embeddings, find_heads, sides_by_owner

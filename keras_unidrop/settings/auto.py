@@ -8,7 +8,7 @@ import logging
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from keras_unidrop.config import DROPOUTS, UniDropConfig, mark_as_auto
+from keras_unidrop.dropout.rates import DROPOUTS, UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.presets import count_weights, get_preset
 from keras_unidrop.utils import checks
@@ -68,7 +68,7 @@ def auto_rates(
         weights = count_weights(size.architecture(), size.vocabulary_size)
         choice = choose_for_translator(examples, epochs, weights, preset)
     logger.info("Dropout: %s. %s", describe_rates(choice.rates), choice.reason)
-    return mark_as_auto(choice.rates)
+    return choice.rates
 
 
 def choose_for_translator(

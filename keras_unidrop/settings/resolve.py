@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_unidrop.config import FIELDS, GROUPS, UniDropConfig
+from keras_unidrop.dropout.rates import FIELDS, GROUPS, UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.presets import get_preset
 from keras_unidrop.settings.schemas import BUDGETS, TRANSLATION, Schema

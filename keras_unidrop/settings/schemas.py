@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from keras_unidrop.config import FIELDS, UniDropConfig
+from keras_unidrop.dropout.rates import FIELDS, UniDropConfig
 from keras_unidrop.presets import PRESETS, Preset, classifier_recipe
 from keras_unidrop.schedules import SCHEDULES
 from keras_unidrop.settings import classification_keys, translation_keys

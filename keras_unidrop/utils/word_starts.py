@@ -11,12 +11,11 @@ UNSPACED = f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff{HAN}"
 _SPACE_MARKS = ("▁", "Ġ")
 
 
-def word_start_ids(ids: Mapping[str, int], unspaced: bool = True) -> list[int]:
+def word_start_ids(ids: Mapping[str, int]) -> list[int]:
     """Returns the ids that begin a word, given each subword's id.
 
-    Args:
-        ids: The vocabulary. It marks either a word's first subword, or with "##" the others.
-        unspaced: Whether each subword of a script without spaces counts as a word.
+    The vocabulary marks either a word's first subword, or with "##" the others. In a script without
+    spaces, each subword counts as a word.
     """
     marks = [sum(piece.startswith(each) for piece in ids) for each in ("##", _SPACE_MARKS)]
     if marks[0] >= marks[1]:
@@ -24,5 +23,5 @@ def word_start_ids(ids: Mapping[str, int], unspaced: bool = True) -> list[int]:
     return [
         i
         for piece, i in ids.items()
-        if piece.startswith(_SPACE_MARKS) or (unspaced and re.match(f"[{UNSPACED}]", piece))
+        if piece.startswith(_SPACE_MARKS) or re.match(f"[{UNSPACED}]", piece)
     ]

@@ -138,24 +138,6 @@ def test_our_step_on_two_replicas_resumes_exactly(two_replicas, tmp_path):
         run("cut", 3, BLANK.replace(qkv=0.2))
 
 
-def test_a_checkpoint_keeps_its_rates_where_auto_now_chooses_others(tmp_path, eager):
-    def run(folder, epochs, rates):
-        keras.utils.set_random_seed(1)
-        model, _ = stock_models.tutorial()
-        trainer = ud.training.with_trainer(ud.apply(model, rates, seed=1))
-        trainer.compile(keras.optimizers.SGD(0.1), LOSS)
-        callbacks = [ud.callbacks.Checkpoint(tmp_path / folder)]
-        trainer.fit(IDS, LABELS, batch_size=8, epochs=epochs, callbacks=callbacks, verbose=0)
-        return model.get_weights()
-
-    began_with = ud.UniDropConfig.off().replace(residual=0.3, qkv=0.2)
-    now = ud.auto_rates("translation", examples=47_000, epochs=5)
-    run("cut", 1, began_with)
-    with pytest.raises(ValueError, match="dropout rates"):
-        run("cut", 2, now.replace())  # The same rates, as the user's own choice.
-    support.assert_all_close(run("cut", 2, now), run("whole", 2, began_with), 0)
-
-
 def test_our_step_refuses_a_class_whose_own_it_would_skip():
     class Own(stock_models.Subclassed):
         def compute_loss(self, *args, **kwargs):

@@ -136,48 +136,6 @@ def pretrained(fine_tuning, labels, **arguments):
     return model, tokenizer
 
 
-def test_a_checkpoint_from_when_off_had_no_attention_dropout_resumes(fine_tuning, tmp_path, eager):
-    def fit(rates, epochs):
-        model, _ = pretrained(fine_tuning, ["a", "b"], unidrop=rates)
-        model.compile()
-        callbacks = [ud.callbacks.Checkpoint(tmp_path / "checkpoints")]
-        model.fit(np.array([[2, 5, 3]]), np.array([1]), epochs=epochs, callbacks=callbacks)
-        return model
-
-    stopped = fit(ud.UniDropConfig.off().replace(residual=0.1), 1)
-    resumed = fit(ud.UniDropConfig.off(), 2)
-    attention = resumed.get_layer("encoder_0").layer.self_attention
-    assert resumed.history.epoch == [1] and attention.drop_weights.rate == 0
-    before, after = (m.get_layer("encoder_0").layer.get_config() for m in (stopped, resumed))
-    assert after == before
-
-
-@pytest.mark.parametrize(
-    ("preset", "earlier"),
-    [
-        ("mini", {"residual": 0.1}),
-        ("tiny", {"residual": 0.3}),
-        ("mini", {"residual": 0.1, "attention": 0.2, "activation": 0.3, "qkv": 0.4, "output": 0.5}),
-    ],
-)
-def test_a_checkpoint_keeps_its_rates_where_auto_now_chooses_less(preset, earlier, tmp_path, eager):
-    def fit(rates, epochs, folder):
-        model, ids = support.small_model(rates=rates), np.array([[5, 6, 7, 3]])
-        model.compile("adam")
-        callbacks = [ud.callbacks.Checkpoint(tmp_path / folder)]
-        model.fit({"source": ids, "target": ids}, ids, epochs=epochs, callbacks=callbacks)
-        return model
-
-    began_with = ud.UniDropConfig.off().replace(**earlier)
-    now = ud.auto_rates("translation", examples=47_000, epochs=16, preset=preset)
-    fit(began_with, 1, "stopped")
-    with pytest.raises(ValueError, match="dropout rates"):
-        fit(now.replace(), 2, "stopped")  # The same rates are not overruled as the user's choice.
-    resumed, whole = fit(now, 2, "stopped"), fit(began_with, 2, "whole")
-    assert resumed.history.epoch == [1] and resumed.get_config() == whole.get_config()
-    support.assert_all_close(resumed.get_weights(), whole.get_weights(), 0)
-
-
 @pytest.mark.parametrize("labels", [["bad", "good"], ["bad", "good", "odd"], None])
 def test_a_fitted_head_predicts_before_any_update(fine_tuning, labels):
     words = labels or ["bad", "good"]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_unidrop as ud
-from keras_unidrop.config import FIELDS
+from keras_unidrop.dropout.rates import FIELDS
 from keras_unidrop.presets import PRESETS
 from keras_unidrop.settings.auto import choose_for_any_model
 from keras_unidrop.settings.resolve import merge

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from keras_unidrop.config import FIELDS, GROUPS, UniDropConfig
+from keras_unidrop.dropout.rates import FIELDS, GROUPS, UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.runs.identity import upgraded
 from keras_unidrop.settings.schemas import SCHEMAS

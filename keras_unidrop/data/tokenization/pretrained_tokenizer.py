@@ -69,12 +69,9 @@ class PretrainedTokenizer(TokenizerFile):
     @property
     def word_start_ids(self) -> list[int]:
         """The ids that begin a word."""
-        return self._word_starts(unspaced=True)
-
-    def _word_starts(self, unspaced: bool) -> list[int]:
         if self._suffix_mark:
             return [i for piece, i in self._ids.items() if not piece.startswith(self._suffix_mark)]
-        return word_start_ids(self._ids, unspaced)
+        return word_start_ids(self._ids)
 
     def tokenize(self, text: Any) -> tf.RaggedTensor:
         """Returns the ids of a vector of strings, with no start or end id."""

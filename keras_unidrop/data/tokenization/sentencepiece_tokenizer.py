@@ -129,10 +129,7 @@ class Tokenizer(TokenizerFile):
     @property
     def word_start_ids(self) -> list[int]:
         """The ids that begin a word. In a script without spaces, each subword is a word."""
-        return self._word_starts(unspaced=True)
-
-    def _word_starts(self, unspaced: bool) -> list[int]:
-        return word_start_ids({piece: i for i, piece in enumerate(self._pieces)}, unspaced)
+        return word_start_ids({piece: i for i, piece in enumerate(self._pieces)})
 
     def tokenize(self, text: Any) -> tf.Tensor | tf.RaggedTensor:
         """Returns one string's ids, or a batch's as a ragged tensor, with no start or end id."""

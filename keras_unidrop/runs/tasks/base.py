@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.config import UniDropConfig
+from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.settings.auto import Choice
 from keras_unidrop.settings.resolve import Settings, SettingsSource, flatten, merge
 from keras_unidrop.settings.schemas import Schema

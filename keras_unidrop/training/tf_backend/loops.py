@@ -63,10 +63,6 @@ def fit(
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(kept)
     listed = listed_callbacks(callbacks)
     checkpoints = list(filter(_restores_state, listed))
-    if hasattr(x, "by_length") and any(
-        each._has_batches_by_length(model.distribute_strategy) for each in checkpoints
-    ):
-        x = x.by_length()
     batches = as_batches(x, y, sample_weight, batch_size, shuffle)
     validation = None
     if validation_data is not None:

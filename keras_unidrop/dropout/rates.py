@@ -168,22 +168,3 @@ def as_config(unidrop: UniDropConfig | Mapping[str, Any] | None) -> UniDropConfi
             f"Received: unidrop={unidrop!r}"
         )
     return unidrop
-
-
-def mark_as_auto(rates: UniDropConfig) -> UniDropConfig:
-    """Returns a copy that `is_auto` tells from equal rates of the user's. `replace` unmarks it."""
-    marked = rates.replace()
-    vars(marked)["_is_auto"] = True
-    return marked
-
-
-def is_auto(rates: Any) -> bool:
-    """Whether `auto_rates` chose these rates, so that a checkpoint's may overrule them."""
-    return getattr(rates, "_is_auto", False)
-
-
-def with_stored_rates(rates: UniDropConfig, stored: Mapping[str, Any]) -> UniDropConfig:
-    """Returns `rates` with a checkpoint's residual and feature dropouts, if the rest is equal."""
-    changed = rates.replace(**{name: stored[name] for name in ("residual", *GROUPS["feature"])})
-    is_same = all(stored.get(name, value) == value for name, value in changed.get_config().items())
-    return changed if is_same else rates

@@ -1,0 +1,1 @@
+"""The method: the rates, the noise, and feature, structure and data dropout."""
