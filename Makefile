@@ -6,7 +6,7 @@ PIN := $(if $(KERAS),"keras==$(KERAS).*")
 TESTS ?= tests
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
 # These share no trained model, and start few processes.
-QUICK_TESTS := -m "not hub and not slow" tests/test_architecture.py tests/dropout tests/settings \
+QUICK_TESTS := -m "not hub and not slow" tests/test_architecture.py tests/dropout tests/recipe tests/settings \
 	tests/utils tests/layers tests/patching/test_architectures.py tests/data tests/decoding \
 	tests/evaluation tests/training/test_schedule.py \
 	tests/models/test_correctness.py tests/models/test_dropout_sites.py \

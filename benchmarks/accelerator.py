@@ -20,7 +20,7 @@ import keras
 import numpy as np
 
 import keras_unidrop as ud
-from keras_unidrop.presets import PRESETS, Preset
+from keras_unidrop.recipe.presets import PRESETS, Preset
 
 Steps = Callable[[int], None]  # Makes so many updates, and returns when the device has finished.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.corpus import BATCH_TOKENS, VOCABULARY_SIZE
 from benchmarks.rounds import Result, interleave, ratio, spread
-from keras_unidrop.presets import PRESETS
+from keras_unidrop.recipe.presets import PRESETS
 
 OURS, PLAIN = "keras_unidrop", "keras_unidrop, UniDrop off"
 # Each peer's environment, its script, and what that gets beyond the job.

@@ -9,7 +9,7 @@ import support
 
 # Each may import only from itself and those before it.
 ORDER = """
-    version errors tokens utils dropout presets schedules recipe settings layers patching data
+    version errors tokens utils dropout migration recipe settings layers patching data
     training callbacks models decoding evaluation storage inference runs analysis cli registration
     __main__ __init__
 """.split()  # noqa: SIM905

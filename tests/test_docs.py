@@ -18,7 +18,7 @@ from documented_results import PAGES as PAGE_CHECKS
 
 import keras_unidrop as ud
 from keras_unidrop.cli.parser import build_parser
-from keras_unidrop.presets import Preset
+from keras_unidrop.recipe.presets import Preset
 from keras_unidrop.storage.saved_model import self_check
 
 PAGES = [

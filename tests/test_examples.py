@@ -9,7 +9,7 @@ import tiny_models
 import yaml
 
 import keras_unidrop as ud
-from keras_unidrop.presets import Preset
+from keras_unidrop.recipe.presets import Preset
 from keras_unidrop.settings.resolve import resolve
 from keras_unidrop.storage.saved_model import self_check
 

@@ -10,7 +10,7 @@ from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.translation_graph import TranslationGraph
 from keras_unidrop.models.unidrop_model import UniDropModel
-from keras_unidrop.presets import PRESETS, get_preset
+from keras_unidrop.recipe.presets import PRESETS, get_preset
 from keras_unidrop.tokens import PAD_ID
 from keras_unidrop.training import TokenCrossEntropy
 from keras_unidrop.utils.typing import Tensor

@@ -13,7 +13,7 @@ from keras_unidrop.models.layer_changes import has_changed_kernels
 from keras_unidrop.models.pretrained.loader import PretrainedEncoder
 from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.unidrop_model import UniDropModel, plain_copy
-from keras_unidrop.presets import POOLINGS, classifier_recipe, get_preset
+from keras_unidrop.recipe.presets import POOLINGS, classifier_recipe, get_preset
 from keras_unidrop.tokens import PROTECTED_IDS
 from keras_unidrop.training.metrics import MicroF1
 from keras_unidrop.utils import checks

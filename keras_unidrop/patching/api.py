@@ -16,7 +16,7 @@ from keras_unidrop.patching.hooks import hooks_on
 from keras_unidrop.patching.noise import AppliedNoise
 from keras_unidrop.patching.parts import Layer, paths, walk
 from keras_unidrop.patching.plan import Plan, Structure, find_structure
-from keras_unidrop.settings import auto
+from keras_unidrop.recipe import rates as auto
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.dataset_marks import DataDropoutCheck
 from keras_unidrop.utils.special_ids import SpecialIds, special_ids_of

@@ -14,14 +14,14 @@ import yaml
 from keras_unidrop import callbacks as our_callbacks
 from keras_unidrop.errors import DivergedError, InputError, TrainingInterrupted
 from keras_unidrop.models.unidrop_model import plain_copy
+from keras_unidrop.recipe.rates import describe_rates
+from keras_unidrop.recipe.schedules import SCHEDULES
 from keras_unidrop.runs.folder_lock import locked
 from keras_unidrop.runs.identity import holds_this_run, identity_of, upgraded
 from keras_unidrop.runs.progress_bar import ProgressBar
 from keras_unidrop.runs.records import Records
 from keras_unidrop.runs.selection import select_weights
 from keras_unidrop.runs.tasks.base import Task
-from keras_unidrop.schedules import SCHEDULES
-from keras_unidrop.settings.auto import describe_rates
 from keras_unidrop.settings.resolve import flatten
 from keras_unidrop.settings.schemas import BUDGETS
 from keras_unidrop.storage import run_folder

@@ -1,6 +1,6 @@
 """The settings that only classification has, by section."""
 
-from keras_unidrop.presets import POOLINGS
+from keras_unidrop.recipe.presets import POOLINGS
 from keras_unidrop.settings import file_keys
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.setting import (

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from keras_unidrop.dropout.rates import FIELDS, GROUPS, UniDropConfig
 from keras_unidrop.errors import InputError
-from keras_unidrop.presets import get_preset
+from keras_unidrop.recipe.presets import get_preset
 from keras_unidrop.settings.schemas import BUDGETS, TRANSLATION, Schema
 from keras_unidrop.settings.yaml_file import read_yaml
 from keras_unidrop.utils import checks

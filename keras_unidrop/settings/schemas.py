@@ -5,8 +5,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from keras_unidrop.dropout.rates import FIELDS, UniDropConfig
-from keras_unidrop.presets import PRESETS, Preset, classifier_recipe
-from keras_unidrop.schedules import SCHEDULES
+from keras_unidrop.recipe.presets import PRESETS, Preset, classifier_recipe
+from keras_unidrop.recipe.schedules import SCHEDULES
 from keras_unidrop.settings import classification_keys, translation_keys
 from keras_unidrop.utils.setting import (
     BOOLEAN,

@@ -8,7 +8,7 @@ from typing import Any
 
 from keras_unidrop.errors import InputError
 from keras_unidrop.models import Transformer
-from keras_unidrop.presets import PRESETS
+from keras_unidrop.recipe.presets import PRESETS
 
 
 @contextlib.contextmanager

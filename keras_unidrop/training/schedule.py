@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_unidrop.errors import InputError
-from keras_unidrop.schedules import SCHEDULES
+from keras_unidrop.recipe.schedules import SCHEDULES
 from keras_unidrop.utils import checks, keras_internals
 from keras_unidrop.utils.typing import Tensor
 

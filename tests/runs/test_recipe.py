@@ -12,7 +12,7 @@ import tiny_models
 import yaml
 
 import keras_unidrop as ud
-from keras_unidrop.presets import PRESETS
+from keras_unidrop.recipe.presets import PRESETS
 from keras_unidrop.runs.api import prepare
 from keras_unidrop.runs.tasks import budget
 from keras_unidrop.storage import run_folder

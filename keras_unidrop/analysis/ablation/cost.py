@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.autotune import without_autotuning
-from keras_unidrop.presets import count_weights, operations_per_token
+from keras_unidrop.recipe.presets import count_weights, operations_per_token
 from keras_unidrop.settings.resolve import Settings
 
 OVERHEAD_SECONDS = 60  # Starting, compiling and scoring.

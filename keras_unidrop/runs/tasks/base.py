@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.dropout.rates import UniDropConfig
-from keras_unidrop.settings.auto import Choice
+from keras_unidrop.recipe.rates import Choice
 from keras_unidrop.settings.resolve import Settings, SettingsSource, flatten, merge
 from keras_unidrop.settings.schemas import Schema
 from keras_unidrop.utils.garbage import collection_paused

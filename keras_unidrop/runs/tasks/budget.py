@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from keras_unidrop.presets import operations_per_token
+from keras_unidrop.recipe.presets import operations_per_token
 from keras_unidrop.settings.resolve import Settings
 from keras_unidrop.utils.cores import usable_cores
 

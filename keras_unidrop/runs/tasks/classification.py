@@ -17,13 +17,13 @@ from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation import significance
 from keras_unidrop.inference.classifier import Classifier
 from keras_unidrop.models import TransformerClassifier
+from keras_unidrop.recipe.rates import choose_for_classifier
+from keras_unidrop.recipe.schedules import SCHEDULES
 from keras_unidrop.runs.tasks import budget
 from keras_unidrop.runs.tasks.base import Task, rows_digest
 from keras_unidrop.runs.tasks.classifier_origins import find_origin
 from keras_unidrop.runs.tasks.labelled_data import LabelledData, Part
 from keras_unidrop.runs.tasks.sources import examples_in
-from keras_unidrop.schedules import SCHEDULES
-from keras_unidrop.settings.auto import choose_for_classifier
 from keras_unidrop.settings.resolve import SettingsSource
 from keras_unidrop.settings.schemas import CLASSIFICATION
 from keras_unidrop.training.loss import ClassCrossEntropy

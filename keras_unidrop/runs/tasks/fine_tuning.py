@@ -4,7 +4,7 @@ import hashlib
 from typing import Any
 
 from keras_unidrop.inference.translator import Translator
-from keras_unidrop.presets import get_preset
+from keras_unidrop.recipe.presets import get_preset
 from keras_unidrop.settings.resolve import Settings, SettingsSource, check_inherited, resolve
 
 # A trained model needs smaller steps, and a fresh Adam only a short warm-up.

@@ -20,11 +20,11 @@ from keras_unidrop.evaluation.translation import bleu_signature
 from keras_unidrop.inference.loading import load_trainable_translator
 from keras_unidrop.inference.translator import Translator
 from keras_unidrop.models import Transformer
-from keras_unidrop.presets import count_weights
+from keras_unidrop.recipe.presets import count_weights
+from keras_unidrop.recipe.rates import choose_for_translator
 from keras_unidrop.runs.tasks import budget, fine_tuning, text_traits
 from keras_unidrop.runs.tasks.base import Task
 from keras_unidrop.runs.tasks.sources import pairs_in, read_pairs
-from keras_unidrop.settings.auto import choose_for_translator
 from keras_unidrop.settings.resolve import SettingsSource, resolve
 from keras_unidrop.settings.schemas import BUDGETS, TRANSLATION
 from keras_unidrop.training import TokenCrossEntropy

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import keras_unidrop as ud
 from keras_unidrop.dropout.rates import FIELDS
-from keras_unidrop.presets import PRESETS
-from keras_unidrop.settings.auto import choose_for_any_model
+from keras_unidrop.recipe.presets import PRESETS
+from keras_unidrop.recipe.rates import choose_for_any_model
 from keras_unidrop.settings.resolve import merge
 
 DROP_RATES = [name for name, setting in FIELDS.items() if setting.sweep and name != "sequence_keep"]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from keras_unidrop.dropout.rates import DROPOUTS, UniDropConfig
 from keras_unidrop.errors import InputError
-from keras_unidrop.presets import count_weights, get_preset
+from keras_unidrop.recipe.presets import count_weights, get_preset
 from keras_unidrop.utils import checks
 
 logger = logging.getLogger(__name__)
