@@ -14,13 +14,12 @@ from keras_unidrop.data.word_dropout_fields import (
     get,
     replaced,
 )
+from keras_unidrop.dropout.dataset_marks import mark_word_dropout
 from keras_unidrop.dropout.rates import UniDropConfig
+from keras_unidrop.dropout.vocabulary import UNSPACED, special_ids_of
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import PAD_ID, PROTECTED_IDS
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.dataset_marks import mark_word_dropout
-from keras_unidrop.utils.special_ids import special_ids_of
-from keras_unidrop.utils.word_starts import UNSPACED
 
 _BREAK = "\x1f"  # Stands between a sentence's words while it is split.
 _SEVERAL_WORDS = r"(?s).*\S\s+\S.*"

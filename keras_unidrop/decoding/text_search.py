@@ -7,10 +7,9 @@ import tensorflow as tf
 
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
 from keras_unidrop.decoding.beam_search import Beams, Step, beam_search
-from keras_unidrop.decoding.chunks import in_chunks
 from keras_unidrop.decoding.sampling import Sampling, sample
 from keras_unidrop.decoding.sentences import before_end, cap, ranked_texts, with_end
-from keras_unidrop.tokens import END_ID, PAD_ID
+from keras_unidrop.tokens import END_ID, PAD_ID, START_ID
 
 _CHUNK_SENTENCES = 64
 
@@ -123,3 +122,65 @@ def _blank_ids(tokenizer: Tokenizer) -> list[int]:
     """The bare word mark, and the bytes that spell white space or control characters."""
     blank = {"▁", "<0x7F>", *(f"<0x{byte:02X}>" for byte in range(0x21))}
     return [i for i, piece in enumerate(tokenizer.vocabulary) if piece in blank]
+
+
+_CHUNK_PAIRS = 32
+
+
+def tokenize_pairs(
+    tokenizer: Tokenizer, sources: tf.Tensor, targets: tf.Tensor, max_source_length: int
+) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.Tensor]:
+    """Returns both sides' ids, and which pairs had to be cut."""
+    message = "The two sides must have equally many entries."
+    tf.debugging.assert_equal(tf.size(sources), tf.size(targets), message)
+    source, source_cut = tokenize_start(tokenizer, sources, max_source_length)
+    target, target_cut = tokenize_start(tokenizer, targets, cap(max_source_length))
+    return source, target, source_cut | target_cut
+
+
+def score_pairs(
+    logits_of: Callable, source: tf.RaggedTensor, target: tf.RaggedTensor, truncated: tf.Tensor
+) -> dict[str, tf.Tensor]:
+    """Returns each target's `log_probability` and `length`, which both count its end."""
+    lengths = tf.cast(target.row_lengths(), tf.int32) + 1
+
+    def work(rows: tf.Tensor) -> tf.Tensor:
+        labels = with_end(tf.gather(target, rows))
+        previous = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=START_ID)
+        logits = logits_of(with_end(tf.gather(source, rows)), previous)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, tf.cast(logits, tf.float32))
+        return -tf.reduce_sum(tf.where(labels != PAD_ID, losses, 0.0), 1)
+
+    order = tf.argsort(lengths, stable=True)
+    totals = in_chunks(work, order, _CHUNK_PAIRS, tf.zeros_like(lengths, tf.float32))
+    return {"log_probability": totals, "length": lengths, "truncated": truncated}
+
+
+def in_chunks(work: Callable[[tf.Tensor], Any], rows: tf.Tensor, size: int, results: Any) -> Any:
+    """Returns `results` with the given rows replaced, in one graph loop.
+
+    Args:
+        work: Takes at most `size` row numbers. Returns their part of each of the results.
+        rows: The row numbers, ordered so that neighbours have like lengths.
+        size: The most rows in a chunk.
+        results: Tensors with one row for each of the request's.
+    """
+
+    def advance(start: tf.Tensor, so_far: Any) -> tuple:
+        chosen = rows[start : start + size]
+
+        def place(whole: tf.Tensor, part: tf.Tensor) -> tf.Tensor:
+            return tf.tensor_scatter_nd_update(whole, chosen[:, None], part)
+
+        return start + size, tf.nest.map_structure(place, so_far, work(chosen))
+
+    initial = tf.constant(0), results
+    return tf.while_loop(
+        lambda start, _: start < tf.size(rows),
+        advance,
+        initial,
+        shape_invariants=tf.nest.map_structure(
+            lambda tensor: tf.TensorShape([None] * tensor.shape.rank), initial
+        ),
+        parallel_iterations=1,
+    )[1]

@@ -7,10 +7,10 @@ from typing import Any
 
 from sacrebleu.metrics import BLEU, CHRF
 
+from keras_unidrop.dropout.vocabulary import HAN, UNSPACED
 from keras_unidrop.errors import InputError
 from keras_unidrop.settings.translation_keys import BLEU_TOKENIZERS
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.word_starts import HAN, UNSPACED
 
 _SAMPLE_LINES = 10_000
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
 from keras_unidrop.decoding.sentences import cap, ranked_texts
-from keras_unidrop.decoding.text_scoring import tokenize_pairs
+from keras_unidrop.decoding.text_search import tokenize_pairs
 from keras_unidrop.errors import ExportError, InputError
 from keras_unidrop.inference.base_translator import BaseTranslator
 from keras_unidrop.models import Transformer

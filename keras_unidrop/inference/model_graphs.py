@@ -7,8 +7,7 @@ import tensorflow as tf
 
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.decoding.sampling import Sampling
-from keras_unidrop.decoding.text_scoring import score_pairs, tokenize_pairs
-from keras_unidrop.decoding.text_search import TextSearch
+from keras_unidrop.decoding.text_search import TextSearch, score_pairs, tokenize_pairs
 from keras_unidrop.models.stepper import TransformerStepper
 from keras_unidrop.models.transformer import Transformer
 

@@ -6,12 +6,11 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop.layers import backend, segments
-from keras_unidrop.layers.drop_head import DropHead
-from keras_unidrop.layers.feature_dropout import FeatureDropout
+from keras_unidrop.dropout.features import FeatureDropout
+from keras_unidrop.dropout.heads import DropHead
+from keras_unidrop.dropout.noise import sublayer_arguments
 from keras_unidrop.layers.linear import Linear
-from keras_unidrop.layers.noise import sublayer_arguments
-from keras_unidrop.utils import checks
+from keras_unidrop.utils import backend, checks, segments
 from keras_unidrop.utils.typing import Tensor
 
 # Keys and values, each (batch, heads, length, head_dim).

@@ -5,9 +5,9 @@ from typing import Any
 
 import keras
 
-from keras_unidrop.layers.feature_dropout import FeatureDropout
+from keras_unidrop.dropout.features import FeatureDropout
+from keras_unidrop.dropout.noise import sublayer_arguments
 from keras_unidrop.layers.linear import Linear
-from keras_unidrop.layers.noise import sublayer_arguments
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.typing import Tensor
 

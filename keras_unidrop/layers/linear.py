@@ -1,41 +1,28 @@
 """The linear map inside attention and the feed-forward network."""
 
-import contextlib
-import contextvars
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import keras
 from keras import ops
 
-from keras_unidrop.layers.backend import branches_are_cheap
+from keras_unidrop.dropout.layer_drop import is_kept
+from keras_unidrop.utils.backend import branches_are_cheap
 from keras_unidrop.utils.typing import Tensor
 
 # A smaller product takes less time in a whole run than its branch takes to compile.
 _SMALLEST_SKIPPED_KERNEL = 128 * 128
-_needed: contextvars.ContextVar[Tensor | None] = contextvars.ContextVar("needed", default=None)
-
-
-@contextlib.contextmanager
-def skip_products_unless(needed: Tensor) -> Iterator[None]:
-    """Lets `project` return zeros, at no cost, when the scalar `needed` is false.
-
-    One branch around a whole layer would have to hand every intermediate value to the backward
-    pass, which keeps XLA from fusing them. A product's operands are in memory anyway.
-    """
-    outer = _needed.get()
-    token = _needed.set(needed if outer is None else ops.logical_and(outer, needed))
-    try:
-        yield
-    finally:
-        _needed.reset(token)
 
 
 def project(inputs: Tensor, kernel: Tensor) -> Tensor:
-    """Multiplies the last axis by `kernel` as one plain matrix product, however many lead it."""
+    """Multiplies the last axis by `kernel` as one plain matrix product, however many lead it.
+
+    Inside a dropped layer it returns zeros, at no cost. One branch around the whole layer would
+    have to hand every intermediate value to the backward pass, which keeps XLA from fusing them.
+    A product's operands are in memory anyway.
+    """
     rows, kernel = ops.reshape(inputs, (-1, inputs.shape[-1])), ops.convert_to_tensor(kernel)
-    needed, units = _needed.get(), kernel.shape[-1]
+    needed, units = is_kept(), kernel.shape[-1]
     is_large = math.prod(kernel.shape) >= _SMALLEST_SKIPPED_KERNEL
     if needed is not None and is_large and branches_are_cheap():
         shape = (ops.shape(rows)[0], units)

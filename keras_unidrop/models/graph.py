@@ -6,10 +6,10 @@ from typing import Any
 import keras
 
 from keras_unidrop import layers
+from keras_unidrop.dropout.heads import HeadDraw
+from keras_unidrop.dropout.noise import site_seed
 from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.errors import InputError
-from keras_unidrop.layers.head_draw import HeadDraw
-from keras_unidrop.layers.noise import site_seed
 from keras_unidrop.tokens import PROTECTED_IDS
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.typing import Tensor

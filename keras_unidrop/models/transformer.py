@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
-from keras_unidrop.models.pruning import pruned
+from keras_unidrop.models.layer_changes import pruned
 from keras_unidrop.models.translation_graph import TranslationGraph
 from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.recipe.presets import PRESETS, get_preset

@@ -9,9 +9,8 @@ from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.models import linear_probe
 from keras_unidrop.models.classifier_graph import ClassifierGraph
-from keras_unidrop.models.layer_changes import has_changed_kernels
+from keras_unidrop.models.layer_changes import has_changed_kernels, pruned
 from keras_unidrop.models.pretrained.loader import PretrainedEncoder
-from keras_unidrop.models.pruning import pruned
 from keras_unidrop.models.unidrop_model import UniDropModel, plain_copy
 from keras_unidrop.recipe.presets import POOLINGS, classifier_recipe, get_preset
 from keras_unidrop.tokens import PROTECTED_IDS

@@ -7,8 +7,8 @@ import keras
 
 from keras_unidrop import layers
 from keras_unidrop.dropout.rates import UniDropConfig
-from keras_unidrop.layers.segments import SegmentIds
 from keras_unidrop.models.graph import Graph
+from keras_unidrop.utils.segments import SegmentIds
 from keras_unidrop.utils.typing import Tensor
 
 

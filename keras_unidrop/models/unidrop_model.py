@@ -6,12 +6,12 @@ from typing import Any, Self, TypeVar
 import keras
 from keras import ops
 
+from keras_unidrop.dropout.dataset_marks import DataDropoutCheck
 from keras_unidrop.models.graph import Graph
 from keras_unidrop.models.layer_changes import changes_in, layers_with_weights, repeat_changes
 from keras_unidrop.training import TrainerMixin, adam
 from keras_unidrop.training.loss import weigh
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.dataset_marks import DataDropoutCheck
 from keras_unidrop.utils.keras_internals import compiled_metrics
 from keras_unidrop.utils.typing import Tensor
 

@@ -9,17 +9,16 @@ from typing import Any, TypeVar
 
 import keras
 
+from keras_unidrop.dropout.dataset_marks import DataDropoutCheck
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
+from keras_unidrop.dropout.vocabulary import SpecialIds, special_ids_of
 from keras_unidrop.errors import InputError
-from keras_unidrop.patching.description import Description, describe_plan
 from keras_unidrop.patching.hooks import hooks_on
 from keras_unidrop.patching.noise import AppliedNoise
 from keras_unidrop.patching.parts import Layer, paths, walk
-from keras_unidrop.patching.plan import Plan, Structure, find_structure
+from keras_unidrop.patching.plan import Description, Plan, Structure, describe_plan, find_structure
 from keras_unidrop.recipe import rates as auto
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.dataset_marks import DataDropoutCheck
-from keras_unidrop.utils.special_ids import SpecialIds, special_ids_of
 
 Model = TypeVar("Model", bound=keras.Model)
 Named = Layer | str | Sequence[Layer | str] | None

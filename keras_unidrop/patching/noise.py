@@ -8,13 +8,13 @@ import keras
 from keras import ops
 
 from keras_unidrop import layers
-from keras_unidrop.layers.noise import NoiseLayer, random_bits, site_seed, survives
+from keras_unidrop.dropout.noise import NoiseLayer, random_bits, site_seed, survives
+from keras_unidrop.dropout.vocabulary import SpecialIds
 from keras_unidrop.patching.hooks import Call, Hooks, hooks_on
 from keras_unidrop.patching.layer_tables import attention_layout, part
 from keras_unidrop.patching.parts import Layer, walk
 from keras_unidrop.patching.plan import Plan, Site
 from keras_unidrop.utils import keras_internals
-from keras_unidrop.utils.special_ids import SpecialIds
 from keras_unidrop.utils.typing import Tensor
 
 

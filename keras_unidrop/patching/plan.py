@@ -1,4 +1,4 @@
-"""Deciding which dropout acts where. Nothing here changes the model."""
+"""Deciding which dropout acts where, and saying so. Nothing here changes the model."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -8,8 +8,13 @@ import keras
 
 from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.errors import InputError
-from keras_unidrop.patching import blocks as block_finding
-from keras_unidrop.patching.ends import find_embeddings, find_heads, sides_by_owner
+from keras_unidrop.patching.discovery import (
+    find_blocks,
+    find_embeddings,
+    find_heads,
+    sides_by_owner,
+    unknown_attentions,
+)
 from keras_unidrop.patching.functional_graph import Graph
 from keras_unidrop.patching.layer_tables import attention_layout, part
 from keras_unidrop.patching.parts import Block, Layer, LinearMap, dropout_rate, paths
@@ -68,8 +73,8 @@ def find_structure(
     model: keras.Model, blocks: Sequence[Layer], embeddings: Sequence[Layer], heads: Sequence[Layer]
 ) -> Structure:
     """Finds what the user has not named."""
-    found = block_finding.find_blocks(model, blocks)
-    unknown = block_finding.unknown_attentions(model)
+    found = find_blocks(model, blocks)
+    unknown = unknown_attentions(model)
     structure = Structure(found, unknown, [*embeddings], [*map(LinearMap, heads)], paths(model))
     if not any(block.attentions for block in found):
         kinds = ", ".join(sorted({type(layer).__name__ for layer in unknown}))
@@ -185,3 +190,38 @@ class Plan:
                 text = f"`{stack}_layer` has no effect: no block was taken for the {stack}'s."
                 self._gap(getattr(rates, f"{stack}_layer"), text)
         self._gap(rates.masked_heads, "No HeadMask: only this package's own models have it.")
+
+
+_PLACES = {
+    "input": "input of",
+    "output": "output of",
+    "heads": "heads before",
+    "block": "block of",
+    "tokens": "output of",
+}
+
+
+class Description(str):
+    """Text that also shows as it is at a prompt or in a notebook."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def describe_plan(plan: Plan, heading: str, notes: list[str]) -> Description:
+    """Returns a line for each site, then the notes, and then what was not reached."""
+    lines = [heading, *(_line(plan, site) for site in plan.sites), *notes]
+    if plan.gaps:
+        lines += ["Not reached:", *(f"  {gap}" for gap in plan.gaps)]
+    return Description("\n".join(lines))
+
+
+def _line(plan: Plan, site: Site) -> str:
+    name, rate = plan.structure.name, max(site.rate, site.own_rate)
+    where = f"{_PLACES[site.place]} {name(site.layer)}"
+    if site.dropout == "FD-1":
+        where = f"attention weights of {name(site.detail)}"
+    own = ""
+    if site.own_rate:
+        own = f" (with its own {site.own_rate:g})" if site.added_rate else " (its own)"
+    return f"  {site.dropout:<13}{rate:<6g}{where}{own}"

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop.layers.positions import PositionEmbedding
+from keras_unidrop.layers.embeddings import PositionEmbedding
 from keras_unidrop.training.loss import mean_loss
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.keras_internals import learning_rate_of, sublayers

@@ -1,4 +1,4 @@
-"""The per-token cross-entropy with label smoothing."""
+"""The cross-entropies with label smoothing, and a batch's mean loss."""
 
 from typing import Any
 

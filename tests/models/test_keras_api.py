@@ -11,7 +11,7 @@ import support
 import tensorflow as tf
 
 import keras_unidrop as ud
-from keras_unidrop.layers import backend
+from keras_unidrop.utils import backend
 
 INPUTS, LABELS = support.batch_of(support.random_pairs(8), 8)
 RATES = support.EVERY_DROPOUT.replace(data_mode="blank")

@@ -12,7 +12,7 @@ from stored import write_sample, write_unfinished
 
 import keras_unidrop as ud
 from keras_unidrop.callbacks import checkpoint_files
-from keras_unidrop.layers.noise import NoiseLayer, sublayer_arguments
+from keras_unidrop.dropout.noise import NoiseLayer, sublayer_arguments
 from keras_unidrop.models.translation_graph import TranslationGraph
 from keras_unidrop.settings.schemas import TRANSLATION
 from keras_unidrop.utils import setting

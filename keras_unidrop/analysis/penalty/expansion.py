@@ -12,9 +12,9 @@ import tensorflow as tf
 from keras import ops
 
 from keras_unidrop.analysis.penalty import noise_sites
+from keras_unidrop.dropout.noise import override_masks
 from keras_unidrop.dropout.rates import GROUPS, UniDropConfig, as_config
 from keras_unidrop.errors import InputError
-from keras_unidrop.layers.noise_override import override_masks
 from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.tokens import PAD_ID
 from keras_unidrop.training import TokenCrossEntropy, TrainerMixin

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_unidrop import layers
-from keras_unidrop.layers import segments
+from keras_unidrop.utils import segments
 from keras_unidrop.utils.typing import Tensor
 
 

@@ -15,13 +15,13 @@ from keras_unidrop.data.batching.epochs import fold_in, read_epoch
 from keras_unidrop.data.batching.row_store import Corpus
 from keras_unidrop.data.dropout import TokenDropper
 from keras_unidrop.data.subword_dropout import SubwordSplitter
-from keras_unidrop.errors import InputError
-from keras_unidrop.utils import checks
-from keras_unidrop.utils.dataset_marks import (
+from keras_unidrop.dropout.dataset_marks import (
     has_word_dropout,
     mark_subword_dropout,
     mark_word_dropout,
 )
+from keras_unidrop.errors import InputError
+from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike, atomically
 from keras_unidrop.version import __version__
 

@@ -11,12 +11,11 @@ import tensorflow as tf
 
 from keras_unidrop.data.tokenization.base import TokenizerFile
 from keras_unidrop.data.tokenization.wordpiece import WordPiece, is_wordpiece
+from keras_unidrop.dropout.vocabulary import vocabulary_in, word_start_ids
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import Framing
 from keras_unidrop.utils import hub
 from keras_unidrop.utils.files import PathLike
-from keras_unidrop.utils.special_ids import vocabulary_in
-from keras_unidrop.utils.word_starts import word_start_ids
 
 # The padding, the start, the end, and how many ends stand between the sentences of a pair.
 _FRAMINGS = (("[PAD]", "[CLS]", "[SEP]", 1), ("<pad>", "<s>", "</s>", 2))

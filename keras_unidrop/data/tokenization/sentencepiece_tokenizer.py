@@ -21,11 +21,11 @@ from keras_unidrop.data.pair_chunks import chunks_of, has_chunks
 from keras_unidrop.data.tokenization.base import TokenizerFile
 from keras_unidrop.data.tokenization.normalization import normalization_rules
 from keras_unidrop.data.tokenization.placeholders import PLACEHOLDERS
+from keras_unidrop.dropout.vocabulary import HAN, UNSPACED, word_start_ids
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID, Framing
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.text_operations import tensorflow_text
-from keras_unidrop.utils.word_starts import HAN, UNSPACED, word_start_ids
 
 logger = logging.getLogger(__name__)
 

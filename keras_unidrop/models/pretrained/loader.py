@@ -6,10 +6,12 @@ import keras
 import numpy as np
 
 from keras_unidrop.errors import InputError
-from keras_unidrop.models.pretrained.bert import BertConverter
+from keras_unidrop.models.pretrained.bert import (
+    BertConverter,
+    DistilBertConverter,
+    RobertaConverter,
+)
 from keras_unidrop.models.pretrained.converter import Converter
-from keras_unidrop.models.pretrained.distilbert import DistilBertConverter
-from keras_unidrop.models.pretrained.roberta import RobertaConverter
 from keras_unidrop.utils import hub
 from keras_unidrop.utils.files import PathLike
 

@@ -7,8 +7,7 @@ import tensorflow as tf
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
 from keras_unidrop.decoding.lines import LineHandling
 from keras_unidrop.decoding.sentences import NO_SCORE, as_line, before_end, with_end
-from keras_unidrop.decoding.text_scoring import score_pairs, tokenize_pairs
-from keras_unidrop.decoding.text_search import TextSearch
+from keras_unidrop.decoding.text_search import TextSearch, score_pairs, tokenize_pairs
 from keras_unidrop.models import Transformer
 from keras_unidrop.models.stepper import TransformerStepper
 from keras_unidrop.storage.saved_model.writer import SAMPLE_TEXTS, Signatures

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from keras_unidrop.utils.embedding_hook import hooking_embeddings
+from keras_unidrop.layers.embeddings import hooking_embeddings
 
 
 @contextlib.contextmanager

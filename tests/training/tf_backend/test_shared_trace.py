@@ -9,7 +9,7 @@ import support
 import tensorflow as tf
 
 from keras_unidrop.layers import TransformerEncoder
-from keras_unidrop.layers.shared_trace import sharing_traces
+from keras_unidrop.training.tf_backend.shared_trace import sharing_traces
 
 BATCH = support.batch_of(support.random_pairs(4))
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_unidrop import layers
-from keras_unidrop.layers import noise
+from keras_unidrop.dropout import noise
 
 SHAPE = (64, 32, 128)
 BOUND = 4.5 / np.sqrt(np.prod(SHAPE))

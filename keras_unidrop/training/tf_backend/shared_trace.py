@@ -6,19 +6,25 @@ their own variables as its arguments. XLA writes the calls out again, and the sa
 
 import collections
 import contextlib
-import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import tensorflow as tf
 
-from keras_unidrop.layers.block import Block
+from keras_unidrop.dropout.layer_drop import calling_through
+from keras_unidrop.layers.blocks import Block
 from keras_unidrop.utils.keras_internals import mask_of, sublayers
 from keras_unidrop.utils.typing import Tensor
 
 # Equal layers may differ in these. Keras wraps the last two methods anew for each instance.
 _OWN_ATTRIBUTES = {"name", "seed", "build", "quantize"}
-_KNOWN_CODE = "keras_unidrop.layers.", "keras.src.layers.", "keras.src.activations."
+_KNOWN_CODE = (
+    "keras_unidrop.layers.",
+    "keras_unidrop.dropout.",
+    "keras.src.layers.",
+    "keras.src.activations.",
+)
 _STATE = keras.layers.Layer, keras.Variable, keras.random.SeedGenerator
 
 
@@ -30,8 +36,6 @@ class _Stack:
         self._functions: dict[str, Callable] = {}
 
     def call(self, layer: keras.layers.Layer, body: Callable, arguments: Any) -> Tensor:
-        import tensorflow as tf
-
         tensors = [leaf for leaf in keras.tree.flatten(arguments) if tf.is_tensor(leaf)]
         if any(mask_of(tensor) is not None for tensor in tensors):
             return body(*arguments)  # A Keras mask would not get into the function.
@@ -50,10 +54,6 @@ def _traced(
     layer: keras.layers.Layer, body: Callable, arguments: Any, like: list, with_gradient: bool
 ) -> Callable:
     """Returns `body` for any equal layer's variables, and for its tensors and their values."""
-    import tensorflow as tf
-
-    from keras_unidrop.utils.shared_gradient import trace_with_gradient
-
     leaves = keras.tree.flatten(arguments)
     changed: list[int] = []  # The variables that a call assigns to: the noise's counters.
 
@@ -81,11 +81,7 @@ def _traced(
     return call
 
 
-_stacks: contextvars.ContextVar[dict[int, _Stack]] = contextvars.ContextVar("stacks")
-
-
-@contextlib.contextmanager
-def sharing_traces(model: keras.Model, with_gradient: bool) -> Iterator[None]:
+def sharing_traces(model: keras.Model, with_gradient: bool) -> contextlib.AbstractContextManager:
     """Has the model's equal blocks share their traces. Enter it inside a function for XLA."""
     by_signature = collections.defaultdict(list)
     for layer in model.layers:
@@ -95,17 +91,7 @@ def sharing_traces(model: keras.Model, with_gradient: bool) -> Iterator[None]:
     for equal in by_signature.values():
         if len(equal) > 1:
             stacks |= dict.fromkeys(equal, _Stack(with_gradient))
-    token = _stacks.set(stacks)
-    try:
-        yield
-    finally:
-        _stacks.reset(token)
-
-
-def call_shared(layer: keras.layers.Layer, body: Callable, *arguments: Any) -> Tensor:
-    """Returns `body(*arguments)`, where `body` is a method of `layer`."""
-    stack = _stacks.get({}).get(id(layer))
-    return body(*arguments) if stack is None else stack.call(layer, body, arguments)
+    return calling_through({key: stack.call for key, stack in stacks.items()})
 
 
 def _is_plain(layer: keras.layers.Layer) -> bool:
@@ -130,3 +116,66 @@ def _signature(layer: keras.layers.Layer) -> tuple:
     variables = [(each.shape, each.dtype, each.trainable) for each in layer.variables]
     parts = map(_signature, sublayers(layer))
     return type(layer), layer.dtype_policy.name, layer.trainable, *settings, *variables, *parts
+
+
+Tensors = list[tf.Tensor]
+
+
+def trace_with_gradient(
+    function: Callable[[Tensors], Tensors], like: Sequence[tf.Tensor]
+) -> Callable[[Tensors], Tensors]:
+    """Returns `function` for tensors with these shapes. Only its first result has a gradient."""
+    floats = [index for index, tensor in enumerate(like) if tensor.dtype.is_floating]
+    specs = [tf.TensorSpec.from_tensor(tensor) for tensor in like]
+    forward_operations: set[tf.Operation] = set()
+
+    def both(*inputs: tf.Tensor) -> tuple:
+        with tf.GradientTape() as tape:
+            tape.watch([inputs[index] for index in floats])
+            results = function(list(inputs))
+        forward_operations.update(results[0].graph.get_operations())
+        upstream = tf.compat.v1.placeholder(results[0].dtype, results[0].shape)
+        gradients = tape.gradient(
+            results[0], [inputs[index] for index in floats], upstream, unconnected_gradients="zero"
+        )
+        passes.update(inputs=list(inputs), results=results, upstream=upstream)
+        passes.update(gradients=[tf.convert_to_tensor(each) for each in gradients])
+        return ()
+
+    passes: dict = {}
+    whole = tf.compat.v1.wrap_function(both, specs)
+    kept = _needed_by(passes["gradients"], forward_operations, passes["inputs"])
+    forward = whole.prune(passes["inputs"], [passes["results"], kept])
+    backward = whole.prune([passes["upstream"], *kept], passes["gradients"])
+
+    def call(inputs: Tensors) -> Tensors:
+        # The tape must not see these calls, or it would trace gradients for them.
+        results, values = forward(*map(tf.stop_gradient, inputs))
+
+        @tf.custom_gradient
+        def attach(*_: tf.Tensor) -> tuple:
+            return tf.identity(results[0]), lambda upstream: backward(upstream, *values)
+
+        return [attach(*(inputs[index] for index in floats)), *results[1:]]
+
+    return call
+
+
+def _needed_by(gradients: Tensors, forward: set[tf.Operation], inputs: Tensors) -> Tensors:
+    """Returns the forward pass's tensors that the backward pass reads.
+
+    Shapes and axes, which are int32, and all other constants are left for it to compute again.
+    """
+    given = {tensor.op for tensor in inputs}
+    kept, seen, waiting = [], set(), list(gradients)
+    while waiting:
+        tensor = waiting.pop()
+        if tensor.name in seen:
+            continue
+        seen.add(tensor.name)
+        is_value = tensor.dtype != tf.int32 and len(tensor.op.inputs) > 0
+        if tensor.op in given or (tensor.op in forward and is_value):
+            kept.append(tensor)
+        else:
+            waiting += tensor.op.inputs
+    return kept

@@ -5,15 +5,19 @@ whatever uses the mask, which is several times cheaper than the backends' own ge
 every backend gives the same bits.
 """
 
+import contextlib
+import contextvars
 import hashlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_unidrop.layers.backend import replica_id
 from keras_unidrop.utils import checks
+from keras_unidrop.utils.backend import replica_id
+from keras_unidrop.utils.segments import element_index
 from keras_unidrop.utils.typing import Tensor
 
 Key = tuple[Tensor, Tensor]
@@ -85,14 +89,6 @@ def _mixed(bits: Tensor, key: Key) -> Tensor:
     return _as_uint32(_fold(bits, 13) * _uint32(0xC2B2AE35))
 
 
-def element_index(shape: tuple[Any, ...]) -> Tensor:
-    """Numbers the elements of a tensor of this shape in row-major order."""
-    size = 1
-    for length in shape:
-        size = size * length
-    return ops.reshape(ops.arange(size, dtype="int32"), shape)
-
-
 def survives(bits: Tensor, rate: float | Tensor) -> Tensor:
     """Returns booleans that are false with probability `rate`."""
     if isinstance(rate, float):
@@ -143,3 +139,28 @@ class NoiseLayer(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "seed": self.seed}
+
+
+# Takes a dropout layer and its inputs. Returns the mask to use, or `None` for no dropout.
+MaskSource = Callable[..., Tensor | None]
+
+_source: contextvars.ContextVar[MaskSource | None] = contextvars.ContextVar("masks", default=None)
+
+
+@contextlib.contextmanager
+def override_masks(source: MaskSource) -> Iterator[None]:
+    """Has each dropout layer that is called without training multiply by what `source` returns.
+
+    The loss can then be differentiated by the masks, which is how `analysis.penalties` works.
+    """
+    token = _source.set(source)
+    try:
+        yield
+    finally:
+        _source.reset(token)
+
+
+def overriding_mask(layer: keras.layers.Layer, *inputs: Tensor) -> Tensor | None:
+    """Returns the mask that `layer` is to use, and `None` outside `override_masks`."""
+    source = _source.get()
+    return None if source is None else source(layer, *inputs)

@@ -3,7 +3,6 @@
 import keras
 from keras import ops
 
-from keras_unidrop.layers.noise import element_index
 from keras_unidrop.utils.typing import Tensor
 
 
@@ -42,6 +41,14 @@ def positions_in_sentence(segment_ids: Tensor) -> Tensor:
     length = ops.shape(segment_ids)[1]
     so_far = ops.logical_and(same_sentence(segment_ids, segment_ids), not_later(length, length))
     return ops.sum(ops.cast(so_far, "int32"), axis=-1) - 1
+
+
+def element_index(shape: tuple) -> Tensor:
+    """Numbers the elements of a tensor of this shape in row-major order."""
+    size = 1
+    for length in shape:
+        size = size * length
+    return ops.reshape(ops.arange(size, dtype="int32"), shape)
 
 
 def sentence_index(segment_ids: Tensor) -> Tensor:

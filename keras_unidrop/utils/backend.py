@@ -1,4 +1,4 @@
-"""What the layers ask of a backend directly: which replica is running, and on what."""
+"""What we ask of a backend directly: which replica is running, and on what."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Two-stage data dropout on embeddings: the `blank` form."""
+"""Two-stage data dropout in the model: the `blank` form. `data/` has the `delete` form."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,11 +7,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_unidrop.layers import segments
-from keras_unidrop.layers.noise import Key, NoiseLayer, element_index, random_bits, survives
-from keras_unidrop.layers.noise_override import overriding_mask
+from keras_unidrop.dropout.noise import Key, NoiseLayer, overriding_mask, random_bits, survives
 from keras_unidrop.tokens import PROTECTED_IDS
-from keras_unidrop.utils import checks
+from keras_unidrop.utils import checks, segments
 from keras_unidrop.utils.typing import Tensor
 
 
@@ -91,7 +89,7 @@ class WordDropout(NoiseLayer):
         if token_ids is not None:
             protected = _is_among(token_ids, self.protected_ids)
             ordinary = ops.logical_and(ordinary, ops.logical_not(protected))
-        word = element_index(ops.shape(segment_ids))
+        word = segments.element_index(ops.shape(segment_ids))
         if self.word_start_ids is not None:
             first = segments.positions_in_sentence(segment_ids) == 0
             starts = ops.logical_or(first, _is_among(token_ids, self.word_start_ids))

@@ -5,8 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop.layers.noise import NoiseLayer, element_bits, survives
-from keras_unidrop.layers.noise_override import overriding_mask
+from keras_unidrop.dropout.noise import NoiseLayer, element_bits, overriding_mask, survives
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.typing import Tensor
 

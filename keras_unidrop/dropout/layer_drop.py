@@ -1,18 +1,47 @@
-"""Structure dropout of whole layers."""
+"""Structure dropout of whole layers: LayerDrop."""
 
+import contextlib
+import contextvars
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import keras
 from keras import ops
 
-from keras_unidrop.layers.linear import skip_products_unless
-from keras_unidrop.layers.noise import NoiseLayer, random_bits, survives
-from keras_unidrop.layers.noise_override import overriding_mask
-from keras_unidrop.layers.shared_trace import call_shared
+from keras_unidrop.dropout.noise import NoiseLayer, overriding_mask, random_bits, survives
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.typing import Tensor
+
+_kept: contextvars.ContextVar[Tensor | None] = contextvars.ContextVar("kept", default=None)
+
+
+_callers: contextvars.ContextVar[dict[int, Callable]] = contextvars.ContextVar("callers")
+
+
+@contextlib.contextmanager
+def calling_through(callers: dict[int, Callable]) -> Iterator[None]:
+    """Has the `LayerDrop` with each `id` run as `caller(layer, function, arguments)`."""
+    token = _callers.set(callers)
+    try:
+        yield
+    finally:
+        _callers.reset(token)
+
+
+def is_kept() -> Tensor | None:
+    """Returns whether the running layer's outputs will be used, or `None` outside a `LayerDrop`."""
+    return _kept.get()
+
+
+@contextlib.contextmanager
+def _keeping(keep: Tensor) -> Iterator[None]:
+    outer = is_kept()
+    token = _kept.set(keep if outer is None else ops.logical_and(outer, keep))
+    try:
+        yield
+    finally:
+        _kept.reset(token)
 
 
 def _zero_unless(value: Tensor, keep: Tensor) -> Tensor:
@@ -102,7 +131,9 @@ class LayerDrop(NoiseLayer):
         **kwargs: Any,
     ) -> Tensor:
         kwargs |= plain_arguments or {}
-        return call_shared(self, self._call_or_drop, inputs, args, kwargs, training)
+        if caller := _callers.get({}).get(id(self)):
+            return caller(self, self._call_or_drop, (inputs, args, kwargs, training))
+        return self._call_or_drop(inputs, args, kwargs, training)
 
     def _call_or_drop(
         self, inputs: Tensor, args: tuple, kwargs: dict[str, Any], training: bool
@@ -149,7 +180,7 @@ class LayerDrop(NoiseLayer):
         mapping += [(variable, ops.convert_to_tensor(variable)) for variable in state]
         with (
             keras.StatelessScope(mapping, collect_losses=True) as scope,
-            skip_products_unless(keep),
+            _keeping(keep),
         ):
             outputs = self.layer(*args, training=True, **kwargs)
         for loss in scope.losses:

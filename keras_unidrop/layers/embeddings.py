@@ -1,0 +1,193 @@
+"""Token embeddings, and sinusoidal and learned positions."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_unidrop.layers.linear import project
+from keras_unidrop.tokens import PAD_ID
+from keras_unidrop.utils import checks, segments
+from keras_unidrop.utils.typing import Tensor
+
+
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+class TiedEmbedding(keras.layers.Layer):
+    """Embeds ids, scaled by √`hidden_dim`; with `reverse=True`, turns features into logits.
+
+    Args:
+        vocabulary_size: The number of ids.
+        hidden_dim: The embeddings' width.
+        mask_zero: Whether id 0 is padding, for which the layer makes a Keras mask.
+        seed: Makes the initial table repeatable.
+
+    Example:
+
+    ```python
+    embedding = ud.layers.TiedEmbedding(100, 16)
+    logits = embedding(embedding(keras.ops.array([[5, 6, 0]])), reverse=True)
+    ```
+
+    Reference: Press and Wolf, 2017, https://arxiv.org/abs/1608.05859
+    """
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        hidden_dim: int,
+        *,
+        mask_zero: bool = True,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+        self.vocabulary_size = checks.check_integer("vocabulary_size", vocabulary_size)
+        self.hidden_dim = checks.check_integer("hidden_dim", hidden_dim)
+        self.mask_zero = checks.check_flag("mask_zero", mask_zero)
+        self.seed = seed
+
+    def build(self, input_shape: tuple | None = None) -> None:
+        initializer = keras.initializers.RandomNormal(stddev=self.hidden_dim**-0.5, seed=self.seed)
+        shape = (self.vocabulary_size, self.hidden_dim)
+        self.embeddings = self.add_weight(shape, initializer, name="embeddings")
+
+    def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
+        if reverse:
+            return project(inputs, ops.transpose(self.embeddings))
+        return ops.take(self.embeddings, ops.cast(inputs, "int32"), axis=0) * self.hidden_dim**0.5
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
+        if self.mask_zero and not keras.backend.is_float_dtype(inputs.dtype):
+            return ops.not_equal(inputs, PAD_ID)
+        return previous_mask
+
+    def compute_output_spec(self, inputs: Tensor, reverse: bool = False) -> Tensor:
+        if reverse:
+            return keras.KerasTensor((*inputs.shape[:-1], self.vocabulary_size), self.compute_dtype)
+        if self.mask_zero and keras.backend.is_float_dtype(inputs.dtype):
+            raise ValueError(
+                f"'{self.name}' tells padding from integer ids, but got {inputs.dtype}. "
+                'Declare them as keras.Input(..., dtype="int32").'
+            )
+        return keras.KerasTensor((*inputs.shape, self.hidden_dim), self.compute_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "vocabulary_size": self.vocabulary_size,
+            "hidden_dim": self.hidden_dim,
+            "mask_zero": self.mask_zero,
+            "seed": self.seed,
+        }
+
+
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+class PositionEmbedding(keras.layers.Layer):
+    """Adds positions to embeddings. Each sentence counts from 0, and padding is not counted.
+
+    The sinusoids put a sine in each even column and a cosine in each odd one. They are computed
+    in float32 under any dtype policy, as bfloat16 cannot tell 256 from 257. The Keras mask
+    passes through.
+
+    Args:
+        learned: Whether to learn a table rather than use sinusoids.
+        max_length: The learned table's length. Later positions share its last row.
+        seed: Makes the initial table repeatable.
+
+    Call arguments:
+        inputs: `(batch, length, width)`.
+        segment_ids: `(batch, length)`, for rows that hold several sentences. 0 is padding.
+        positions: Integers that broadcast to `(batch, length)`, to use instead of counting.
+
+    Example:
+
+    ```python
+    ud.layers.PositionEmbedding()(keras.ops.zeros((2, 5, 16)))
+    ```
+
+    Reference: Vaswani et al., 2017, https://arxiv.org/abs/1706.03762
+    """
+
+    def __init__(
+        self,
+        *,
+        learned: bool = False,
+        max_length: int = 512,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+        self.learned = checks.check_flag("learned", learned)
+        self.max_length = checks.check_integer("max_length", max_length)
+        self.seed = seed
+
+    def build(self, inputs_shape: tuple) -> None:
+        if self.learned:
+            width = inputs_shape[-1]
+            initializer = keras.initializers.RandomNormal(stddev=width**-0.5, seed=self.seed)
+            self.table = self.add_weight((self.max_length, width), initializer, name="table")
+
+    def call(
+        self,
+        inputs: Tensor,
+        segment_ids: Tensor | None = None,
+        positions: Tensor | None = None,
+        mask: Tensor | None = None,
+        inputs_mask: Tensor | None = None,
+    ) -> Tensor:
+        inputs = hooked(inputs)
+        if positions is not None:
+            return inputs + self._encode(positions, inputs.shape[-1])
+        table = self._encode(ops.arange(ops.shape(inputs)[1], dtype="int32"), inputs.shape[-1])
+        segment_ids = segments.resolve_segments(segment_ids, mask, inputs_mask)
+        if segment_ids is None:
+            return inputs + table
+        return inputs + ops.take(table, segments.positions_in_sentence(segment_ids), axis=0)
+
+    def _encode(self, positions: Tensor, width: int) -> Tensor:
+        if self.learned:
+            return ops.take(self.table, ops.minimum(positions, self.max_length - 1), axis=0)
+        dtype = keras.backend.result_type(self.compute_dtype, "float32")
+        columns = np.arange(width)
+        frequencies = (10000.0 ** -(columns // 2 * 2 / width)).astype(dtype)
+        angles = ops.expand_dims(ops.cast(positions, dtype), -1) * frequencies
+        waves = ops.where(columns % 2 == 0, ops.sin(angles), ops.cos(angles))
+        return ops.cast(waves, self.compute_dtype)
+
+    def compute_output_shape(self, inputs_shape: tuple) -> tuple:
+        return inputs_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "learned": self.learned,
+            "max_length": self.max_length,
+            "seed": self.seed,
+        }
+
+
+Hook = Callable[[Tensor], Tensor]
+
+_hook: contextvars.ContextVar[Hook | None] = contextvars.ContextVar("embeddings", default=None)
+
+
+@contextlib.contextmanager
+def hooking_embeddings(hook: Hook) -> Iterator[None]:
+    """Has `PositionEmbedding` pass its inputs through `hook` first."""
+    token = _hook.set(hook)
+    try:
+        yield
+    finally:
+        _hook.reset(token)
+
+
+def hooked(embeddings: Tensor) -> Tensor:
+    """Returns what the hook makes of them, or outside `hooking_embeddings` the same tensor."""
+    hook = _hook.get()
+    return embeddings if hook is None else hook(embeddings)
