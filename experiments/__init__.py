@@ -1,1 +1,1 @@
-"""The experiments behind docs/evidence.md."""
+"""The experiments behind docs/results.md and docs/evidence.md. README.md has their method."""

@@ -12,7 +12,6 @@ import json
 import logging
 import os
 import random
-import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -24,7 +23,6 @@ import keras_unidrop as ud
 from experiments import baselines
 from keras_unidrop.data.examples import as_list
 from keras_unidrop.dropout.rates import GROUPS
-from keras_unidrop.storage import run_folder
 
 RESULTS = Path(__file__).parent / "default_results"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -112,11 +110,14 @@ _BANKING = "banking77/train.csv", "banking77/test.csv"
 _TREC = "trec/train_5500.label", "trec/TREC_10.label"
 _TREC_LAYOUT: dict[str, Any] = {"label": "coarse", "encoding": "latin-1"}
 _AUTO, _OFF = {"auto": {}}, {"off": {"unidrop": "off"}}
+# A plain classifier also goes without the two linear models that the default fits at the end.
+_PLAIN_CLASSIFIER = {"unidrop": "off", "training.ngrams": False, "training.refit_head": False}
+_PLAIN = {"off": _PLAIN_CLASSIFIER}
 _NO_NGRAMS = {"no-ngrams": {"training.ngrams": False}}
 _HEADS = {
-    "random-head": {"unidrop": "off", "training.fit_head": False},
-    "fitted-head": {"unidrop": "off", "training.fit_head": True},
-    "adversarial": {"unidrop": "off", "training.fit_head": True, "training.adversarial": 0.5},
+    "random-head": {**_PLAIN_CLASSIFIER, "training.fit_head": False},
+    "fitted-head": {**_PLAIN_CLASSIFIER, "training.fit_head": True},
+    "adversarial": {**_PLAIN_CLASSIFIER, "training.fit_head": True, "training.adversarial": 0.5},
 }
 _TUNED = {f"residual-{r}": {"unidrop": "off", "unidrop.residual": r} for r in (0.2, 0.3)}
 _FEATURE_RATES = {f"unidrop.{name}": 0.1 for name in GROUPS["feature"]}
@@ -129,13 +130,13 @@ _TEXT_AS_IT_IS = {"data.copy": False, "data.split_sentences": False}
 
 COMPARISONS = {
     "tatoeba": Comparison(
-        "All of Tatoeba, `mini`, 20 minutes",
+        "All of Tatoeba, 20 minutes",
         _parallel(*_TATOEBA),
         {"training.minutes": 20},
         _AUTO | _OFF,
     ),
     "tatoeba_10k": Comparison(
-        "Tatoeba's first 10,000 pairs, `mini`, 10,000 updates",
+        "10,000 of its pairs, 10,000 updates",
         _parallel(*_TATOEBA, first=10_000),
         {
             "data.vocabulary_size": 2000,
@@ -146,7 +147,7 @@ COMPARISONS = {
         first_seed_only=("residual-0.3",),
     ),
     "iwslt": Comparison(
-        "46,990 pairs of IWSLT14, `mini`, 60 minutes",
+        "46,990 pairs of IWSLT14, 60 minutes",
         _parallel("iwslt14_sample", "train valid test", "de en"),
         {"training.minutes": 60},
         _AUTO | _OFF | {"on": {"unidrop": "on"}},
@@ -160,69 +161,69 @@ COMPARISONS = {
         bleu_tokenizer="none",
     ),
     "banking77": Comparison(
-        "Banking77, MiniLM", _labelled(*_BANKING), _FINE_TUNING, _AUTO | _OFF | _FROZEN | _TFIDF
+        "Banking77, MiniLM", _labelled(*_BANKING), _FINE_TUNING, _AUTO | _PLAIN | _FROZEN | _TFIDF
     ),
     "mrpc": Comparison(
         "MRPC, MiniLM, 3 epochs",
         _labelled("glue/MRPC/train.tsv", "glue/MRPC/dev.tsv"),
         {**_FINE_TUNING, "training.epochs": 3},
-        _AUTO | _OFF,
+        _AUTO | _PLAIN,
         _THREE_SEEDS,
     ),
     "banking77_10": Comparison(
-        "10 of each class of Banking77, MiniLM",
+        "Banking77, 10 a class, MiniLM",
         _labelled(*_BANKING, per_class=10),
         _FINE_TUNING,
-        _AUTO | _OFF | _FROZEN,
+        _AUTO | _PLAIN | _FROZEN,
         _THREE_SEEDS,
     ),
     "trec_500": Comparison(
         "500 of TREC, MiniLM",
         _labelled(*_TREC, sample=500, **_TREC_LAYOUT),
         _FINE_TUNING,
-        _AUTO | _OFF | _FROZEN,
+        _AUTO | _PLAIN | _FROZEN,
         _THREE_SEEDS,
     ),
     "sst2_1000": Comparison(
         "1,000 of SST-2, MiniLM",
         _labelled("sst2/stsa.binary.train", "sst2/stsa.binary.test", sample=1000),
         _FINE_TUNING,
-        _AUTO | _OFF | _FROZEN,
+        _AUTO | _PLAIN | _FROZEN,
         _THREE_SEEDS,
     ),
     # The same three samples, scored without a test split, to choose between recipes.
     "banking77_10_rest": Comparison(
-        "10 of each class of Banking77, scored on the other training texts",
+        "Banking77, 10 a class",
         _labelled(_BANKING[0], None, per_class=10),
         _FINE_TUNING,
         _AUTO | _HEADS,
     ),
     "trec_500_rest": Comparison(
-        "500 of TREC, scored on the other training texts",
+        "500 of TREC",
         _labelled(_TREC[0], None, sample=500, **_TREC_LAYOUT),
         _FINE_TUNING,
         _AUTO | _HEADS,
     ),
     "sst2_1000_rest": Comparison(
-        "1,000 of SST-2, scored on the other training texts",
+        "1,000 of SST-2",
         _labelled("sst2/stsa.binary.train", None, sample=1000),
         _FINE_TUNING,
         _AUTO | _HEADS,
     ),
     "trec_scratch": Comparison(
-        "TREC, `mini` from scratch",
+        "TREC from scratch",
         _labelled(*_TREC, **_TREC_LAYOUT),
         {},
-        _AUTO | _NO_NGRAMS | _OFF | _TFIDF,
+        _AUTO | _NO_NGRAMS | _PLAIN | _TFIDF,
     ),
     "banking77_scratch": Comparison(
-        "Banking77, `mini` from scratch",
+        "Banking77 from scratch",
         _labelled(*_BANKING),
         {},
-        _AUTO | _NO_NGRAMS | _OFF | _TFIDF,
+        _AUTO | _NO_NGRAMS | _PLAIN | _TFIDF,
     ),
     "banking77_joined": Comparison(
-        "Banking77's texts joined in twos, multi-label, `mini` from scratch (micro F1)",
+        "Its texts joined in twos, multi-label (micro F1)",
         _joined_pairs,
         {},
         _AUTO | {"tf-idf": baselines.tf_idf_for_each_label},
@@ -243,16 +244,8 @@ def run_names() -> list[str]:
 
 def _history(run: Path) -> list[dict[str, float]]:
     path = run / "metrics.jsonl"
-    return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
-
-
-def _copy_training(auto: Path, off: Path) -> None:
-    """On a pretrained encoder the two make the same updates, and only `auto` refits the head."""
-    if auto.exists() and not off.exists():
-        shutil.copytree(auto, off)
-        header = json.loads((off / run_folder.HEADER).read_text())
-        header["training"]["training.refit_head"] = False
-        (off / run_folder.HEADER).write_text(json.dumps(header))
+    records = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
+    return [record for record in records if not record.get("final")]
 
 
 def _run(name: str, data: Path, work: Path) -> dict[str, Any]:
@@ -268,8 +261,6 @@ def _run(name: str, data: Path, work: Path) -> dict[str, Any]:
     text = _TEXT_AS_IT_IS if "source" in files else {}
     sources = comparison.settings, text, settings, {"data": files, "seed": int(seed)}
     train = ud.runs.train if "source" in files else ud.runs.train_classifier
-    if arm == "off" and "pretrained" in comparison.settings:
-        _copy_training(work.with_name(f"auto_seed{seed}") / "run", work / "run")
     earlier_seconds = max((row["seconds"] for row in _history(work / "run")), default=0)
     model = train(work / "run", *sources)
     result: dict[str, Any] = {"cpu_seconds": round(earlier_seconds + time.process_time())}

@@ -1,24 +1,35 @@
-"""Writes the tables of docs/results.md from the results: `python -m experiments.tables`."""
+"""Writes the tables on the default recipe from the results: `python -m experiments.tables`.
+
+docs/results.md has the scores, and experiments/README.md has every run with its time.
+"""
 
 import json
 import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from experiments import defaults
 
 HERE = Path(__file__).parent
-PAGE = HERE.parent / "docs" / "results.md"
+PAGES = HERE.parent / "docs" / "results.md", HERE / "README.md"
+
+Table = list[list[str]]
 
 _ARMS = {
-    "auto": "**`auto`**",
-    "feature-dropout": "`auto`, FD-1 to FD-4 added",
-    "random-head": "`off`, random head",
-    "fitted-head": "`off`, fitted head",
-    "adversarial": "`off`, fitted head, `--adversarial 0.5`",
+    "auto": "Default",
+    "off": "Plain",
+    "on": "The paper's rates",
+    "residual-0.2": "Residual dropout 0.2",
+    "residual-0.3": "Residual dropout 0.3",
+    "feature-dropout": "Default with FD-1 to FD-4",
+    "no-ngrams": "Default without n-grams",
+    "random-head": "Random head",
+    "fitted-head": "Fitted head",
+    "adversarial": "Fitted head, `--adversarial 0.5`",
     "frozen": "Frozen encoder",
-    "tf-idf": "TF-IDF and SVM",
+    "tf-idf": "TF-IDF",
 }
 
 
@@ -28,56 +39,77 @@ def markdown(cells: Sequence[Sequence[str]]) -> str:
     return "\n".join([header, "|---" * len(cells[0]) + "|", *rows])
 
 
-def _mean(values: Sequence[float], digits: int = 2) -> str:
+def mean_and_deviation(values: Sequence[float], digits: int = 2) -> str:
+    """Returns the mean, and the standard deviation if there are several values."""
     deviation = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
-    return f"{statistics.mean(values):.{digits}f}{deviation}"
+    return f"{statistics.mean(values):.{digits}f}{deviation}" if values else ""
 
 
-def _default_rows(names: Iterable[str], translation: bool = False) -> Iterator[list[str]]:
+def runs_of(name: str, arm: str) -> list[dict[str, Any]]:
+    """Returns the recorded result of each seed."""
+    paths = sorted((defaults.RESULTS / name).glob(f"{arm}_seed*.json"))
+    return [json.loads(path.read_text()) for path in paths]
+
+
+def _scores(names: Iterable[str], arms: Sequence[str]) -> Table:
+    """Returns a row for each comparison, with a column for each of these arms."""
+    table = [["Data", *(_ARMS[arm] for arm in arms)]]
     for name in names:
-        comparison = defaults.COMPARISONS[name]
-        title = comparison.title
-        for arm in comparison.arms:
-            paths = sorted((defaults.RESULTS / name).glob(f"{arm}_seed*.json"))
-            runs = [json.loads(path.read_text()) for path in paths]
-            if runs and ("validation" in runs[0]) == translation:
-                label = _ARMS.get(arm) or f"`{arm}`".replace("`residual-", "`off`, `residual` `")
-                splits = ["validation", "test"] if translation else ["test"]
+        scores = ([run["test"] for run in runs_of(name, arm)] for arm in arms)
+        table.append([defaults.COMPARISONS[name].title, *map(mean_and_deviation, scores)])
+    return table
+
+
+def _every_arm(names: Iterable[str], splits: dict[str, str]) -> Table:
+    """Returns a row for each arm of each comparison. `splits` has the titles of the scores."""
+    table = [["Data", "Model", "Seeds", *splits.values(), "CPU minutes"]]
+    for name in names:
+        title = defaults.COMPARISONS[name].title
+        for arm in defaults.COMPARISONS[name].arms:
+            if runs := runs_of(name, arm):
                 minutes = statistics.mean(run["cpu_seconds"] for run in runs) / 60
-                scores = [_mean([run[split] for run in runs]) for split in splits]
-                yield [title, label, str(len(runs)), *scores, f"{minutes:.1f}"]
+                scores = [mean_and_deviation([run[split] for run in runs]) for split in splits]
+                table.append([title, _ARMS[arm], str(len(runs)), *scores, f"{minutes:.1f}"])
                 title = ""
+    return table
 
 
 def _applied_rows() -> Iterator[list[str]]:
-    for path in sorted((HERE / "applied_results").glob("*.jsonl")):
-        runs = list(map(json.loads, path.read_text().splitlines()))
-        for arm, label in (("plain", "As it is"), ("applied", "After `ud.apply`")):
-            own = [run for run in runs if run["arm"] == arm]
-            losses = _mean([min(run["val_loss"]) for run in own], 3)
-            yield [path.stem, label, str(len(own)), losses, _mean([run["test"] for run in own])]
+    lines = (HERE / "applied_results" / "banking77.jsonl").read_text().splitlines()
+    for arm, label in (("plain", "As it is"), ("applied", "After `ud.apply`")):
+        runs = [run for run in map(json.loads, lines) if run["arm"] == arm]
+        losses = mean_and_deviation([min(run["val_loss"]) for run in runs], 3)
+        yield [label, losses, mean_and_deviation([run["test"] for run in runs])]
 
 
-def page() -> str:
-    """Returns the page, with a fresh table under each comment that names one."""
-    start = ["Data", "Model", "Seeds"]
-    rest = [name for name in defaults.COMPARISONS if name.endswith("_rest")]
-    tested = [name for name in defaults.COMPARISONS if name not in rest]
-    tables = {
-        "translation": [
-            [*start, "Dev. BLEU", "Test BLEU", "CPU minutes"],
-            *_default_rows(tested, translation=True),
-        ],
-        "classification": [[*start, "Test score", "CPU minutes"], *_default_rows(tested)],
-        "rest": [[*start, "Accuracy", "CPU minutes"], *_default_rows(rest)],
-        "applied": [[*start, "Lowest validation loss", "Test accuracy"], *_applied_rows()],
+def _tables() -> dict[str, Table]:
+    names = defaults.COMPARISONS
+    translation = [name for name in names if "validation" in runs_of(name, "auto")[0]]
+    heads = [name for name in names if name.endswith("_rest")]
+    classification = [name for name in names if name not in translation + heads]
+    return {
+        "translation": _scores(translation, ("auto", "off", "residual-0.2", "on")),
+        "classification": _scores(classification, ("auto", "off", "frozen", "tf-idf")),
+        "heads": _scores(heads, ("random-head", "fitted-head", "adversarial")),
+        "applied": [["Model", "Lowest validation loss", "Accuracy"], *_applied_rows()],
+        "all_translation": _every_arm(
+            translation, {"validation": "Dev. BLEU", "test": "Test BLEU"}
+        ),
+        "all_classification": _every_arm(classification, {"test": "Test score"}),
+        "all_heads": _every_arm(heads, {"test": "Accuracy"}),
     }
+
+
+def with_fresh_tables(text: str) -> str:
+    """Returns a page's text, with a fresh table under each comment that names one."""
+    tables = _tables()
     return re.sub(
         r"(<!-- table: (\w+) -->\n)(\|.*\n)*",
         lambda found: f"{found[1]}{markdown(tables[found[2]])}\n",
-        PAGE.read_text("utf-8"),
+        text,
     )
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")
+    for page in PAGES:
+        page.write_text(with_fresh_tables(page.read_text("utf-8")), "utf-8")

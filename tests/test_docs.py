@@ -24,6 +24,7 @@ from keras_unidrop.storage.saved_model import self_check
 PAGES = [
     *(support.ROOT / name for name in ("README.md", "saved_models/README.md")),
     *sorted(support.ROOT.glob("docs/*.md")),
+    *(support.ROOT / "experiments" / name for name in ("README.md", "ablations.md")),
 ]
 MODULES = (
     ud,
@@ -112,7 +113,7 @@ def test_links_lead_somewhere_and_commands_parse(page):
         assert target.exists()
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
-            assert heading in [title.lower().replace(" ", "-") for title in titles]
+            assert heading in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
     for line in "".join(blocks(text, "sh")).replace("\\\n", " ").splitlines():
         if found := re.search(r"keras-unidrop ([^<>|#]*)", line):
             words = shlex.split(re.sub(r"[][]", "", found[1]))

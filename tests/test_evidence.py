@@ -8,23 +8,24 @@ from experiments import findings, page, tables
 from keras_unidrop.evaluation.significance import Difference
 
 
-def test_the_page_is_up_to_date():
-    text, pictures = page.page()
-    assert text == (support.ROOT / "docs/evidence.md").read_text("utf-8")
-    assert {support.ROOT / "docs" / path for path in pictures} == set(
-        support.ROOT.glob("docs/pictures/*")
-    )
+def test_the_pages_on_the_papers_rates_are_up_to_date():
+    texts, pictures = page.pages()
+    assert texts == {path: path.read_text("utf-8") for path in (page.EVIDENCE, page.ABLATIONS)}
+    assert set(pictures) == set(support.ROOT.glob("experiments/pictures/*"))
 
 
 def test_the_tables_of_results_are_up_to_date():
-    assert tables.page() == tables.PAGE.read_text("utf-8")
+    for path in tables.PAGES:
+        text = path.read_text("utf-8")
+        assert "<!-- table: " in text and tables.with_fresh_tables(text) == text
 
 
 def test_the_readme_repeats_the_tables_figures():
     readme = (support.ROOT / "README.md").read_text("utf-8")
     rows = re.findall(r"^\|.*", readme.partition("## Figures")[2].partition("\n## ")[0], re.M)
+    results = tables.PAGES[0].read_text("utf-8")
     figures = re.findall(r"\d+\.\d\d", "".join(rows))
-    assert len(figures) > 5 and all(f"| {figure} " in tables.page() for figure in figures)
+    assert len(figures) > 5 and all(f"| {figure} " in results for figure in figures)
 
 
 def test_a_verdict_follows_the_interval():

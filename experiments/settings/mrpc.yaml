@@ -10,3 +10,4 @@ training:
   peak_rate: 2.4e-4
   warmup_steps: 100
   fit_head: false
+  refit_head: false

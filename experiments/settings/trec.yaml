@@ -10,3 +10,4 @@ training:
   schedule: inverse_sqrt
   weight_decay: 0.0
   label_smoothing: 0.0
+  ngrams: false
