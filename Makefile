@@ -18,7 +18,7 @@ INSTALL_uv = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/
 INSTALL_pip = $(1)/bin/python -m pip install --quiet --disable-pip-version-check
 install = $(call INSTALL_$(INSTALLER),$(1))
 
-.PHONY: demo test test-quick test-slow lint
+.PHONY: demo test test-quick test-slow test-lowest lint
 
 demo: $(VENV)/installed
 	$(BIN)/keras-unidrop demo
@@ -32,6 +32,10 @@ test-slow: $(VENV)/installed-dev
 
 test-quick: $(VENV)/installed-dev
 	$(BIN)/python $(PYTEST) $(QUICK_TESTS)
+
+# Every direct dependency at its lower bound. Some of those releases need PYTHON=python3.11.
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/python $(PYTEST) $(QUICK_TESTS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -49,6 +53,12 @@ $(VENV)/installed: setup.cfg | $(BIN)/uv
 $(VENV)/installed-dev: setup.cfg | $(BIN)/uv
 	$(call install,$(VENV)) --editable ".[dev]" $(PIN)
 	touch $@ $(VENV)/installed
+
+.venv-lowest/installed: setup.cfg | $(BIN)/uv
+	$(PYTHON) -m venv --clear --without-pip .venv-lowest
+	$(filter-out --compile-bytecode,$(call INSTALL_uv,.venv-lowest)) --resolution lowest-direct \
+		--editable ".[test,ctranslate2,tensorboard]"
+	touch $@
 
 # What TF Serving 2.20 is built on, without this package. The tests load exports there.
 .venv-serving/installed: | $(BIN)/uv
