@@ -22,8 +22,6 @@ from keras_unidrop.tokens import PAD_ID, PROTECTED_IDS
 from keras_unidrop.utils import checks
 
 _BREAK = "\x1f"  # Stands between a sentence's words while it is split.
-_SEVERAL_WORDS = r"(?s).*\S\s+\S.*"
-_LONGER_THAN_A_WORD = rf"(?s).*[{UNSPACED}]{{5}}.*"
 
 
 def word_dropout(
@@ -49,6 +47,9 @@ def word_dropout(
     It takes a sentence, a vector of ids or strings, or a batch of any of these. A padded batch
     keeps its shape, and so does a vector of fixed length whose padding it was told of.
 
+    Unless `aligned` and `sentences` settle it, it may read the first examples when it is applied.
+    It raises an `InputError` if another field may hold tags or positions of the tokens.
+
     Args:
         sequence_keep: The probability that a sequence stays whole, in [0, 1]. Or the model's
             `UniDropConfig`, in place of both rates.
@@ -62,10 +63,11 @@ def word_dropout(
         seed: Makes the sequence of passes repeatable.
         aligned: Fields with an entry for each token, such as tags, which move with the ids. A dict
             gives each one's padding value. Masks and segment ids with their usual names always do.
+            With `[]`, no other field refers to the tokens.
         padding_id: What rows are filled up with. By default the tokenizer's, or else 0.
         tokenizer: A `TextVectorization`, or a tokenizer of keras-hub, Hugging Face or this package.
         sentences: Whether a vector of strings is a batch of sentences rather than one example's
-            tokens. By default it is, if one has a space or another field has the same length.
+            tokens. By default it is, if over a tenth of the first strings have several words.
 
     Example:
 
@@ -107,31 +109,21 @@ def word_dropout(
 
     def transform(dataset: tf.data.Dataset) -> tf.data.Dataset:
         # These raise here, where tracing would bury the message.
-        targets = find_targets(dataset.element_spec, fields, aligned)
-        for target in targets:
-            _check_tokens(get(dataset.element_spec, target.path), needs_starts)
+        targets = find_targets(dataset, fields, aligned, sentences, padding_id)
+        dtypes = {get(dataset.element_spec, target.path).dtype for target in targets}
+        if needs_starts and dtypes != {tf.string}:
+            raise InputError("`whole_words` needs a `tokenizer`, or `word_start_ids`.")
 
         def drop(element: Any, number: tf.Tensor) -> Any:
             for index, target in enumerate(targets):
                 field = _FieldDropper(dropper, target, tf.stack([number, index]))
-                element = field.drop(element, knows_padding, sentences)
+                element = field.drop(element, knows_padding)
             return element
 
         numbers = tf.data.Dataset.random(seed, rerandomize_each_iteration=True)
         return mark_word_dropout(tf.data.Dataset.zip(dataset, numbers).map(drop))
 
     return transform
-
-
-def _check_tokens(spec: Any, needs_starts: bool) -> None:
-    is_text = spec.dtype == tf.string
-    if not (is_text or spec.dtype.is_integer) or spec.shape.rank not in (1, 2, 0 if is_text else 1):
-        raise InputError(
-            "Word dropout needs a sentence, a vector of ids or strings, or a batch of those. "
-            f"Received a {spec.dtype.name} tensor of shape {spec.shape}."
-        )
-    if needs_starts and not is_text:
-        raise InputError("`whole_words` needs a `tokenizer`, or `word_start_ids`.")
 
 
 class _FieldDropper:
@@ -142,28 +134,11 @@ class _FieldDropper:
         self._target = target
         self._seed = seed
 
-    def drop(self, element: Any, knows_padding: bool, are_sentences: bool | None) -> Any:
-        target, tokens = self._target, get(element, self._target.path)
-        if tokens.dtype != tf.string or isinstance(tokens, tf.RaggedTensor):
-            return self._from_tokens(element, knows_padding)
-        if target.aligned:
-            if are_sentences is None:
-                message = "These strings are sentences, so word_dropout's `aligned` does not apply."
-                tf.debugging.assert_equal(_are_sentences(tokens), False, message)
-            return self._from_tokens(element, knows_padding)
-
-        def as_sentences() -> tf.Tensor:
-            return self._from_sentences(tokens)
-
-        def as_tokens() -> tf.Tensor:
-            return get(self._from_tokens(element, knows_padding), target.path)
-
-        if tokens.shape.rank == 0 or are_sentences:
-            return replaced(element, target.path, as_sentences())
-        if are_sentences is not None:
-            return replaced(element, target.path, as_tokens())
-        dropped = tf.cond(self._may_be_sentences(tokens, element), as_sentences, as_tokens)
-        return replaced(element, target.path, dropped)
+    def drop(self, element: Any, knows_padding: bool) -> Any:
+        path = self._target.path
+        if self._target.is_sentences:
+            return replaced(element, path, self._from_sentences(get(element, path)))
+        return self._from_tokens(element, knows_padding)
 
     def _from_tokens(self, element: Any, knows_padding: bool) -> Any:
         target, tokens = self._target, get(element, self._target.path)
@@ -212,23 +187,6 @@ class _FieldDropper:
         stays = self._stays(words.with_values(tf.strings.strip(words.values)))
         joined = tf.strings.reduce_join(tf.ragged.boolean_mask(words, stays), axis=1)
         return tf.ensure_shape(tf.reshape(tf.strings.strip(joined), tf.shape(texts)), texts.shape)
-
-    def _may_be_sentences(self, strings: tf.Tensor, element: Any) -> tf.Tensor:
-        """Whether to read strings as sentences. In doubt it does, as that loses no example."""
-        signs = [_are_sentences(strings)]
-        if strings.shape.rank == 2:
-            return signs[0] | (strings.shape[1] == 1)
-        for other in (get(element, path) for path in self._target.others):
-            if other.shape.rank:
-                signs.append(tf.cast(tf.shape(other)[0], tf.int32) == tf.size(strings))
-        return tf.reduce_any(signs)
-
-
-def _are_sentences(strings: tf.Tensor) -> tf.Tensor:
-    """Whether one has a space, or most are too long for words of a script without spaces."""
-    are_long = tf.cast(tf.strings.regex_full_match(strings, _LONGER_THAN_A_WORD), tf.float32)
-    has_spaces = tf.reduce_any(tf.strings.regex_full_match(strings, _SEVERAL_WORDS))
-    return has_spaces | (tf.reduce_mean(are_long) > 0.5)
 
 
 def _padding_value(values: tf.Tensor, is_padding: tf.Tensor) -> tf.Tensor:

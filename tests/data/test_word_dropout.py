@@ -77,7 +77,7 @@ def test_batches_are_dropped_from_row_by_row():
 
 def test_only_the_named_fields_change_each_with_its_own_noise():
     ids = list(range(4, 44))
-    drop = word_dropout(0, 0.5, fields=[(0, "a"), (0, "b")], seed=1)
+    drop = word_dropout(0, 0.5, fields=[(0, "a"), (0, "b")], aligned=[], seed=1)
     inputs, labels = (
         repeated(({"a": ids, "b": ids, "c": ids}, ids), 1).apply(drop).get_single_element()
     )

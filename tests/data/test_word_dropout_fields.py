@@ -26,7 +26,8 @@ def once(element, *arguments, **options):
 @pytest.mark.parametrize("text", ["one two three four five six", "word", CHINESE[2]])
 @pytest.mark.parametrize("shape", [(32,), (32, 1)])
 def test_a_batch_of_sentences_keeps_every_example(text, shape):
-    texts, labels = once((tf.fill(shape, text), tf.range(32)), 0, 0.5)
+    options = {"aligned": []} if (text, shape) == ("word", (32,)) else {}  # Or tokens and tags?
+    texts, labels = once((tf.fill(shape, text), tf.range(32)), 0, 0.5, **options)
     assert texts.shape == shape and labels.tolist() == list(range(32))
     found = [each.decode() for each in texts.ravel()]
     assert all(each and set(each) <= set(text) and "  " not in each for each in found)
@@ -39,7 +40,7 @@ def test_a_vector_of_strings_is_read_as_the_user_says():
     words = ["a", "b", "c"]
     assert len(once(words, 0, 0.99)) == 1
     assert len(once(words, 0, 0.99, sentences=True)) == 3
-    assert len(once((words, [1, 2, 3]), 0, 0.99, sentences=False)[0]) == 1
+    assert len(once((words, [1, 2, 3]), 0, 0.99, sentences=False, aligned=[])[0]) == 1
     tokens, tags = once((words, ["A", "B", "C"]), 0, 0.99, aligned=1)
     assert [tag.lower() for tag in tags] == list(tokens) and len(tokens) == 1
 
@@ -66,13 +67,97 @@ def test_masks_segments_and_tags_move_with_the_ids(lengths, padding, is_batch):
     assert np.array_equal(one_hot.argmax(-1), ids * real)
 
 
-def test_a_field_that_may_belong_to_the_tokens_is_asked_about(recwarn):
+TEXTS = ["Ann lives in New York", "it rains", "we met Bob , then left early today"]
+WORDS = [text.split() for text in TEXTS]
+TAGS = [[1, 0, 0, 2, 3], [0, 0], [0, 0, 1, 0, 0, 0, 0, 0]]
+TAG_NAMES = [["OPLI"[tag] for tag in row] for row in TAGS]
+IDS = [list(range(100, 100 + len(row))) for row in TAGS]
+OTHER_IDS = [[200, 201, 202], [203, 204, 205, 206, 207], [208, 209, 210, 211]]
+CLASSES, STARTS, ENDS = [2, 0, 1], [3, 0, 2], [4, 1, 2]
+
+REFER_TO_TOKENS = {
+    "a sentence and its tags": (TEXTS, TAGS),
+    "a sentence and its tags' names": (TEXTS, TAG_NAMES),
+    "a sentence and a string of tags": (TEXTS, [" ".join(row) for row in TAG_NAMES]),
+    "tags of tokens finer than words": (TEXTS, [[*row, "P", "O"] for row in TAG_NAMES]),
+    "tags of 0 and 1": (TEXTS, [[min(tag, 1) for tag in row] for row in TAGS]),
+    "tokens and tags": (WORDS, TAGS),
+    "tokens and their tags' names": {"tokens": WORDS, "ner": TAG_NAMES},
+    "ids and tags": (IDS, TAGS),
+    "no tags for the start and end ids": ([[2, *row, 3] for row in IDS], TAGS),
+    "a weight for each token": (IDS, CLASSES, [[tag / 2 for tag in row] for row in TAGS]),
+    "labels": {"input_ids": IDS, "labels": [[-100, *row[1:]] for row in TAGS]},
+    "a language model's labels": (IDS, [[*row[1:], 0] for row in IDS]),
+    "named spans": {"input_ids": IDS, "start_positions": STARTS, "end_positions": ENDS},
+    "spans in a tuple": (IDS, (STARTS, ENDS)),
+    "spans in a vector": (IDS, [list(span) for span in zip(STARTS, ENDS, strict=True)]),
+    "spans of characters": (TEXTS, {"from": [13, 0, 7], "to": [21, 2, 10]}),
+    "masked positions": {"token_ids": IDS, "mask_positions": [[1], [0], [1]]},
+}
+INDEPENDENT = {
+    "classes": (TEXTS, CLASSES),
+    "names of classes": (TEXTS, ["very good", "bad", "very good"]),
+    "scores and weights": (IDS, [0.5, 1.5, 2.0], [1.0, 2.0, 1.0]),
+    "one-hot labels": (TEXTS, np.eye(3, dtype="float32")),
+    "many labels of 0 and 1": (IDS, np.eye(20, dtype="int64")[[3, 17, 9]]),
+    "lists of labels": (TEXTS, [["city", "person"], ["weather"], ["person"]]),
+    "tokens and a class": (WORDS, CLASSES),
+    "a class and a row number": {"input_ids": IDS, "labels": CLASSES, "idx": [2, 1, 3]},
+    "translations": (TEXTS, ["Ann wohnt in New York", "es regnet", "wir trafen Bob und gingen"]),
+    "translations as ids": (IDS, OTHER_IDS),
+    "a decoder's fields": ({"encoder_token_ids": IDS, "decoder_token_ids": IDS}, IDS),
+}
+
+
+def datasets_of(columns):
+    """The examples one by one, in a padded batch, and in a ragged one."""
+
+    def as_tensor(column):
+        if isinstance(column, dict):
+            return {name: as_tensor(each) for name, each in column.items()}
+        if isinstance(column, tuple):
+            return tuple(map(as_tensor, column))
+        return tf.ragged.constant(column) if isinstance(column[0], list) else tf.constant(column)
+
+    examples = tf.data.Dataset.from_tensor_slices(as_tensor(columns)).map(lambda *row: row)
+    examples = examples.map(lambda row: row) if isinstance(columns, dict) else examples
+    return examples, examples.padded_batch(3), examples.ragged_batch(3)
+
+
+@pytest.mark.parametrize("name", REFER_TO_TOKENS)
+def test_a_field_that_may_refer_to_the_tokens_is_refused_before_the_first_element(name):
+    columns = REFER_TO_TOKENS[name]
+    for dataset in datasets_of(columns):
+        with pytest.raises(ud.errors.InputError, match=r"may refer to them.*aligned=\[\]"):
+            dataset.apply(word_dropout(fields="tokens" if "tokens" in columns else None))
+
+
+@pytest.mark.parametrize("name", INDEPENDENT)
+def test_other_fields_need_no_argument(name):
+    for dataset in datasets_of(INDEPENDENT[name]):
+        assert dataset.apply(word_dropout()).cardinality() == dataset.cardinality()
+
+
+def test_the_advice_for_tagged_sentences_works():
+    sentences = datasets_of((TEXTS, TAGS))[0].repeat(5)
+    tokens = sentences.map(lambda text, tags: (tf.strings.split(text), tags))
+    noisy = list(tokens.apply(word_dropout(0, 0.5, aligned=[1], seed=1)).as_numpy_iterator())
+    found = [pair for words, tags in noisy for pair in zip(words, tags, strict=True)]
+    assert set(found) <= set(
+        zip(" ".join(TEXTS).encode().split(), np.concatenate(TAGS), strict=True)
+    )
+    assert 15 <= len(found) < 60
+
+
+def test_a_batch_of_single_words_among_sentences_loses_no_example():
+    batches = tf.data.Dataset.from_tensor_slices([*TEXTS, "yes", "no", "maybe"]).batch(3)
+    assert [len(batch) for batch in batches.apply(word_dropout(0, 0.99))] == [3, 3]
+
+
+def test_aligned_says_what_moves_and_with_which_padding():
     element = [[5, 6, 7]], [[1, 2, 3]]
     assert once(element, 0, 0.99, aligned={1: -1})[1][0, 1:].tolist() == [-1, -1]
     assert once(element, 0, 0.99, aligned=[])[1].tolist() == element[1]
-    assert not [each for each in recwarn if "aligned" in str(each.message)]
-    with pytest.warns(UserWarning, match="leaves 1 unchanged.*`aligned`"):
-        once(element)
     with pytest.raises(ValueError, match="no entry for each token"):
         once(([[5, 6, 7]], [1]), aligned=1)
 
@@ -118,11 +203,7 @@ def test_shapes_that_could_lose_or_misalign_examples():
     assert all(first in b"abc" and second in b"def" and second for first, second in pairs)
     words = ["私", "は", "コンピューター", "を", "使い"]
     assert {token.decode() for token in once(words, 0, 0.3)} <= set(words)
-    with pytest.warns(UserWarning, match="`aligned`"):
-        once(([[5, 6]], np.zeros((1, 2, 7))))
-    with pytest.raises(ValueError, match="mask_positions"):
-        once({"token_ids": [[5, 6]], "mask_positions": [[1]]})
     with pytest.raises(ValueError, match="sentences=False"):
         word_dropout(aligned=1, sentences=True)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="These strings are sentences"):
+    with pytest.raises(ValueError, match="split the sentences"):
         once((["a b", "c d"], [0, 1]), aligned=1)
