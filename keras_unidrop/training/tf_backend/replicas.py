@@ -54,6 +54,19 @@ def split(strategy: tf.distribute.Strategy, batch: Any) -> Any:
     return tf.nest.map_structure(share, batch)
 
 
+def gather(strategy: tf.distribute.Strategy, shares: Any) -> Any:
+    """Joins the replicas' rows again."""
+
+    def join(share: Any) -> tf.Tensor:
+        if strategy.experimental_local_results(share)[0].dtype != tf.bfloat16:
+            return strategy.gather(share, axis=0)
+        # `gather` has no kernel for bfloat16. Each of its values is exact in float32.
+        widened = strategy.run(lambda rows: tf.cast(rows, tf.float32), (share,))
+        return tf.cast(strategy.gather(widened, axis=0), tf.bfloat16)
+
+    return tf.nest.map_structure(join, shares)
+
+
 def sum_over_workers(strategy: tf.distribute.Strategy, values: np.ndarray) -> np.ndarray:
     """Adds up an int64 array over the workers. All of them must call it."""
     if not has_workers(strategy):

@@ -138,7 +138,7 @@ class Steps:
         # Handed a compiled function itself, `run` would compile all the replicas as one.
         share = replicas.split(self._strategy, batch)
         outputs = self._strategy.run(lambda data: self._predict_pass(data), (share,))
-        return self._strategy.gather(outputs, axis=0)
+        return replicas.gather(self._strategy, outputs)
 
     def _logs(self, per_replica: Any) -> dict[str, tf.Tensor]:
         # Read from outside the replicas, a metric's variables are the sums over all of them.

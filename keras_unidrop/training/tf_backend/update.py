@@ -68,7 +68,9 @@ class ReplicatedUpdate:
     def __call__(self, buffers: list[tf.Tensor]) -> None:
         """Takes part in the update, with this replica's flat sums."""
         context = tf.distribute.get_replica_context()
-        context.merge_call(self._update_all, args=(context.all_reduce("SUM", buffers),))
+        # One at a time, as `all_reduce` would concatenate a list, which fails with two dtypes.
+        totals = [context.all_reduce("SUM", buffer) for buffer in buffers]
+        context.merge_call(self._update_all, args=(totals,))
 
     def _update_all(self, strategy: tf.distribute.Strategy, buffers: list[Any]) -> None:
         for index, device in enumerate(strategy.extended.worker_devices):

@@ -216,6 +216,35 @@ def test_mixed_precision_trains_on_two_replicas(two_replicas, policy):
     assert {variable.dtype for variable in model.weights} == {"float32"}
 
 
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+def test_predict_in_half_precision_gives_one_devices_rows(two_replicas, policy):
+    x, results = column(*range(9)), []
+    for strategy in (tf.distribute.get_strategy(), two_replicas):
+        with strategy.scope():
+            inputs = keras.Input((1,))
+            half = keras.layers.Dense(1, kernel_initializer="ones", dtype=policy)(inputs)
+            model = support.Plain(inputs, {"half": half, "full": inputs * 2})
+        results.append(model.predict(x, batch_size=8, verbose=0))
+    for found in results:
+        assert found["half"].dtype == policy.removeprefix("mixed_")
+        assert np.array_equal(found["half"], x) and np.array_equal(found["full"], 2 * x)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float64"])
+def test_weights_of_two_dtypes_train_as_on_one_device(two_replicas, dtype):
+    for strategy in (tf.distribute.get_strategy(), two_replicas):
+        with strategy.scope():
+            inputs = keras.Input((1,))
+            options = {"use_bias": False, "kernel_initializer": "ones"}
+            hidden = keras.layers.Dense(1, dtype=dtype, **options)(inputs)
+            model = support.Plain(inputs, keras.layers.Dense(1, **options)(hidden))
+            model.compile(keras.optimizers.SGD(0.25), output_as_loss)
+        model.fit(column(1, 3), np.zeros(2), **QUIET)
+        for variable in model.weights:
+            local = strategy.experimental_local_results(variable.value)
+            assert {float(copy[0, 0]) for copy in local} == {1 - 0.25 * 2}
+
+
 def test_a_dataset_that_the_user_distributed_is_not_split_again(two_replicas):
     model = summing_model(two_replicas)
     rows = tf.data.Dataset.from_tensor_slices((column(1, 2, 6), column(0, 0, 0)))
