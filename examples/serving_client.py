@@ -38,10 +38,10 @@ def over_grpc(address: str, model: str, texts: list[str]) -> dict[str, list]:
     with grpc.insecure_channel(address) as channel:
         stub = prediction_service_pb2_grpc.PredictionServiceStub(channel)
         outputs = stub.Predict(request, timeout=TIMEOUT_SECONDS).outputs
-    return {
-        name: [text.decode() for text in tensor.string_val] or tf.make_ndarray(tensor).tolist()
-        for name, tensor in outputs.items()
-    }
+    return tf.nest.map_structure(
+        lambda value: value.decode() if isinstance(value, bytes) else value,
+        {name: tf.make_ndarray(tensor).tolist() for name, tensor in outputs.items()},
+    )
 
 
 if __name__ == "__main__":

@@ -112,15 +112,17 @@ def no_proxy(monkeypatch):
         monkeypatch.setenv(name, LOOPBACK)
 
 
-@pytest.fixture(scope="module", params=["translator", "classifier"])
+@pytest.fixture(scope="module", params=["translator", "multi-label classifier"])
 def served(request, tokenizer, tmp_path_factory):
     """An export's base folder, and what it must answer."""
     if request.param == "translator":
         base = request.getfixturevalue("export_folder").parent
         return base, "translation", support.TARGETS
-    classifier = ud.Classifier(support.small_classifier(tokenizer.vocabulary_size), tokenizer)
+    model = support.small_classifier(tokenizer.vocabulary_size, multi_label=True)
+    classifier = ud.Classifier(model, tokenizer)
     base = classifier.export(tmp_path_factory.mktemp("labels"), check=False).parent
-    return base, "label", classifier.classify(support.SOURCES)
+    chosen = classifier.classify(support.SOURCES)
+    return base, "labels", [[name * (name in row) for name in model.labels] for row in chosen]
 
 
 @pytest.mark.parametrize("server", [stand_in, tf_serving])
