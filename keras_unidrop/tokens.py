@@ -18,6 +18,7 @@ class Framing(NamedTuple):
     start: int = START_ID
     end: int = END_ID
     ends_between: int = 1  # How many end ids stand between the sentences of a pair.
+    second_type: int = 1  # The type id of a pair's second sentence.
 
     @property
     def protected_ids(self) -> tuple[int, ...]:

@@ -25,6 +25,7 @@ from keras_unidrop.data.tokenization.classifier_inputs import (
     AnyTokenizer,
     encode_texts,
     model_inputs,
+    sentence_numbers,
 )
 from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.utils import checks
@@ -123,7 +124,7 @@ def batches_of(
             ids, target = _trimmed(ids, target)
         ids = tf.where(ids == 0, framing.padding, ids - 1)
         if dropper is not None:
-            ids = dropper.drop_from_rows(ids, model_inputs(ids, framing)["type_ids"], noise_seed)
+            ids = dropper.drop_from_rows(ids, sentence_numbers(ids, framing), noise_seed)
         if splitter is not None:
             ids = splitter.split_rows(ids, fold_in(noise_seed, 1))
         if labels is None:

@@ -37,7 +37,9 @@ def find_file(source: PathLike, name: str) -> Path | None:
         return Path(huggingface_hub.hf_hub_download(model, name, revision=revision))
     except Exception as error:  # Its HTTP client's errors have no common base with its own.
         is_unanswered = isinstance(error, errors.LocalEntryNotFoundError)
-        if isinstance(error, errors.EntryNotFoundError) and not is_unanswered:
+        # A mirror's 404 lacks the Hub's own error code, so the client reports it as an outage.
+        is_missing = not is_unanswered or _status(error) == HTTPStatus.NOT_FOUND
+        if isinstance(error, errors.EntryNotFoundError) and is_missing:
             return None
         # Offline, a cached model is what the cache holds of it.
         config = huggingface_hub.try_to_load_from_cache(model, "config.json", revision=revision)

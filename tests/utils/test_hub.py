@@ -22,7 +22,8 @@ class Hub(http.server.BaseHTTPRequestHandler):
         status, code = FAULTS.get(model, (200, "") if content else (404, lacks))
         content = content if status == 200 else b""
         self.send_response(status)
-        self.send_header("X-Error-Code", code)
+        if model != "mirrored":
+            self.send_header("X-Error-Code", code)
         self.send_header("X-Repo-Commit", hashlib.sha1(revision.encode()).hexdigest())
         self.send_header("ETag", hashlib.sha1(content).hexdigest())
         self.send_header("Content-Length", str(len(content)))
@@ -56,6 +57,11 @@ def test_a_revision_can_be_pinned():
     assert hub.find_file("org/model", "vocab.txt").read_bytes() == b"new"
     assert hub.find_file("org/model@v1", "vocab.txt").read_bytes() == b"old"
     assert hub.find_file("org/model", "tokenizer.json") is None
+
+
+def test_a_mirrors_plain_404_is_a_missing_file():
+    assert hub.find_file("org/mirrored", "tokenizer.json") is None
+    assert hub.find_file("org/mirrored", "vocab.txt").read_bytes() == b"new"
 
 
 @pytest.mark.parametrize(

@@ -60,8 +60,12 @@ def tidy_rows(rows: tf.Tensor, framing: Framing, vocabulary_size: int) -> tf.Ten
     return tf.pad(rows, [[0, 0], [0, 1]], constant_values=framing.padding)
 
 
-def model_inputs(rows: tf.Tensor, framing: Framing) -> dict[str, tf.Tensor]:
-    """Adds the type ids to padded rows: 1 in a pair's second sentence, and 0 elsewhere."""
+def sentence_numbers(rows: tf.Tensor, framing: Framing) -> tf.Tensor:
+    """Returns 1 in the second sentence of padded pairs, and 0 elsewhere."""
     ends_before = tf.cumsum(tf.cast(rows == framing.end, tf.int32), axis=1, exclusive=True)
-    is_second = (ends_before > 0) & (rows != framing.padding)
-    return {"token_ids": rows, "type_ids": tf.cast(is_second, tf.int32)}
+    return tf.cast((ends_before > 0) & (rows != framing.padding), tf.int32)
+
+
+def model_inputs(rows: tf.Tensor, framing: Framing) -> dict[str, tf.Tensor]:
+    """Adds to padded rows the type ids that the encoder was pretrained with."""
+    return {"token_ids": rows, "type_ids": sentence_numbers(rows, framing) * framing.second_type}

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +18,16 @@ from keras_unidrop.utils.files import PathLike
 
 # The padding, the start, the end, and how many ends stand between the sentences of a pair.
 _FRAMINGS = (("[PAD]", "[CLS]", "[SEP]", 1), ("<pad>", "<s>", "</s>", 2))
+# The classes of `transformers` that are BERT's tokenizer, and those that a tokenizer.json holds
+# in full. Others do work of their own, as BertJapaneseTokenizer splits words with MeCab.
+_BERT_CLASSES = ("Bert", "ConvBert", "DistilBert", "Electra", "MobileBert", "SqueezeBert")
+_JSON_CLASSES = ("Camembert", "PreTrained", "Roberta", "TokenizersBackend", "XLMRoberta")
+# The keys of tokenizer_config.json that overrule BERT's normalizer, and their names there.
+_NORMALIZER_KEYS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
 
 
 class PretrainedTokenizer(TokenizerFile):
@@ -36,14 +45,11 @@ class PretrainedTokenizer(TokenizerFile):
             spec = json.loads(proto)
             ids = vocabulary_in(spec)
             in_graph = is_wordpiece(spec)
+            template = _pair_template(spec.get("post_processor"))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError("This is not a Hugging Face tokenizer.json.") from error
-        framings = [row for row in _FRAMINGS if all(token in ids for token in row[:3])]
-        if not framings:
-            raise InputError("The tokenizer has neither BERT's special tokens nor RoBERTa's.")
-        padding, start, end, ends_between = framings[0]
         super().__init__(proto)
-        self.framing = Framing(ids[padding], ids[start], ids[end], ends_between)
+        self.framing = _framing(ids, template)
         self._ids = ids
         self._suffix_mark = spec["model"].get("continuing_subword_prefix")
         with tf.init_scope():
@@ -53,12 +59,29 @@ class PretrainedTokenizer(TokenizerFile):
     @classmethod
     def from_pretrained(cls, source: PathLike) -> Self:
         """Returns the tokenizer of a model on the Hugging Face Hub or in a local folder."""
+        settings = _read_settings(source, "tokenizer_config.json")
+        name = settings.get("tokenizer_class")
+        name = name or _read_settings(source, "config.json").get("tokenizer_class")
+        kind = str(name or "Bert").removesuffix("Fast").removesuffix("Tokenizer")
+        if kind not in _BERT_CLASSES + _JSON_CLASSES:
+            raise InputError(
+                f"{source} has the tokenizer_class {name}, which is not supported. The supported "
+                "ones are BERT's, RoBERTa's, XLM-RoBERTa's, CamemBERT's and a plain tokenizer.json."
+            )
+        is_bert = kind in _BERT_CLASSES
         if path := hub.find_file(source, "tokenizer.json"):
-            return cls.load(path)
-        if path := hub.find_file(source, "vocab.txt"):
-            settings = hub.find_file(source, "tokenizer_config.json")
-            return cls(_bert_spec(path, hub.read_json(settings) if settings else {}))
-        raise InputError(f"{source} has neither a tokenizer.json nor a vocab.txt.")
+            spec = hub.read_json(path)
+        elif is_bert and (path := hub.find_file(source, "vocab.txt")):
+            spec = _bert_spec(path, knows_case="do_lower_case" in settings)
+        else:
+            raise InputError(f"{source} has no tokenizer.json, and no vocab.txt of BERT's.")
+        normalizer = spec.get("normalizer") or {}
+        if is_bert and normalizer.get("type") == "BertNormalizer":
+            normalizer |= {new: settings[k] for k, new in _NORMALIZER_KEYS.items() if k in settings}
+        try:
+            return cls(json.dumps(spec, ensure_ascii=False).encode())
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
 
     @property
     def vocabulary_size(self) -> int:
@@ -80,6 +103,43 @@ class PretrainedTokenizer(TokenizerFile):
         rows = [self._library(line.decode(errors="replace").strip()) for line in text.numpy()]
         ids = tf.constant([i for row in rows for i in row], tf.int32)
         return tf.RaggedTensor.from_row_lengths(ids, tf.constant(list(map(len, rows)), tf.int64))
+
+
+def _read_settings(source: PathLike, name: str) -> dict[str, Any]:
+    path = hub.find_file(source, name)
+    return hub.read_json(path) if path else {}
+
+
+def _pair_template(processor: dict[str, Any] | None) -> list[tuple[str, int]] | None:
+    """Returns the parts of a pair, each with its type id. "A" and "B" are the sentences."""
+    for step in (processor or {}).get("processors", [processor or {}]):
+        if step.get("type") == "TemplateProcessing":
+            return [
+                (each["id"], each["type_id"]) for part in step["pair"] for each in part.values()
+            ]
+        if step.get("type") in ("BertProcessing", "RobertaProcessing"):
+            ends_between, second_type = (1, 1) if step["type"] == "BertProcessing" else (2, 0)
+            return _pair(step["cls"][0], step["sep"][0], ends_between, second_type)
+    return None
+
+
+def _pair(start: str, end: str, ends_between: int, second_type: int) -> list[tuple[str, int]]:
+    second = [*[end] * (ends_between - 1), "B", end]
+    return [(start, 0), ("A", 0), (end, 0), *((part, second_type) for part in second)]
+
+
+def _framing(ids: dict[str, int], template: list[tuple[str, int]] | None) -> Framing:
+    """Follows the template of a pair. Without one, the names of the special tokens decide."""
+    usual = [row for row in _FRAMINGS if all(token in ids for token in row[:3])]
+    if not usual:
+        raise InputError("The tokenizer has neither BERT's special tokens nor RoBERTa's.")
+    template = template or _pair(*usual[0][1:], second_type=1)
+    ends_between, second_type = len(template) - 4, template[-1][1]
+    for padding, start, end, _ in usual:
+        if template == _pair(start, end, ends_between, second_type):
+            return Framing(ids[padding], ids[start], ids[end], ends_between, second_type)
+    shown = " ".join(f"{part}:{type_id}" for part, type_id in template)
+    raise InputError(f"The tokenizer's template for a pair, {shown}, is not supported.")
 
 
 def library_tokenizer(spec: dict[str, Any]) -> Callable[[str], list[int]]:
@@ -116,22 +176,21 @@ def _without_special_pieces(spec: dict[str, Any]) -> dict[str, Any]:
     return {**spec, "added_tokens": ordinary, "model": {**spec["model"], "vocab": pieces}}
 
 
-def _bert_spec(path: Path, settings: dict[str, Any]) -> bytes:
-    """Writes the `tokenizer.json` of a model that has only the older `vocab.txt`."""
+def _bert_spec(path: Path, knows_case: bool) -> dict[str, Any]:
+    """Returns the `tokenizer.json` of a model that has only the older `vocab.txt`."""
     pieces = path.read_text("utf-8", "replace").removesuffix("\n").split("\n")
-    if "do_lower_case" not in settings and any(p.istitle() and p.isalpha() for p in pieces):
-        warnings.warn(
-            f"{path} has capitals, but text will be put in small letters, as no "
-            "tokenizer_config.json with do_lower_case was found beside it or in the cache.",
-            stacklevel=3,
+    if not knows_case and any(piece.istitle() and piece.isalpha() for piece in pieces):
+        raise InputError(
+            f"{path} has capitals, but nothing says whether the model reads them. Give its folder "
+            'a tokenizer_config.json with {"do_lower_case": false}, or true.'
         )
-    spec = {
+    return {
         "normalizer": {
             "type": "BertNormalizer",
             "clean_text": True,
-            "handle_chinese_chars": settings.get("tokenize_chinese_chars", True),
-            "strip_accents": settings.get("strip_accents"),
-            "lowercase": settings.get("do_lower_case", True),
+            "handle_chinese_chars": True,
+            "strip_accents": None,
+            "lowercase": True,
         },
         "pre_tokenizer": {"type": "BertPreTokenizer"},
         "model": {
@@ -142,4 +201,3 @@ def _bert_spec(path: Path, settings: dict[str, Any]) -> bytes:
             "vocab": {piece: index for index, piece in enumerate(pieces)},
         },
     }
-    return json.dumps(spec).encode()

@@ -37,7 +37,9 @@ class PretrainedEncoder:
         self._source = source
         path = hub.find_file(source, "config.json")
         if path is None:
-            raise InputError(f"{source} has no config.json, so it is not a Hugging Face model.")
+            raise InputError(
+                f"{source} has no config.json. Is it the name of a Hugging Face model?"
+            )
         config = hub.read_json(path)
         self._model_type = str(config.get("model_type"))
         if self._model_type not in CONVERTERS:

@@ -174,8 +174,11 @@ def test_gelu_new_is_the_tanh_form_also_after_saving_and_a_padding_id_may_be_nul
         support.assert_all_close(activation(x), expected, 1e-6)
 
 
-def test_a_cased_vocabulary_without_its_settings_gets_a_warning(tmp_path):
-    path = tiny_models.bert(tmp_path) / "vocab.txt"
-    path.write_text(path.read_text().replace("good", "Good"))
-    with pytest.warns(UserWarning, match="has capitals"):
-        ud.data.PretrainedTokenizer.from_pretrained(tmp_path)
+def test_a_multilingual_minilm_gives_both_sentences_type_0():
+    minilm = hub_tokenizer("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+    inputs = model_inputs(tf.constant([[0, 9, 2, 2, 9, 2]]), minilm.framing)
+    assert inputs["type_ids"].numpy().tolist() == [[0] * 6]
+
+
+def test_a_cased_model_with_only_a_vocab_txt_loads():
+    assert hub_tokenizer("dslim/bert-base-NER").tokenize(["Hello"]).to_list() == [[8667]]
