@@ -16,8 +16,8 @@ import numpy as np
 import tensorflow as tf
 from keras.tree import flatten
 
+from keras_unidrop.dropout.vocabulary import UNSPACED
 from keras_unidrop.errors import InputError
-from keras_unidrop.utils.word_starts import UNSPACED
 
 Field = str | int
 Path = tuple[Field, ...]
