@@ -34,6 +34,7 @@ class MultiHeadAttention(keras.layers.Layer):
         qkv_dropout: FD-3, on the projected queries, keys and values.
         head_dropout: DropHead's rate.
         head_schedule: DropHead's schedule.
+        use_bias: Whether the projections have biases.
         seed: Makes the initial weights and the noise repeatable.
 
     Call arguments:
@@ -70,6 +71,7 @@ class MultiHeadAttention(keras.layers.Layer):
         qkv_dropout: float = 0.0,
         head_dropout: float = 0.0,
         head_schedule: tuple[int, int] | None = None,
+        use_bias: bool = True,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -86,6 +88,7 @@ class MultiHeadAttention(keras.layers.Layer):
         self.qkv_dropout = checks.check_rate("qkv_dropout", qkv_dropout)
         self.head_dropout = checks.check_rate("head_dropout", head_dropout)
         self.head_schedule = checks.check_schedule("head_schedule", head_schedule)
+        self.use_bias = checks.check_flag("use_bias", use_bias)
         self.seed = seed
         self.drop_queries = FeatureDropout(qkv_dropout, **sublayer_arguments(self, "drop_queries"))
         self.drop_keys = FeatureDropout(qkv_dropout, **sublayer_arguments(self, "drop_keys"))
@@ -114,10 +117,10 @@ class MultiHeadAttention(keras.layers.Layer):
             )
         self.head_dim = self.key_dim or width // self.num_heads
         keys, values = (self.num_heads * (dim or self.head_dim) for dim in (None, self.value_dim))
-        self.query_dense = Linear(width, keys, **sublayer_arguments(self, "query"))
-        self.key_dense = Linear(key_width, keys, **sublayer_arguments(self, "key"))
-        self.value_dense = Linear(context_width, values, **sublayer_arguments(self, "value"))
-        self.output_dense = Linear(values, width, **sublayer_arguments(self, "output"))
+        self.query_dense = Linear(self, "query", width, keys)
+        self.key_dense = Linear(self, "key", key_width, keys)
+        self.value_dense = Linear(self, "value", context_width, values)
+        self.output_dense = Linear(self, "output", values, width)
 
     def call(
         self,
@@ -158,16 +161,13 @@ class MultiHeadAttention(keras.layers.Layer):
         allowed = functools.reduce(ops.logical_and, limits) if limits else None
         cache = self.project_context(context, key=key, training=training)
         queries = self._queries(query, training)
-        # An accelerator's fused kernel never forms the weights, so it cannot drop or return them.
+        # A fused kernel never forms the weights, so it cannot drop or return them.
         needs_weights = return_attention_scores or (training and self.drop_weights.rate > 0)
-        if (
-            needs_weights
-            or self.value_dim not in (None, self.head_dim)
-            or not backend.on_accelerator()
-        ):
-            heads, weights = self._weighted_values(queries, cache, allowed, training)
-        else:
+        can_fuse = not needs_weights and self.value_dim in (None, self.head_dim)
+        if can_fuse and backend.has_fused_attention():
             heads = _fused_attention(queries, *cache, allowed)
+        else:
+            heads, weights = self._weighted_values(queries, cache, allowed, training)
         outputs = self._merge_heads(heads, segment_ids, head_weights, training)
         return (outputs, ops.cast(weights, heads.dtype)) if return_attention_scores else outputs
 
@@ -263,6 +263,7 @@ class MultiHeadAttention(keras.layers.Layer):
             "qkv_dropout": self.qkv_dropout,
             "head_dropout": self.head_dropout,
             "head_schedule": self.head_schedule,
+            "use_bias": self.use_bias,
             "seed": self.seed,
         }
 
@@ -282,7 +283,5 @@ def _looks_like_keys(attention_mask: Tensor | None, context: Tensor) -> bool:
     """Keras's layer takes keys in the mask's place. Their last axis is not the context's length."""
     if attention_mask is None or not keras.backend.is_float_dtype(attention_mask.dtype):
         return False
-    return None not in (size := attention_mask.shape[-1], context.shape[1]) and size not in (
-        1,
-        context.shape[1],
-    )
+    size, length = attention_mask.shape[-1], context.shape[1]
+    return None not in (size, length) and size not in (1, length)

@@ -9,8 +9,8 @@ from keras import ops
 from keras_unidrop.dropout.features import FeatureDropout
 from keras_unidrop.dropout.noise import sublayer_arguments
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
+from keras_unidrop.layers.architecture import Architecture
 from keras_unidrop.layers.attention import Cache, MultiHeadAttention
-from keras_unidrop.layers.feed_forward import FeedForward
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.segments import resolve_segments
 from keras_unidrop.utils.typing import Tensor
@@ -19,15 +19,13 @@ _USUAL_RESIDUAL = 0.1
 
 
 class Residual(keras.layers.Layer):
-    """The norm, the dropout and the sum around one sub-layer."""
+    """The norm, the dropout and the sum around one sub-layer of a `block`."""
 
-    def __init__(self, block: "Block", width: int, seed: int | None, **kwargs: Any) -> None:
+    def __init__(self, block: Any, width: int, seed: int | None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.seed = seed
-        self.normalize_first = block.normalize_first
-        self.norm = keras.layers.LayerNormalization(
-            epsilon=block.layer_norm_epsilon, dtype=self.dtype_policy, name="norm"
-        )
+        self.normalize_first = block.architecture.normalize_first
+        self.norm = block.architecture.norm(name="norm", dtype=self.dtype_policy)
         # On PyTorch, Keras would not reset the gradient of a weight whose path another one has.
         with keras.name_scope(self.name):
             self.norm.build((None, None, width))
@@ -44,7 +42,7 @@ class Residual(keras.layers.Layer):
         return outputs if self.normalize_first else self.norm(outputs)
 
 
-class Block(keras.layers.Layer):
+class TransformerBlock(keras.layers.Layer):
     """Self-attention and a feed-forward network. `TransformerEncoder` documents the arguments."""
 
     def __init__(
@@ -62,6 +60,7 @@ class Block(keras.layers.Layer):
         activation: str | Callable = "relu",
         normalize_first: bool = False,
         layer_norm_epsilon: float = 1e-5,
+        use_bias: bool = True,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -69,23 +68,19 @@ class Block(keras.layers.Layer):
         self.supports_masking = True
         if unidrop is not None:
             rates = as_config(unidrop).with_defaults(residual=_USUAL_RESIDUAL)
-            if any(
-                (
-                    dropout,
-                    attention_dropout,
-                    activation_dropout,
-                    qkv_dropout,
-                    head_dropout,
-                    head_schedule,
-                )
-            ):
+            others = attention_dropout, activation_dropout, qkv_dropout, head_dropout, head_schedule
+            if dropout or any(others):
                 raise ValueError("Give the rates either in `unidrop` or one by one, not both.")
             dropout, attention_dropout = rates.residual or 0.0, rates.attention
             activation_dropout, qkv_dropout = rates.activation, rates.qkv
             head_dropout, head_schedule = rates.head, rates.head_schedule
         self.dropout = checks.check_rate("dropout", dropout)
-        self.normalize_first = checks.check_flag("normalize_first", normalize_first)
-        self.layer_norm_epsilon = checks.check_number("layer_norm_epsilon", layer_norm_epsilon)
+        self.architecture = Architecture(
+            activation=activation,
+            normalize_first=normalize_first,
+            layer_norm_epsilon=layer_norm_epsilon,
+            use_bias=use_bias,
+        )
         self.seed = seed
         self.self_attention = MultiHeadAttention(
             num_heads,
@@ -93,11 +88,11 @@ class Block(keras.layers.Layer):
             qkv_dropout=qkv_dropout,
             head_dropout=head_dropout,
             head_schedule=head_schedule,
+            use_bias=use_bias,
             **sublayer_arguments(self, "self_attention"),
         )
-        self.feed_forward = FeedForward(
+        self.feed_forward = self.architecture.feed_forward(
             intermediate_dim,
-            activation=activation,
             activation_dropout=activation_dropout,
             **sublayer_arguments(self, "feed_forward"),
         )
@@ -115,28 +110,26 @@ class Block(keras.layers.Layer):
 
     def _attention_config(self) -> dict[str, Any]:
         names = ("num_heads", "attention_dropout", "qkv_dropout", "head_dropout", "head_schedule")
-        return {name: getattr(self.self_attention, name) for name in names}
+        return {name: getattr(self.self_attention, name) for name in (*names, "use_bias")}
 
     def compute_output_shape(self, inputs_shape: tuple) -> tuple:
         return inputs_shape
 
     def get_config(self) -> dict[str, Any]:
         feed_forward = self.feed_forward.get_config()
+        names = "intermediate_dim", "activation", "activation_dropout"
         return {
             **super().get_config(),
+            **self.architecture.block_arguments(),
             **self._attention_config(),
-            **{
-                k: feed_forward[k] for k in ("intermediate_dim", "activation", "activation_dropout")
-            },
+            **{name: feed_forward[name] for name in names},
             "dropout": self.dropout,
-            "normalize_first": self.normalize_first,
-            "layer_norm_epsilon": self.layer_norm_epsilon,
             "seed": self.seed,
         }
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
-class TransformerEncoder(Block):
+class TransformerEncoder(TransformerBlock):
     """Self-attention and a feed-forward network, each inside a residual connection.
 
     Positions hidden by the input's Keras mask are not attended to, and the mask passes through.
@@ -155,6 +148,7 @@ class TransformerEncoder(Block):
         activation: The feed-forward network's activation.
         normalize_first: Whether to normalise before each sub-layer rather than after the sum.
         layer_norm_epsilon: The norms' epsilon.
+        use_bias: Whether the linear maps and the norms have biases.
         seed: Makes the initial weights and the noise repeatable.
 
     Call arguments:
@@ -194,7 +188,7 @@ class TransformerEncoder(Block):
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
-class TransformerDecoder(Block):
+class TransformerDecoder(TransformerBlock):
     """Causal self-attention, cross-attention and a feed-forward network.
 
     It takes the arguments of `TransformerEncoder`. Built without a `context`, it has no

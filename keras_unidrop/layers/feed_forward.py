@@ -28,6 +28,7 @@ class FeedForward(keras.layers.Layer):
         intermediate_dim: The width between the two maps. The output has the input's width.
         activation: A Keras activation, its name, or `"gelu_tanh"`.
         activation_dropout: FD-2, after the activation.
+        use_bias: Whether the maps have biases.
         seed: Makes the initial weights and the noise repeatable.
 
     Example:
@@ -45,6 +46,7 @@ class FeedForward(keras.layers.Layer):
         *,
         activation: str | Callable = "relu",
         activation_dropout: float = 0.0,
+        use_bias: bool = True,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -55,6 +57,7 @@ class FeedForward(keras.layers.Layer):
             gelu_tanh if activation == GELU_TANH else keras.activations.get(activation)
         )
         self.activation_dropout = checks.check_rate("activation_dropout", activation_dropout)
+        self.use_bias = checks.check_flag("use_bias", use_bias)
         self.seed = seed
         self.drop_activations = FeatureDropout(
             activation_dropout, **sublayer_arguments(self, "drop_activations")
@@ -62,10 +65,8 @@ class FeedForward(keras.layers.Layer):
 
     def build(self, input_shape: tuple) -> None:
         width = input_shape[-1]
-        self.inner_dense = Linear(width, self.intermediate_dim, **sublayer_arguments(self, "inner"))
-        self.output_dense = Linear(
-            self.intermediate_dim, width, **sublayer_arguments(self, "output")
-        )
+        self.inner_dense = Linear(self, "inner", width, self.intermediate_dim)
+        self.output_dense = Linear(self, "output", self.intermediate_dim, width)
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         hidden = self.activation(self.inner_dense(inputs))
@@ -80,5 +81,6 @@ class FeedForward(keras.layers.Layer):
             "intermediate_dim": self.intermediate_dim,
             "activation": keras.activations.serialize(self.activation),
             "activation_dropout": self.activation_dropout,
+            "use_bias": self.use_bias,
             "seed": self.seed,
         }

@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_unidrop.dropout.layer_drop import is_kept
+from keras_unidrop.dropout.noise import sublayer_arguments
 from keras_unidrop.utils.backend import branches_are_cheap
 from keras_unidrop.utils.typing import Tensor
 
@@ -37,12 +38,16 @@ def project(inputs: Tensor, kernel: Tensor) -> Tensor:
 class Linear(keras.layers.Dense):
     """`keras.layers.Dense` through `project`, whose gradient is one matrix product too."""
 
-    def __init__(self, input_dim: int, units: int, seed: int | None, **kwargs: Any) -> None:
-        super().__init__(units, kernel_initializer=keras.initializers.GlorotUniform(seed), **kwargs)
+    def __init__(self, owner: keras.layers.Layer, name: str, input_dim: int, units: int) -> None:
+        """Builds the map, with its `owner`'s dtype policy and `use_bias`, and a seed of its own."""
+        options = sublayer_arguments(owner, name)
+        initializer = keras.initializers.GlorotUniform(options.pop("seed"))
+        super().__init__(units, use_bias=owner.use_bias, kernel_initializer=initializer, **options)
         self.build((None, input_dim))
 
     def call(self, inputs: Tensor) -> Tensor:
-        return project(inputs, self.kernel) + self.bias
+        product = project(inputs, self.kernel)
+        return product + self.bias if self.use_bias else product
 
     def quantize(self, mode: Any = None, type_check: bool = True, config: Any = None) -> None:
         # Keras passes over subclasses, which may compute something else. This one does not.

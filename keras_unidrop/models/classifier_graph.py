@@ -1,18 +1,70 @@
-"""The classifier's head: pooling, FD-4 and one linear map."""
+"""The classifier's functional graph: BERT's embeddings, the encoder, pooling and the head."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import keras
 from keras import ops
 
-from keras_unidrop.dropout.rates import UniDropConfig
-from keras_unidrop.models.backbone_graph import BackboneGraph
 from keras_unidrop.models.ngram_scores import NgramScores
+from keras_unidrop.models.stacks import Encoder, LayerFactory
+from keras_unidrop.models.windows import JoinWindows, SplitIntoWindows
 from keras_unidrop.utils.typing import Tensor
 
 _NEVER = -1e9  # A logit that adds nothing to a sum of exponentials.
+
+
+def classifier_graph(factory: LayerFactory) -> tuple[dict[str, Tensor], Tensor]:
+    """Returns the inputs, and the logits or the score."""
+    arguments, special_ids = factory.arguments, factory.arguments["special_ids"]
+    inputs = {
+        name: keras.Input((None,), dtype="int32", name=name, optional=name == "type_ids")
+        for name in ("token_ids", "type_ids")
+    }
+    ids, types = inputs.values()
+    if window := arguments["window"]:
+        ids, types = SplitIntoWindows(window, special_ids[:3], name="split_windows")(ids, types)
+    parts = TextParts(special_ids[0], arguments["num_types"], name="parts")
+    types, is_token, sentences = parts(ids, types)
+
+    embedding = factory.embedding("embedding", arguments["vocabulary_size"])
+    encoder = Encoder(factory, embedding, ("positions", "embedding_dropout"))
+    head_weights, _ = factory.head_weights(is_token)
+    hidden = encoder.encode(ids, is_token, head_weights, sentences=sentences, types=types)
+    if window:
+        join = JoinWindows(name="join_windows", dtype=factory.policy)
+        hidden, is_token = join(hidden, is_token, inputs["token_ids"])
+
+    dropout = factory.dropout("output_dropout", factory.rates.output)
+    if arguments["pooling"] == "mean":
+        pooled = MeanOfTokens(name="pooling", dtype=factory.policy)([hidden, is_token])
+        outputs = _head(factory, dropout(pooled))  # (batch, classes)
+    else:
+        logits = _head(factory, dropout(hidden))  # (batch, length, classes)
+        outputs = SmoothMaxOfTokens(name="pooling", dtype="float32")([logits, is_token])
+    if buckets := arguments["ngram_buckets"]:
+        sizes = arguments["vocabulary_size"], buckets, special_ids[0]
+        outputs = NgramScores(*sizes, name="ngrams", dtype="float32")(outputs, inputs["token_ids"])
+    return inputs, outputs
+
+
+def _head(factory: LayerFactory, features: Tensor) -> Tensor:
+    arguments, options = factory.arguments, factory.options("head")
+    classes = arguments["num_classes"]
+    # At a bias of 0, every text would start with half of all labels rather than about one.
+    bias = -math.log(classes) if arguments["multi_label"] else 0.0
+    head = keras.layers.Dense(
+        classes,
+        kernel_initializer=keras.initializers.RandomNormal(stddev=0.02, seed=options.pop("seed")),
+        bias_initializer=keras.initializers.Constant(bias),
+        **options,
+    )
+    if classes > 1:
+        return head(features)
+    scale, offset = arguments["score_std"], arguments["score_mean"]
+    rescaling = keras.layers.Rescaling(scale, offset, name="score", dtype="float32")
+    rescaling.supports_masking = True
+    return rescaling(head(features))
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -51,40 +103,22 @@ class SmoothMaxOfTokens(MeanOfTokens):
         return ops.where(count > 0, total - ops.log(ops.maximum(count, 1)), 0.0)
 
 
-class ClassifierGraph(BackboneGraph):
-    """Puts the head on the backbone."""
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+class TextParts(keras.layers.Layer):
+    """Returns each token's type, whether it is real, and its sentence, with 0 for padding."""
 
-    def __init__(self, arguments: Mapping[str, Any], rates: UniDropConfig, dtype: Any) -> None:
-        super().__init__(arguments, rates, dtype)
-        dropout = self._dropout(rates.output, "output_dropout")
-        if arguments["pooling"] == "mean":
-            pooling = MeanOfTokens(name="pooling", dtype=self.policy)
-            pooled = pooling([self.token_features, self.is_token])  # (batch, hidden_dim)
-            self.outputs = self._head(dropout(pooled))
-        else:
-            logits = self._head(dropout(self.token_features))  # (batch, length, classes)
-            pooling = SmoothMaxOfTokens(name="pooling", dtype="float32")
-            self.outputs = pooling([logits, self.is_token])
-        if buckets := arguments["ngram_buckets"]:
-            sizes = arguments["vocabulary_size"], buckets, arguments["special_ids"][0]
-            ngrams = NgramScores(*sizes, name="ngrams", dtype="float32")
-            self.outputs = ngrams(self.outputs, self.inputs["token_ids"])
+    def __init__(self, padding_id: int, num_types: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.padding_id = padding_id
+        self.num_types = num_types
 
-    def _head(self, features: Tensor) -> Tensor:
-        site = self._layer_arguments("head")
-        initializer = keras.initializers.RandomNormal(stddev=0.02, seed=site.pop("seed"))
-        classes = self.arguments["num_classes"]
-        # At a bias of 0, every text would start with half of all labels rather than about one.
-        bias = -math.log(classes) if self.arguments["multi_label"] else 0.0
-        head = keras.layers.Dense(
-            classes,
-            kernel_initializer=initializer,
-            bias_initializer=keras.initializers.Constant(bias),
-            **site,
-        )
-        if classes > 1:
-            return head(features)
-        scale, offset = self.arguments["score_std"], self.arguments["score_mean"]
-        rescaling = keras.layers.Rescaling(scale, offset, name="score", dtype="float32")
-        rescaling.supports_masking = True
-        return rescaling(head(features))
+    def call(self, token_ids: Tensor, type_ids: Tensor | None = None) -> list[Tensor]:
+        real = ops.cast(ops.not_equal(token_ids, self.padding_id), "int32")
+        types = ops.zeros_like(real) if type_ids is None else ops.cast(type_ids, "int32")
+        return [ops.minimum(types, self.num_types - 1), real, (types + 1) * real]
+
+    def compute_output_spec(self, token_ids: Tensor, type_ids: Tensor | None = None) -> list:
+        return [keras.KerasTensor(token_ids.shape, "int32") for _ in range(3)]
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "padding_id": self.padding_id, "num_types": self.num_types}

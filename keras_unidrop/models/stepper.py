@@ -1,70 +1,44 @@
-"""A `Transformer`'s layers for inference: a position at a time with the key/value cache, or all."""
+"""A `Transformer` for inference: a position at a time with the key/value cache, or all at once."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 from keras import ops
 
-from keras_unidrop.layers.linear import project
+from keras_unidrop.models.stacks import SearchCache
 from keras_unidrop.models.transformer import Transformer
-from keras_unidrop.tokens import PAD_ID
 from keras_unidrop.utils.typing import Tensor
 
 
 class TransformerStepper:
-    """What beam search calls. It uses the model's own layers, and none of its dropouts.
+    """What searching and scoring call. It takes rows that are padded at their ends.
 
-    `trace` may turn the encoder into a graph function, which searching and scoring then share.
+    `trace` may turn the encoder into a graph function, which the two then share.
     """
 
     def __init__(self, model: Transformer, trace: Callable | None = None) -> None:
-        self._encode = trace(self._run_encoder) if trace else self._run_encoder
-        self._layers = {layer.name: layer for layer in model.layers}
-        config = model.get_config()
-        self._encoders, self._decoders = (
-            [self._layers[f"{stack}_{i}"].layer for i in range(config[f"num_{stack}_layers"])]
-            for stack in ("encoder", "decoder")
-        )
+        def encode(source: Tensor) -> tuple[Tensor, Tensor]:
+            segments = ops.cast(ops.not_equal(source, model.special_ids[0]), "int32")
+            return model.encoder.encode(source, segments), segments
 
-    def _run_encoder(self, source: Tensor) -> Tensor:
-        segments = ops.cast(ops.not_equal(source, PAD_ID), "int32")
-        memory = self._layers["source_positions"](self._layers["embedding"](source), segments)
-        for encoder in self._encoders:
-            memory = encoder(memory, segments)
-        return self._norm("encoder_norm", memory)
+        self._encode = trace(encode) if trace else encode
+        self._decoder = model.decoder
 
     def logits(self, source: Tensor, target: Tensor) -> Tensor:
-        """Returns the model's logits for rows that are padded at their ends."""
-        memory, real = self._encode(source), ops.not_equal(source, PAD_ID)
-        embedding = self._layers["embedding"]
-        hidden = self._layers["target_positions"](embedding(target))
-        for decoder in self._decoders:
-            hidden = decoder(hidden, memory, context_mask=real)
-        return embedding(self._norm("decoder_norm", hidden), reverse=True)
+        """Returns the logits at every position of the target."""
+        return self._decoder.decode(target, None, *self._encode(source))
 
     def start(self, source: Tensor) -> tuple[Callable, list, tuple]:
-        """Encodes padded source ids. Returns the step, empty caches, and what the beams share."""
-        memory, real = self._encode(source), ops.not_equal(source, PAD_ID)
-        contexts = [decoder.cross_attention.project_context(memory) for decoder in self._decoders]
-        caches = [(keys[:, :, :0], values[:, :, :0]) for keys, values in contexts]
+        """Encodes the source. Returns the step, empty caches, and what a sentence's beams share."""
+        memory, segments = self._encode(source)
+        decoder, embedding = self._decoder, self._decoder.embedding
+        sources = [block.layer.cross_attention.project_context(memory) for block in decoder.blocks]
         # Transposed before the loop, as a few rows times a transposed matrix take 6 times as long.
-        embedding = self._layers["embedding"]
-        table = ops.transpose(ops.cast(embedding.embeddings, embedding.compute_dtype))
-        return functools.partial(self._step, table), caches, (contexts, real)
+        kernel = ops.transpose(ops.cast(embedding.embeddings, embedding.compute_dtype))
 
-    def _step(
-        self, table: Tensor, ids: Tensor, position: Tensor, caches: list, shared: Any
-    ) -> tuple[Tensor, list]:
-        """Takes the newest ids, `(sentences, beams)`. Returns the next logits and caches."""
-        contexts, real = shared
-        embedding = self._layers["embedding"]
-        hidden = self._layers["target_positions"](embedding(ids), positions=position)
-        following = []
-        for decoder, cache, context in zip(self._decoders, caches, contexts, strict=True):
-            hidden, cache = decoder.decode_step(hidden, cache, context, real)
-            following.append(cache)
-        return project(self._norm("decoder_norm", hidden), table), following
+        def step(ids: Tensor, position: Tensor, targets: list, shared: Any) -> tuple[Tensor, list]:
+            cache = SearchCache(position, list(targets), shared[0], shared[1], kernel)
+            return decoder.decode(ids, cache=cache), cache.targets
 
-    def _norm(self, name: str, hidden: Tensor) -> Tensor:
-        return self._layers[name](hidden) if name in self._layers else hidden
+        empty = [(keys[:, :, :0], values[:, :, :0]) for keys, values in sources]
+        return step, empty, (sources, segments > 0)

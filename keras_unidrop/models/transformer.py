@@ -8,11 +8,12 @@ from keras import ops
 
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.models.layer_changes import pruned
-from keras_unidrop.models.translation_graph import TranslationGraph
-from keras_unidrop.models.unidrop_model import UniDropModel
+from keras_unidrop.models.stacks import Decoder, Encoder, LayerFactory
+from keras_unidrop.models.unidrop_model import UniDropModel, constructor_arguments
 from keras_unidrop.recipe.presets import PRESETS, get_preset
-from keras_unidrop.tokens import PAD_ID
+from keras_unidrop.tokens import PROTECTED_IDS
 from keras_unidrop.training import TokenCrossEntropy
+from keras_unidrop.utils.segments import SegmentIds
 from keras_unidrop.utils.typing import Tensor
 
 
@@ -20,7 +21,7 @@ from keras_unidrop.utils.typing import Tensor
 class Transformer(UniDropModel, keras.Model):
     """A functional Transformer that maps source and target ids to next-token logits.
 
-    One table embeds both languages and gives the logits. Id 0 is padding.
+    One table embeds both languages and gives the logits.
 
     Args:
         vocabulary_size: The number of ids.
@@ -32,8 +33,11 @@ class Transformer(UniDropModel, keras.Model):
         unidrop: The dropout rates, by default `UniDropConfig()`. Give the pipeline the same.
         normalize_first: Pre-norm rather than post-norm.
         activation: The name of the feed-forward networks' activation.
+        use_bias: Whether the blocks' linear maps and the norms have biases.
         learned_positions: Learned rather than sinusoidal positions.
         max_positions: The length of the learned tables.
+        special_ids: The padding, the start and the end id, and any others that word dropout
+            leaves alone. By default those of `ud.data.Tokenizer`: 0, 2 and 3.
         word_start_ids: `tokenizer.word_start_ids`, needed to blank whole words.
         preset: The preset whose residual dropout and learning rate are the defaults.
         seed: Makes the initial weights and all noise repeatable.
@@ -67,8 +71,10 @@ class Transformer(UniDropModel, keras.Model):
         unidrop: UniDropConfig | None = None,
         normalize_first: bool = False,
         activation: str = "relu",
+        use_bias: bool = True,
         learned_positions: bool = False,
         max_positions: int = 1024,
+        special_ids: Sequence[int] = PROTECTED_IDS,
         word_start_ids: Sequence[int] | None = None,
         preset: str = "base",
         seed: int | None = None,
@@ -76,25 +82,31 @@ class Transformer(UniDropModel, keras.Model):
         name: str = "transformer",
         trainable: bool = True,
     ) -> None:
-        arguments: dict[str, Any] = {
-            "vocabulary_size": vocabulary_size,
-            "num_encoder_layers": num_encoder_layers,
-            "num_decoder_layers": num_decoder_layers,
-            "hidden_dim": hidden_dim,
-            "intermediate_dim": intermediate_dim,
-            "num_heads": num_heads,
-            "normalize_first": normalize_first,
-            "activation": activation,
-            "learned_positions": learned_positions,
-            "max_positions": max_positions,
-            "word_start_ids": word_start_ids,
-            "preset": preset,
-            "seed": seed,
-        }
+        arguments = constructor_arguments(locals())
         rates = get_preset(preset).translator_rates(as_config(unidrop))
-        graph = TranslationGraph(arguments, rates, dtype)
-        super().__init__(inputs=graph.inputs, outputs=graph.outputs, name=name)
-        self._init_from_graph(graph, trainable)
+        factory = LayerFactory(arguments, rates, dtype)
+        embedding = factory.embedding("embedding", vocabulary_size)
+        encoder = Encoder(factory, embedding, ("source_positions", "source_dropout"))
+        decoder = Decoder(factory, embedding, ("target_positions", "target_dropout"))
+
+        inputs = {
+            name: keras.Input((None,), dtype="int32", name=name, optional="_" in name)
+            for name in ("source", "source_segments", "target", "target_segments")
+        }
+        source, source_segments, target, target_segments = inputs.values()
+        padding, start = factory.arguments["special_ids"][:2]
+        source_segments = SegmentIds(padding, name="source_sentences")(source, source_segments)
+        # Some models start the decoder with the padding id. Padding at a target's end need not be
+        # hidden, as no earlier position attends to it.
+        padding = None if start == padding else padding
+        target_segments = SegmentIds(padding, name="target_sentences")(target, target_segments)
+        encoder_heads, decoder_heads = factory.head_weights(source)
+        memory = encoder.encode(source, source_segments, encoder_heads)
+        logits = decoder.decode(target, target_segments, memory, source_segments, decoder_heads)
+
+        super().__init__(inputs=inputs, outputs=logits, name=name)
+        self._init_from(factory, trainable)
+        self.encoder, self.decoder = encoder, decoder
 
     @classmethod
     def from_preset(cls, preset: str, vocabulary_size: int, **kwargs: Any) -> Self:
@@ -162,7 +174,7 @@ class Transformer(UniDropModel, keras.Model):
 
     def label_mask(self, y: Tensor, y_pred: Tensor) -> Tensor:
         """Padding does not count."""
-        return ops.not_equal(y, PAD_ID)
+        return ops.not_equal(y, self.special_ids[0])
 
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
         """Keras's own export, from `"source"` and `"target"` ids to logits."""

@@ -8,10 +8,11 @@ import keras
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.models import linear_probe
-from keras_unidrop.models.classifier_graph import ClassifierGraph
+from keras_unidrop.models.classifier_graph import classifier_graph
 from keras_unidrop.models.layer_changes import has_changed_kernels, pruned
 from keras_unidrop.models.pretrained.loader import PretrainedEncoder
-from keras_unidrop.models.unidrop_model import UniDropModel, plain_copy
+from keras_unidrop.models.stacks import LayerFactory
+from keras_unidrop.models.unidrop_model import UniDropModel, constructor_arguments, plain_copy
 from keras_unidrop.recipe.presets import POOLINGS, classifier_recipe, get_preset
 from keras_unidrop.tokens import PROTECTED_IDS
 from keras_unidrop.training.metrics import MicroF1
@@ -42,7 +43,6 @@ class TransformerClassifier(UniDropModel, keras.Model):
         score_std: And what it is multiplied by.
         max_positions: The length of the learned table of positions.
         num_types: The rows of the table that tells a pair's sentences apart.
-        special_ids: The padding id, and then the others that word dropout leaves alone.
         layer_norm_epsilon: The norms' epsilon.
         pretrained: The name of the encoder that the weights came from. It only lowers the
             default learning rate: `from_pretrained` is what loads them.
@@ -82,6 +82,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
         unidrop: UniDropConfig | None = None,
         normalize_first: bool = False,
         activation: str = "relu",
+        use_bias: bool = True,
         max_positions: int = 512,
         num_types: int = 2,
         special_ids: Sequence[int] = PROTECTED_IDS,
@@ -94,42 +95,31 @@ class TransformerClassifier(UniDropModel, keras.Model):
         name: str = "transformer_classifier",
         trainable: bool = True,
     ) -> None:
+        arguments = constructor_arguments(locals())
         names = _class_names(num_classes, labels)
-        if multi_label and not names:
+        if checks.check_flag("multi_label", multi_label) and not names:
             raise InputError("`multi_label` needs two or more labels.")
-        arguments: dict[str, Any] = {
-            "vocabulary_size": vocabulary_size,
+        if window is not None:
+            arguments["window"] = checks.check_integer("window", window, 8, max_positions)
+        arguments |= {
             "num_classes": len(names) if names else 1,
             "labels": names,
-            "multi_label": checks.check_flag("multi_label", multi_label),
+            "multi_label": bool(multi_label),
             "pooling": checks.check_choice("pooling", pooling, POOLINGS),
-            "window": None
-            if window is None
-            else checks.check_integer("window", window, 8, max_positions),
             "ngram_buckets": checks.check_integer("ngram_buckets", ngram_buckets, 0, 2**16),
             "score_mean": float(score_mean),
             "score_std": checks.check_number("score_std", score_std),
-            "num_encoder_layers": num_encoder_layers,
-            "hidden_dim": hidden_dim,
-            "intermediate_dim": intermediate_dim,
-            "num_heads": num_heads,
-            "normalize_first": normalize_first,
-            "activation": activation,
-            "max_positions": max_positions,
             "num_types": checks.check_integer("num_types", num_types),
-            "special_ids": tuple(map(int, special_ids)),
-            "layer_norm_epsilon": layer_norm_epsilon,
-            "word_start_ids": word_start_ids,
-            "preset": preset,
-            "pretrained": pretrained,
-            "seed": seed,
         }
         rates = get_preset(preset).classifier_rates(as_config(unidrop))
         if rates.data_side == "target":
             raise InputError('A classifier has no target to drop from: use data_side="source".')
-        graph = ClassifierGraph(arguments, rates, dtype)
-        super().__init__(inputs=graph.inputs, outputs=graph.outputs, name=name)
-        self._init_from_graph(graph, trainable)
+        # The embeddings are BERT's, so that BERT's weights fit.
+        fixed = {"learned_positions": True, "tied_embedding": False, "normalize_embeddings": True}
+        factory = LayerFactory(arguments, rates, dtype, **fixed)
+        inputs, outputs = classifier_graph(factory)
+        super().__init__(inputs=inputs, outputs=outputs, name=name)
+        self._init_from(factory, trainable)
 
     @property
     def labels(self) -> list[str] | None:

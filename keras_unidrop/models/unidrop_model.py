@@ -1,14 +1,14 @@
 """What the translator and the classifier share as Keras models."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import keras
 from keras import ops
 
 from keras_unidrop.dropout.dataset_marks import DataDropoutCheck
-from keras_unidrop.models.graph import Graph
 from keras_unidrop.models.layer_changes import changes_in, layers_with_weights, repeat_changes
+from keras_unidrop.models.stacks import LayerFactory
 from keras_unidrop.training import TrainerMixin, adam
 from keras_unidrop.training.loss import weigh
 from keras_unidrop.utils import checks
@@ -19,19 +19,24 @@ Recipe = dict[str, Any]  # Arguments of `adam`.
 
 
 class UniDropModel(TrainerMixin):
-    """A mixin for a functional model that is made from a `Graph`, and saved as its arguments."""
+    """A mixin for a functional model that is saved as its constructor's arguments."""
 
     optimizer: Any
     kind: str  # What stored files and messages call a model of this class.
 
-    def _init_from_graph(self, graph: Graph, trainable: bool) -> None:
-        if graph.policy.name != keras.config.dtype_policy().name:
-            self.dtype_policy = graph.policy
+    def _init_from(self, factory: LayerFactory, trainable: bool) -> None:
+        if factory.policy.name != keras.config.dtype_policy().name:
+            self.dtype_policy = factory.policy
         self.trainable = trainable
-        self.unidrop = graph.rates
-        self.vocabulary_size = graph.arguments["vocabulary_size"]
-        self._arguments = tuple(graph.arguments.items())
-        self._data_dropout_check = DataDropoutCheck(graph.rates)
+        self.unidrop = factory.rates
+        self.vocabulary_size = factory.arguments["vocabulary_size"]
+        self._arguments = tuple(factory.arguments.items())
+        self._data_dropout_check = DataDropoutCheck(factory.rates)
+
+    @property
+    def special_ids(self) -> tuple[int, ...]:
+        """The padding, the start and the end id, and any others that word dropout leaves alone."""
+        return dict(self._arguments)["special_ids"]
 
     def _with_optional_inputs(self, inputs: Any) -> dict[str, Any]:
         """Checks the inputs, and adds the optional ones, which Keras wants to see as `None`."""
@@ -103,6 +108,12 @@ class UniDropModel(TrainerMixin):
         model = cls(**{name: value for name, value in config.items() if name != "layer_changes"})
         repeat_changes(model, config.get("layer_changes", {}))
         return model
+
+
+def constructor_arguments(local_names: Mapping[str, Any]) -> dict[str, Any]:
+    """Takes `locals()` at a constructor's start. Returns the arguments that are saved as given."""
+    others = "self", "__class__", "unidrop", "dtype", "name", "trainable"
+    return {name: value for name, value in local_names.items() if name not in others}
 
 
 Model = TypeVar("Model", bound=UniDropModel)

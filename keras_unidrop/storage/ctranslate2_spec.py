@@ -37,6 +37,8 @@ def specification(model: Transformer, tokenizer: Tokenizer, positions: int) -> A
         raise InputError(
             f"CTranslate2 has no activation {config['activation']!r}. It takes relu, gelu and silu."
         )
+    if not config["use_bias"]:
+        raise InputError("The CTranslate2 export needs a model with use_bias=True.")
     spec = specs.TransformerSpec.from_config(
         (config["num_encoder_layers"], config["num_decoder_layers"]),
         config["num_heads"],
@@ -63,7 +65,7 @@ def specification(model: Transformer, tokenizer: Tokenizer, positions: int) -> A
     spec.config.unk_token, spec.config.eos_token = pieces[UNKNOWN_ID], pieces[END_ID]
     spec.config.bos_token = spec.config.decoder_start_token = pieces[START_ID]
     spec.config.add_source_eos = True
-    spec.config.layer_norm_epsilon = model.get_layer("encoder_0").layer.layer_norm_epsilon
+    spec.config.layer_norm_epsilon = model.encoder.blocks[0].layer.architecture.layer_norm_epsilon
     spec.validate()
     return spec
 

@@ -30,20 +30,19 @@ def branches_are_cheap() -> bool:
     """
     if keras.config.backend() != "tensorflow":
         return False
-    return not sys.modules["tensorflow"].executing_eagerly() and _has_only_cpus()
+    tf = sys.modules["tensorflow"]
+    devices = tf.config.get_visible_devices()
+    return not tf.executing_eagerly() and all(device.device_type == "CPU" for device in devices)
 
 
-def _has_only_cpus() -> bool:
-    import tensorflow as tf
+def has_fused_attention() -> bool:
+    """Whether `keras.ops.dot_product_attention` has a fused kernel here that is right and allowed.
 
-    return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
-
-
-def on_accelerator() -> bool:
-    """Whether the backend computes on a GPU or a TPU."""
-    backend = keras.config.backend()
-    if backend == "tensorflow":
-        return not _has_only_cpus()
-    if backend == "jax":
-        return sys.modules["jax"].default_backend() != "cpu"
-    return backend == "torch" and sys.modules["torch"].cuda.is_available()
+    On TensorFlow it has none. On JAX with a TPU its kernel gives other answers: it is causal when
+    it gets no mask, multiplies the scores by √d, and takes the first row's mask for every row.
+    """
+    if keras.config.is_flash_attention_enabled() is False:  # `None` means enabled.
+        return False
+    if keras.config.backend() == "jax":
+        return sys.modules["jax"].default_backend() == "gpu"
+    return keras.config.backend() == "torch" and sys.modules["torch"].cuda.is_available()

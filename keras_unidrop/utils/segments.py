@@ -1,5 +1,7 @@
 """Segment ids: 0 marks padding, and 1, 2, ... number the sentences packed into a row."""
 
+from typing import Any
+
 import keras
 from keras import ops
 
@@ -59,10 +61,20 @@ def sentence_index(segment_ids: Tensor) -> Tensor:
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
 class SegmentIds(keras.layers.Layer):
-    """Turns token ids, and the segment ids of packed rows if there are any, into segment ids."""
+    """Turns token ids, and the segment ids of packed rows if there are any, into segment ids.
+
+    Args:
+        padding_id: The id that gets segment 0, or `None` if no id tells padding.
+    """
+
+    def __init__(self, padding_id: int | None = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.padding_id = padding_id
 
     def call(self, token_ids: Tensor, segment_ids: Tensor | None = None) -> Tensor:
-        return resolve_segments(segment_ids, token_ids)
+        if self.padding_id is not None:
+            return resolve_segments(segment_ids, ops.not_equal(token_ids, self.padding_id))
+        return resolve_segments(segment_ids, whole_rows(token_ids))
 
     def compute_output_spec(self, token_ids: Tensor, segment_ids: Tensor | None = None) -> Tensor:
         return keras.KerasTensor(token_ids.shape, "int32")

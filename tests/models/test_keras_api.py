@@ -203,7 +203,7 @@ def test_fused_attention_gives_the_same_logits_and_gradients(monkeypatch):
     loss, gradients = support.loss_and_gradients(model, inputs, labels)
     fused = mock.Mock(wraps=keras.ops.dot_product_attention)
     monkeypatch.setattr(keras.ops, "dot_product_attention", fused)
-    monkeypatch.setattr(backend, "on_accelerator", lambda: True)
+    monkeypatch.setattr(backend, "has_fused_attention", lambda: True)
     model(inputs, training=True)
     assert not fused.called  # FD-1 needs the weights.
     found = support.loss_and_gradients(model, inputs, labels)

@@ -13,7 +13,7 @@ from stored import write_sample, write_unfinished
 import keras_unidrop as ud
 from keras_unidrop.callbacks import checkpoint_files
 from keras_unidrop.dropout.noise import NoiseLayer, sublayer_arguments
-from keras_unidrop.models.translation_graph import TranslationGraph
+from keras_unidrop.models import stacks
 from keras_unidrop.settings.schemas import TRANSLATION
 from keras_unidrop.utils import setting
 
@@ -21,19 +21,19 @@ HERE = Path(__file__).parent
 
 
 def add_dropout_layers(monkeypatch):
-    """Adds one inside each feed-forward network, and one on each side of the model's own graph."""
-    original_init, original_embed = ud.layers.FeedForward.__init__, TranslationGraph._embed
+    """Adds one inside each feed-forward network, and one after each of the model's own graph."""
+    original_init, original_dropout = ud.layers.FeedForward.__init__, stacks.LayerFactory.dropout
 
     def init(self, *args, **kwargs):
         original_init(self, *args, **kwargs)
         self.added = ud.layers.FeatureDropout(0.0, **sublayer_arguments(self, "added"))
 
-    def embed(self, side):
-        hidden, segments = original_embed(self, side)
-        return self._dropout(0.0, f"{side}_added")(hidden), segments
+    def dropout(self, name, rate):
+        layers = original_dropout(self, name, rate), original_dropout(self, f"{name}_added", 0.0)
+        return lambda inputs: layers[1](layers[0](inputs))
 
     monkeypatch.setattr(ud.layers.FeedForward, "__init__", init)
-    monkeypatch.setattr(TranslationGraph, "_embed", embed)
+    monkeypatch.setattr(stacks.LayerFactory, "dropout", dropout)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import keras
 import tensorflow as tf
 
 from keras_unidrop.dropout.layer_drop import calling_through
-from keras_unidrop.layers.blocks import Block
+from keras_unidrop.layers.blocks import TransformerBlock
 from keras_unidrop.utils.keras_internals import mask_of, sublayers
 from keras_unidrop.utils.typing import Tensor
 
@@ -85,7 +85,7 @@ def sharing_traces(model: keras.Model, with_gradient: bool) -> contextlib.Abstra
     """Has the model's equal blocks share their traces. Enter it inside a function for XLA."""
     by_signature = collections.defaultdict(list)
     for layer in model.layers:
-        if isinstance(getattr(layer, "layer", None), Block) and _is_plain(layer):
+        if isinstance(getattr(layer, "layer", None), TransformerBlock) and _is_plain(layer):
             by_signature[_signature(layer)].append(id(layer))
     stacks: dict[int, _Stack] = {}
     for equal in by_signature.values():
