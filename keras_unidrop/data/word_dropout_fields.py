@@ -76,7 +76,7 @@ def find_targets(
         for other in moving:
             if is_sentences or other == path or not _may_match(tokens, get(spec, other)):
                 raise InputError(
-                    f"{_show(other)} has no entry for each token of {_show(path)}. "
+                    f"Field {_show(other)} has no entry for each token of field {_show(path)}. "
                     + _remedy(other, is_sentences)
                 )
         mask = next((other for other in moving if str(other[-1]).endswith(_MASKS)), None)
@@ -87,8 +87,8 @@ def find_targets(
         others = [] if aligned is not None else _on_the_same_side(target.path, others)
         if doubt := _field_in_doubt(spec, sample, target, others, padding):
             raise InputError(
-                f"Word dropout shifts the tokens of {_show(target.path)}, and {_show(doubt)} may "
-                f"refer to them. If it does not, pass aligned=[]. "
+                f"Word dropout shifts the tokens of field {_show(target.path)}, and field "
+                f"{_show(doubt)} may refer to them. If it does not, pass aligned=[]. "
                 + _remedy(doubt, target.is_sentences)
             )
     return targets

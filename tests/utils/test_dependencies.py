@@ -4,6 +4,7 @@ import configparser
 
 import ml_dtypes
 import numpy as np
+import pytest
 import safetensors.numpy
 import support
 from packaging.requirements import Requirement
@@ -24,3 +25,12 @@ def test_weights_in_bfloat16_are_read(tmp_path):
     path = tmp_path / "model.safetensors"
     safetensors.numpy.save_file({"weight": np.array([1.5, -2], ml_dtypes.bfloat16)}, path)
     assert _read_tensors(path)["weight"].astype("float32").tolist() == [1.5, -2]
+
+
+@pytest.mark.hub
+def test_keras_hubs_byte_pair_tokenizer_runs_beside_the_pretrained_extra():
+    import keras_hub
+
+    vocabulary = {"<|endoftext|>": 0, "a": 1, "b": 2, "ab": 3, "Ġ": 4}
+    tokenizer = keras_hub.tokenizers.GPT2Tokenizer(vocabulary, merges=["a b"])
+    assert np.asarray(tokenizer("ab a")).tolist() == [3, 4, 1]
