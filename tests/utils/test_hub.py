@@ -1,9 +1,11 @@
 """The Hub's answers, from a stand-in on loopback."""
 
+import functools
 import hashlib
 import http.server
 import threading
 
+import huggingface_hub
 import pytest
 from huggingface_hub import constants
 
@@ -42,9 +44,8 @@ def stand_in(monkeypatch, tmp_path):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        template = address + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        download = functools.partial(huggingface_hub.hf_hub_download, endpoint=address)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -81,7 +82,8 @@ def test_each_refusal_has_its_own_message(name, message):
 def test_offline_a_cached_model_has_the_files_that_were_fetched(monkeypatch):
     for name in FILES["main"]:
         hub.find_file("org/model", name)
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    offline = functools.partial(huggingface_hub.hf_hub_download, local_files_only=True)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     assert hub.find_file("org/model", "tokenizer.json") is None
     assert hub.find_file("org/model", "vocab.txt").read_bytes() == b"new"
     with pytest.raises(InputError, match="could not be fetched"):

@@ -61,7 +61,9 @@ class Tokenizer(TokenizerFile):
 
     def __init__(self, proto: bytes) -> None:
         try:
-            pieces = sentencepiece.SentencePieceProcessor(model_proto=proto)
+            # Given an empty file, the constructor of version 0.2.1 loads nothing and crashes later.
+            pieces = sentencepiece.SentencePieceProcessor()
+            pieces.LoadFromSerializedProto(proto)
             special = (pieces.pad_id(), pieces.unk_id(), pieces.bos_id(), pieces.eos_id())
         except (RuntimeError, ValueError, OSError) as error:
             raise InputError("This is not a SentencePiece model.") from error
