@@ -31,12 +31,14 @@ def write(source: Path, out: Path, rows: int) -> None:
 def measure(path: Path) -> None:
     """Does what `train-classifier` does before its first update, imports included."""
     report = Stages().report
-    from keras_unidrop.runs.api import prepare
+    from keras_unidrop.runs.api import open_task
+    from keras_unidrop.settings.parse import parse
 
     report("imports")
-    task, _ = prepare("classifier", ({"data": {"train": path}},))
+    task, _ = open_task(parse("classifier", {"data.train": path}))
     report("read")
     task.input_digests()
+    task.seen_texts()
     report("split")
     tokenizer = task.new_tokenizer()
     report("tokenizer")

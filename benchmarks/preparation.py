@@ -28,13 +28,15 @@ def write(sources: list[Path], outs: list[Path], pairs: int) -> None:
 def measure(source: Path, target: Path, copy: bool | None) -> None:
     """Does what `train` does before its first update, imports included."""
     stages = Stages()
-    from keras_unidrop.runs.api import prepare
+    from keras_unidrop.runs.api import open_task
+    from keras_unidrop.settings.parse import parse
 
     stages.report("imports")
     data = {"source": source, "target": target, "copy": copy}
-    task, _ = prepare("translator", ({"data": data},))
+    task, _ = open_task(parse("translator", {"data": data}))
     stages.report("read")
     task.input_digests()
+    task.seen_texts()
     stages.report("digest")
     tokenizer = task.new_tokenizer()
     stages.report("tokenizer")

@@ -15,26 +15,14 @@ def main(
     path: str, out: str, encoder: str = "sentence-transformers/all-MiniLM-L6-v2", epochs: str = "4"
 ) -> None:
     examples, valid_examples = ud.data.stratified_split(ud.data.read_labelled(path))
-    labels = ud.data.label_names(examples)
 
-    size = {"examples": len(examples), "epochs": int(epochs)}
-    rates = ud.auto_rates("classification", pretrained=True, **size)
-    tokenizer = ud.data.PretrainedTokenizer.from_pretrained(encoder)
-    train = ud.data.classification_dataset(examples, tokenizer, labels, unidrop=rates, seed=1)
-    valid = ud.data.classification_dataset(valid_examples, tokenizer, labels, shuffle=False)
-
-    model = ud.models.TransformerClassifier.from_pretrained(
-        encoder, tokenizer, labels=labels, unidrop=rates, seed=1
+    setup = ud.prepare_classifier(
+        train=examples, valid=valid_examples, pretrained=encoder, epochs=int(epochs)
     )
-    if len(labels) >= 20:  # With fewer classes, a random head is the better start.
-        model.fit_head(train)
-    model.compile()
-    checkpoint = ud.callbacks.Checkpoint(Path(out, "checkpoints"), monitor="val_accuracy", keep=1)
-    model.fit(train, validation_data=valid, epochs=int(epochs), callbacks=[checkpoint])
-    model.set_weights(checkpoint.best_weights())
-    model.fit_head(train, validation=valid)
+    # With a folder for the checkpoints, running the script again resumes where it stopped.
+    setup.model.fit(setup.train, **setup.fit_arguments(checkpoints=Path(out, "checkpoints")))
+    classifier = setup.finish()
 
-    classifier = ud.Classifier(model, tokenizer)
     print(f"Validation macro-F1: {classifier.evaluate(valid_examples)['macro_f1']:.3f}")
     classifier.save(Path(out, "run"), overwrite=True)
     print("Exported to", classifier.export(Path(out, "serving")))

@@ -6,15 +6,13 @@ seed: 1
 start_from: null            # a run folder or an export whose model to fine-tune
 
 data:                       # Paths count from the working directory.
-  source: null              # Training data: `source` with `target`, or `pairs`, `tsv` or `tfds`.
+  source: null              # Training data: `source` with `target`, or `pairs` or `tfds`.
   target: null              # Each key for a file also takes a list of files.
   pairs: null
-  tsv: null
   tfds: null
   valid_source: null        # With no validation data, some pairs are held out.
   valid_target: null
   valid_pairs: null
-  valid_tsv: null
   tfds_dir: null
   languages: null           # the source and the target, such as [de, en]
   columns: null             # or a table's two columns, by number or by header name
@@ -22,7 +20,7 @@ data:                       # Paths count from the working directory.
   encoding: null            # UTF-8, or what a byte order mark says
   separator: null           # between a table's cells, such as ";" or tab; null finds out
   quote: null               # around its cells, or none; null finds out
-  vocabulary_size: 4000     # the most subwords of both languages; if left out, fewer for little text
+  vocabulary_size: null     # the most subwords of both languages; null: 4,000, or fewer for little text
   max_length: null          # pairs with a side of more subwords are dropped
   copy: null                # learn to copy numbers, addresses and names; null: if the targets do
   split_sentences: null     # translate lines sentence by sentence; null: if the data is single ones
@@ -40,7 +38,7 @@ model:
   max_positions: 1024       # the length of the learned tables
 
 # The default is `unidrop: auto`. `unidrop: off` is the plain Transformer, and `unidrop: on` the
-# paper's rates, which follow. A file that names some rates gets the paper's for the others.
+# paper's rates, which follow. A file that names some rates changes only those.
 unidrop:
   residual: 0.1             # the Transformer's own dropout
   attention: 0.1            # FD-1
@@ -66,11 +64,10 @@ training:
   batch_tokens: 1024        # positions on each side of a batch, over all devices
   accumulation_steps: 1     # batches in an update
   peak_rate: 0.005
-  warmup_steps: 400
+  warmup_steps: null        # 400, or a fifth of a short run
   schedule: null            # linear, to zero at the budget's end; with no budget, inverse_sqrt
   label_smoothing: 0.1
-  weight_decay: 0.1         # decoupled, as in AdamW
-  decay_vectors: false      # whether biases and norms decay too
+  weight_decay: 0.1         # decoupled, as in AdamW, and not on biases and norms
   clip_norm: null           # global norm, after the all-reduce
   consistency: 0.0          # R-Drop's weight; above 0, each batch passes through twice
   precision: float32        # or mixed_float16, mixed_bfloat16

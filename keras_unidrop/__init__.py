@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from keras_unidrop.inference.loading import load
     from keras_unidrop.inference.translator import Translator
     from keras_unidrop.patching.api import apply, describe, remove
+    from keras_unidrop.runs import prepare, prepare_classifier, train, train_classifier
 
 __all__ = [
     "Classifier",
@@ -33,8 +34,12 @@ __all__ = [
     "load",
     "models",
     "patching",
+    "prepare",
+    "prepare_classifier",
     "remove",
     "runs",
+    "train",
+    "train_classifier",
     "training",
 ]
 
@@ -44,6 +49,7 @@ _DEFINED_IN = {
     "Translator": "inference.translator",
     "load": "inference.loading",
     **dict.fromkeys(("apply", "describe", "remove"), "patching.api"),
+    **dict.fromkeys(("prepare", "prepare_classifier", "train", "train_classifier"), "runs"),
 }
 
 

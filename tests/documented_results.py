@@ -21,9 +21,11 @@ def has_learnt(model, batches):
 
 
 def readme(found):
-    assert "FD-3" in found.shown[0] and "Not reached" not in found.shown[0]
-    assert has_learnt(found.model, found.train.take(1).cache())
-    assert ud.load("serving/de_en").translate("hallo") == found.translator.translate("hallo")
+    label, version, _, _, described = found.shown
+    assert ud.load(version).classify("My card has not come.") == label in found.classifier.labels
+    assert ud.load("run").translate("hallo") == found.translator.translate("hallo")
+    assert has_learnt(found.setup.model, found.setup.valid) and ud.load("serving/de_en").copy
+    assert "FD-3" in described and "Not reached" not in described
 
 
 def analysis(found):
@@ -42,12 +44,12 @@ def recipe(found):
 
 
 def classification(found):
-    *_, labels, scores = found.shown
-    assert len(labels) == 1 and labels[0] in found.labels == sorted(
-        {*dict(support.REVIEWS).values()}
-    )
-    assert np.sum(scores["confusion"]) == len(found.valid) == 4
-    assert found.model.progress.epoch == 3
+    _, labels, scores, *_ = found.shown
+    assert found.labels == sorted({*dict(support.REVIEWS).values()})
+    assert len(labels) == 1 and labels[0] in found.labels
+    assert np.sum(scores["confusion"]) == 36 and found.setup.model.progress.step == 3
+    assert found.blended.evaluate(found.valid)["accuracy"] == 1
+    assert found.blended.model is not found.model
 
 
 def data(found):
@@ -80,8 +82,8 @@ def scaling(found):
 
 
 def training(found):
-    assert has_learnt(found.model, found.valid) and len(found.checkpoint.kept()) == 3
-    support.assert_all_close(found.model.get_weights(), found.checkpoint.average_weights(), 0)
+    assert has_learnt(found.model, found.valid) and has_learnt(found.setup.model, found.setup.valid)
+    assert Path("checkpoints/latest.npz").exists() and found.translator.translate("hallo")
 
 
 def translating(found):
@@ -126,6 +128,7 @@ DOCSTRINGS = {
     "LayerDrop": shows_shape(2, 5, 16),
     "MultiHeadAttention": shows_shape(2, 5, 16),
     "PositionEmbedding": lambda found: np.array_equal(found.shown[0][0, 0], [0, 1] * 8),
+    "Setup": lambda found: found.setup.model.progress.step == 2 and found.translator.copy,
     "TiedEmbedding": lambda found: found.logits.shape == (1, 3, 100),
     "TokenCrossEntropy": lambda found: float(found.shown[0]) == pytest.approx(np.log(10)),
     "Tokenizer": lambda found: found.shown[0].numpy().tolist() == [b"Guten Tag."],

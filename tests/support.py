@@ -1,6 +1,7 @@
 """Small models, data and runners that the tests share. The sentences are model-written."""
 
 import io
+import json
 import os
 import subprocess
 import sys
@@ -13,6 +14,8 @@ import tensorflow as tf
 
 import keras_unidrop as ud
 from keras_unidrop import cli
+from keras_unidrop.recipe.translator import Corpus, translator_recipe
+from keras_unidrop.settings.parse import parse
 
 ROOT = Path(__file__).parent.parent
 
@@ -166,6 +169,23 @@ def command(*arguments, stdin=b""):
     for stream in streams:
         stream.flush()
     return status, *(stream.buffer.getvalue().decode() for stream in streams[1:])
+
+
+def task(kind, *sources):
+    """Reads the data and makes the recipe, as a run does first."""
+    from keras_unidrop.runs.api import open_task
+
+    return open_task(parse(kind, *sources))[0]
+
+
+def recipe(*sources, pairs=10_000):
+    """Returns a translator's recipe for a corpus of so many short sentences."""
+    corpus = Corpus(pairs, 33 * pairs, 2000, True, True, "13a")
+    return translator_recipe(parse("translator", *sources), corpus, speed=1e11)
+
+
+def metrics(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
 def write_pairs(folder, items=PAIRS, name="train"):

@@ -22,7 +22,7 @@ from keras_unidrop.recipe.presets import Preset
 from keras_unidrop.storage.saved_model import self_check
 
 PAGES = [
-    *(support.ROOT / name for name in ("README.md", "saved_models/README.md")),
+    *(support.ROOT / name for name in ("README.md", "saved_models/README.md", "CHANGELOG.md")),
     *sorted(support.ROOT.glob("docs/*.md")),
     *(support.ROOT / "experiments" / name for name in ("README.md", "ablations.md")),
 ]
@@ -50,6 +50,10 @@ def python_of(thing):
     return blocks(inspect.getdoc(thing) or "", "python")
 
 
+def shortened(code):
+    return code.replace("minutes=20", "steps=2").replace("=encoder)", "=encoder, steps=2)")
+
+
 def run(code, names):
     """Returns the code's variables, and as `shown` the values of its bare expressions."""
     shown = []
@@ -67,7 +71,8 @@ def workplace(tmp_path, monkeypatch, eager, request):
     monkeypatch.chdir(tmp_path)
     support.write_pairs(tmp_path, support.PAIRS * 2)
     rows = [("text", "label"), *support.REVIEWS * 2]
-    (tmp_path / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
+    for name in ("train.csv", "test.csv"):
+        (tmp_path / name).write_text("".join(f"{text},{label}\n" for text, label in rows))
     if "recipe.md" not in request.node.name and "auto_rates" not in request.node.name:
         monkeypatch.setattr(Preset, "architecture", lambda _: dict(SIZE))  # `auto` goes by size.
     monkeypatch.setattr(self_check, "check_answers", lambda *_: None)  # It starts a process.
@@ -82,7 +87,8 @@ def test_a_pages_python_does_what_it_says(page, run_folder, workplace):
     if 'ud.load("run")' in code[0]:
         shutil.copytree(run_folder, workplace / "run")
     encoder = str(tiny_models.bert(workplace / "bert"))
-    PAGE_CHECKS[page.name](run("\n".join(code).replace(HUB_MODEL, encoder), {}))
+    code = shortened("\n".join(code).replace(HUB_MODEL, encoder))
+    PAGE_CHECKS[page.name](run(code, {}))
 
 
 @pytest.mark.parametrize("name", [name for name, thing in PUBLIC.items() if python_of(thing)])
@@ -93,8 +99,7 @@ def test_a_docstrings_example_does_what_it_says(name, workplace, tokenizer):
         names["model"] = support.small_model(tokenizer.vocabulary_size)
         names["model"].compile()
         names["train"] = names["valid"] = ud.data.translation_dataset(support.pairs(), tokenizer)
-    code = code.replace('"minutes": 20', '"steps": 2').replace("epochs=20", "epochs=2")
-    assert DOCSTRINGS[name](run(code, names))
+    assert DOCSTRINGS[name](run(shortened(code).replace("epochs=20", "epochs=2"), names))
 
 
 def test_the_shipped_model_answers_as_the_readme_says():

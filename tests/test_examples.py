@@ -10,7 +10,8 @@ import yaml
 
 import keras_unidrop as ud
 from keras_unidrop.recipe.presets import Preset
-from keras_unidrop.settings.resolve import resolve
+from keras_unidrop.settings.keys import KEYS
+from keras_unidrop.settings.parse import flatten
 from keras_unidrop.storage.saved_model import self_check
 
 EXAMPLES = support.ROOT / "examples"
@@ -128,7 +129,9 @@ def test_a_tfds_data_set_in_python_and_on_the_command_line(tmp_path, eager):
 
 
 def test_the_commented_settings_are_all_the_defaults():
-    assert yaml.safe_load((EXAMPLES / "settings.yaml").read_text()) == resolve()
+    listed = flatten(yaml.safe_load((EXAMPLES / "settings.yaml").read_text()))
+    assert listed.keys() == KEYS["translator"].keys()
+    assert support.recipe(listed).values == support.recipe({"unidrop": "on"}).values
 
 
 @pytest.mark.parametrize(
@@ -136,7 +139,7 @@ def test_the_commented_settings_are_all_the_defaults():
     [("iwslt14", 512, 4096), ("multi30k_tiny", 128, 8192), ("base_8_gpus", 512, 32768)],
 )
 def test_a_recipe_resolves(name, width, tokens):
-    settings = resolve(EXAMPLES / "recipes" / f"{name}.yaml")
+    settings = support.recipe(EXAMPLES / "recipes" / f"{name}.yaml").nested()
     training = settings["training"]
     assert settings["model"]["hidden_dim"] == width
     assert training["batch_tokens"] * training["accumulation_steps"] == tokens

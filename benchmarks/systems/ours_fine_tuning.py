@@ -22,8 +22,8 @@ class Count(keras.callbacks.Callback):
     labels = 0.0
 
     def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
-        turns.count(model.progress.labels - self.labels)
-        self.labels = model.progress.labels
+        turns.count(model.progress.token_count - self.labels)
+        self.labels = model.progress.token_count
 
 
 # One batch of each shape goes first, so that the warm-up compiles them all.

@@ -31,8 +31,8 @@ class Count(keras.callbacks.Callback):
         self._labels = 0.0
 
     def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
-        self._turns.count(model.progress.labels - self._labels)
-        self._labels = model.progress.labels
+        self._turns.count(model.progress.token_count - self._labels)
+        self._labels = model.progress.token_count
 
 
 model.fit(train, epochs=10**6, callbacks=[Count()], verbose=0)

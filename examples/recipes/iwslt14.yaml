@@ -18,6 +18,7 @@ unidrop:
   decoder_layer: 0.1
   sequence_keep: 0.5
   token: 0.2
+  subword: 0.0
 training:
   schedule: inverse_sqrt
   batch_tokens: 4096

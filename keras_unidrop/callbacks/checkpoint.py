@@ -37,7 +37,8 @@ class Checkpoint(keras.callbacks.Callback):
     At each epoch's end the weights also go to `step-N.npz`, of which the best `keep` stay.
 
     Args:
-        directory: The folder. One that holds a run on other data or settings is refused.
+        directory: The folder. One that holds a run on other data or settings is refused. Only
+            with other `epochs`, or another `Budget`, may the dropouts and the warm-up change too.
         every_steps: Also save after each so many updates.
         every_minutes: Also save when this long has passed since the last save.
         keep: How many epochs' weights to keep.
@@ -85,6 +86,10 @@ class Checkpoint(keras.callbacks.Callback):
         history = self.model.progress.history
         return ranked(history, self.monitor, self.mode)[: self.keep]
 
+    def has_weights(self) -> bool:
+        """Whether a call of `fit` with this callback has kept any weights."""
+        return self._identity is not None and bool(self.kept())
+
     def best_weights(self) -> list[np.ndarray]:
         """Returns the best kept weights, for `model.set_weights`."""
         return self.average_weights(1)
@@ -111,7 +116,9 @@ class Checkpoint(keras.callbacks.Callback):
         return [arrays[name] for name in weights]
 
     @contextlib.contextmanager
-    def resume(self, data_fingerprint: Any, steps_per_epoch: int | None) -> Iterator[None]:
+    def resume(
+        self, data_fingerprint: Any, steps_per_epoch: int | None, budget: list[Any]
+    ) -> Iterator[None]:
         """Restores the saved state, and listens for signals. `fit` calls it around its loop."""
         from keras_unidrop.training.tf_backend import replicas  # It needs TensorFlow.
 
@@ -123,6 +130,7 @@ class Checkpoint(keras.callbacks.Callback):
         self._identity = checkpoint_identity.identity_of(
             self.model, data_fingerprint, steps_per_epoch
         )
+        self._budget = budget
         self._state = state_by_name(self.model)
         if stored:
             self._restore(stored)
@@ -136,15 +144,23 @@ class Checkpoint(keras.callbacks.Callback):
             yield
 
     def _restore(self, stored: checkpoint_files.Stored) -> None:
-        if difference := checkpoint_identity.first_difference(self._identity or {}, stored):
-            raise self._another_run(difference)
+        may_differ = [*stored.header.get("may_differ", ())]
+        if stored.header.get("budget") != self._budget:
+            may_differ += checkpoint_identity.FOLLOW_THE_BUDGET
+        found = checkpoint_identity.differences(self._identity or {}, stored.header["identity"])
+        if refused := [name for name in found if name not in may_differ]:
+            raise self._another_run(refused[0])
         compiled_rate = _plain_rate(self.model)
         for name, array in self._match(self._state, stored).items():
             self._state[name].assign(array)
         if (rate := _plain_rate(self.model)) != compiled_rate:
             logger.warning("Going on at the checkpoint's learning rate, %g.", rate)
         vars(self.model.progress).update(stored.header["progress"], stop_signal=0)
+        if "data" in found:  # The place in the earlier batches means nothing in these.
+            self.model.progress.data_position = 0
         logger.info("Resuming from step %d.", self.model.progress.step)
+        if found:
+            logger.warning("From here on, the run differs in its %s.", ", ".join(found))
 
     def _match(self, variables: NamedVariables, stored: checkpoint_files.Stored) -> NamedArrays:
         arrays = match(variables, stored)
@@ -222,7 +238,7 @@ class Checkpoint(keras.callbacks.Callback):
                 raise self._diverged("weights are")
             header = {
                 "identity": self._identity,
-                "default_recipe": dict(self.model._default_recipe or ()),
+                "budget": self._budget,
                 "progress": dataclasses.asdict(self.model.progress),
             }
             checkpoint_files.write(self._latest, arrays, header)

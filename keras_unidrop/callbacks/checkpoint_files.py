@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_unidrop import migration
 from keras_unidrop.errors import InputError
 from keras_unidrop.utils.files import atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Stored(NamedTuple):
-    """A checkpoint's content. In format 1 the header has no `names`."""
+    """A checkpoint's content."""
 
     arrays: list[np.ndarray]
     header: dict[str, Any]
@@ -37,7 +38,8 @@ def read(path: Path, content: bytes | None = None) -> Stored:
         with np.load(path if content is None else io.BytesIO(content)) as archive:
             header = json.loads(archive["header"].tobytes())
             if header["format_version"] <= FORMAT_VERSION:
-                return Stored([archive[f"arr_{i}"] for i in range(header["arrays"])], header)
+                arrays = [archive[f"arr_{i}"] for i in range(header["arrays"])]
+                return Stored(arrays, migration.lift_checkpoint(header))
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged, or is not a checkpoint ({error}).") from error
     raise InputError(f"{path} was written by a newer keras_unidrop. Upgrade to read it.")

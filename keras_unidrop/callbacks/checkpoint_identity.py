@@ -1,36 +1,43 @@
 """What a call to `fit` must share with a checkpoint to go on from it."""
 
-import hashlib
 import json
 from typing import Any
 
 import keras
 
-from keras_unidrop.callbacks.checkpoint_files import Stored
 from keras_unidrop.dropout.rates import UniDropConfig
 
 Identity = dict[str, Any]  # Its keys are words for an error message, and its values are JSON.
 
-# What to assume where a checkpoint is older than an entry. For all other entries that is `None`,
-# so a new option needs no line here if it is `None` when it is off.
-_WHEN_NOT_STORED: Identity = {
-    "consistency": 0.0,
-    "dropout rates": UniDropConfig().get_config(),
-    "learning-rate schedule": {"schedule": "inverse_sqrt"},
-}
+# The recipe chooses these for the budget, so they may change when the budget does.
+FOLLOW_THE_BUDGET = ("dropout rates", "data dropout", "warm-up and decay")
+
+_DATA_DROPOUTS = ("word_dropout", "subword_dropout")
+# An entry that a checkpoint lacks counts as `None`, and a rate as its default. So a new option
+# leaves stored checkpoints valid if it is `None`, or its default, when it is off.
+_WHEN_NOT_STORED: Identity = {"dropout rates": UniDropConfig().get_config()}
 
 
 def identity_of(model: keras.Model, data: Any, steps_per_epoch: int | None) -> Identity:
     """Describes a compiled model, and the data's fingerprint."""
     optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
-    schedule = optimizer.get_config()["learning_rate"]
+    rate = optimizer.get_config()["learning_rate"]
+    # A plain rate is not part of the identity: it is state, which callbacks may change.
+    schedule, decay = rate["config"] if isinstance(rate, dict) else None, None
+    if schedule and "peak_rate" in schedule:
+        schedule, decay = {"peak_rate": schedule["peak_rate"]}, {**schedule, "peak_rate": None}
+    dropout = None
+    if isinstance(data, dict):  # One of our pipelines.
+        dropout = {name: data[name] for name in _DATA_DROPOUTS}
+        data = {name: value for name, value in data.items() if name not in _DATA_DROPOUTS}
     identity = {
         "data": data,
         "architecture": _architecture(model),
         "dropout rates": _rates(model),
+        "data dropout": dropout,
         "optimizer": type(optimizer).__name__,
-        # A plain rate is not here: it is state, which callbacks may change.
-        "learning-rate schedule": schedule["config"] if isinstance(schedule, dict) else None,
+        "learning-rate schedule": schedule,
+        "warm-up and decay": decay,
         "accumulation_steps": model.accumulation_steps,
         "consistency": model.consistency,
         "adversarial": model.adversarial or None,
@@ -39,15 +46,13 @@ def identity_of(model: keras.Model, data: Any, steps_per_epoch: int | None) -> I
     return json.loads(json.dumps(identity, default=str))
 
 
-def first_difference(identity: Identity, stored: Stored) -> str | None:
-    """Returns the name of an entry in which the checkpoint's run differs, if there is one."""
-    if stored.header["format_version"] == 1:
-        identity = {**identity, "data": _format_1_fingerprint(identity["data"])}
-    for name, value in identity.items():
-        assumed = _WHEN_NOT_STORED.get(name)
-        if not _is_same(value, stored.header["identity"].get(name, assumed), assumed):
-            return name
-    return None
+def differences(identity: Identity, stored: Identity) -> list[str]:
+    """Returns the names of the entries in which a checkpoint's run differs."""
+    return [
+        name
+        for name, value in identity.items()
+        if not _is_same(value, stored.get(name), _WHEN_NOT_STORED.get(name))
+    ]
 
 
 def _is_same(first: Any, second: Any, assumed: Any) -> bool:
@@ -76,23 +81,5 @@ def _architecture(model: keras.Model) -> dict[str, Any] | None:
     """What our own models' shapes do not show."""
     config = model.get_config() if hasattr(model, "unidrop") else {}
     names = ("num_heads", "activation", "normalize_first", "labels", "window")
-    # Checkpoints that do not mention the pooling have the mean.
-    pooling = None if config.get("pooling") == "mean" else config.get("pooling")
+    pooling = None if config.get("pooling") == "mean" else config.get("pooling")  # The default.
     return {**{name: config.get(name) for name in names}, "pooling": pooling} if config else None
-
-
-def _format_1_fingerprint(fingerprint: Any) -> Any:
-    """Format 1 knows one of our pipelines by the hash of a text, which is spelt out here."""
-    if not isinstance(fingerprint, dict):
-        return fingerprint
-    newer = dict(fingerprint)
-    corpus, draw, shuffle, seed = map(newer.pop, ("corpus", "word_dropout", "shuffle", "seed"))
-    if any(value is not None for value in newer.values()):
-        return fingerprint  # It uses something that format 1 did not have.
-    draw_text = draw and (
-        f"TokenDraw(sequence_keep={draw['sequence_keep']}, token={draw['token']}, "
-        f"protected_ids={tuple(draw['protected_ids'])}, protected_tokens=(), "
-        f"word_start_ids={draw['word_start_ids']}, padding_id={draw['padding_id']})"
-    )
-    text = f"('{corpus}', ({draw_text}, {shuffle}, {seed}))"
-    return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -17,7 +17,7 @@ def match(variables: NamedVariables, stored: Stored) -> NamedArrays | None:
     A dropout's seed and counter may be missing on either side. A new dropout then starts afresh.
     """
     found = _by_name(variables, stored)
-    if found is None:  # Format 1 has no names, and a program may have renamed its layers.
+    if found is None:  # A program may have renamed its layers.
         found = _in_order(variables, stored.arrays)
     if found is None or any(a.shape != tuple(variables[name].shape) for name, a in found.items()):
         return None
@@ -25,8 +25,6 @@ def match(variables: NamedVariables, stored: Stored) -> NamedArrays | None:
 
 
 def _by_name(variables: NamedVariables, stored: Stored) -> NamedArrays | None:
-    if "names" not in stored.header:
-        return None
     arrays = dict(zip(stored.header["names"], stored.arrays, strict=True))
     either = {**arrays, **variables}
     if not all(_is_seed_state(either[name]) for name in arrays.keys() ^ variables.keys()):

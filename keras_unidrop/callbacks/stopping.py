@@ -2,6 +2,7 @@
 
 import logging
 import math
+from typing import Any
 
 import keras
 
@@ -26,6 +27,7 @@ class Budget(keras.callbacks.Callback):
         super().__init__()
         self.steps = None if steps is None else checks.check_integer("steps", steps)
         self.minutes = None if minutes is None else checks.check_number("minutes", minutes)
+        self.limits: Any = [self.steps, self.minutes]  # A checkpoint notices when these change.
         self._after_compiling: tuple[int, float] | None = None  # The step and the seconds.
 
     def on_train_begin(self, logs: dict | None = None) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from keras_unidrop.settings.translation_keys import BLEU_TOKENIZERS
+from keras_unidrop.settings.keys import BLEU_TOKENIZERS
 from keras_unidrop.utils import checks
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from keras_unidrop.utils.setting import column
 
 # Those of `evaluate` that only one kind of model takes.
-PAIRS = ("source", "target", "pairs", "tsv", "columns", "header", "languages")
+PAIRS = ("source", "target", "pairs", "columns", "header", "languages")
 LABELLED = ("data", "text", "label", "multi_label")
 
 _FILES: dict[str, Any] = {"metavar": "F", "action": "append"}  # A repeated flag adds a file.
@@ -51,7 +51,6 @@ def add_evaluation_data(parser: argparse.ArgumentParser) -> None:
     flags.add_argument("--source", **_FILES, help="sentences, one a line or in IWSLT's XML")
     flags.add_argument("--target", **_FILES, help="their translations; repeat for more references")
     flags.add_argument("--pairs", **_FILES, help="or: pairs in one file, as for train")
-    flags.add_argument("--tsv", **_FILES, help="or: tab-separated pairs")
     flags.add_argument("--languages", nargs=2, metavar="LANG", help="the source and the target")
     flags.add_argument("--columns", nargs=2, type=column, metavar="COL", help="or: their columns")
     flags.add_argument("--header", action=argparse.BooleanOptionalAction, help="default: find out")

@@ -8,8 +8,7 @@ from keras_unidrop.data.in_memory import as_pairs
 from keras_unidrop.data.readers.unlabelled import Unlabelled, read_unlabelled
 from keras_unidrop.errors import InputError
 from keras_unidrop.runs.tasks import sources
-from keras_unidrop.settings.resolve import resolve
-from keras_unidrop.settings.schemas import CLASSIFICATION, TRANSLATION, Schema
+from keras_unidrop.settings.parse import parse
 from keras_unidrop.storage import run_folder
 
 _TABLE_FLAGS = ("columns", "header", "separator", "quote")
@@ -17,13 +16,13 @@ _TABLE_FLAGS = ("columns", "header", "separator", "quote")
 
 def sources_and_references(arguments: Namespace) -> tuple[list[str], list[list[str]]]:
     """Returns the sentences, and a list as long as theirs for each reference translation."""
-    has_table = bool(arguments.pairs or arguments.tsv)
+    has_table = bool(arguments.pairs)
     has_files = has_table or bool(arguments.source or arguments.target)
     _check(arguments, has_files, "a translator, which needs --source with --target, or --pairs,")
     if not has_table:
-        _refuse(arguments, "--pairs and --tsv", *_TABLE_FLAGS)
+        _refuse(arguments, "--pairs", *_TABLE_FLAGS)
     if has_files and not has_table:
-        _refuse(arguments, "--pairs, --tsv and --tfds", "languages")
+        _refuse(arguments, "--pairs and --tfds", "languages")
     settings = _pair_settings(arguments)
     if not has_files:
         datasets = [sources.pairs_of_split(settings, arguments.split or "test")]
@@ -51,7 +50,7 @@ def examples(arguments: Namespace, multi_label: bool | None = None) -> list[tupl
     if None not in (multi_label, arguments.multi_label) and multi_label != arguments.multi_label:
         kind = "several labels" if multi_label else "one label"
         raise InputError(f"The model gives each text {kind}. Leave out --[no-]multi-label.")
-    trained_on = _trained_on(arguments, CLASSIFICATION)
+    trained_on = _trained_on(arguments, "classifier")
     settings = _inherit(arguments, trained_on, "text", "label", "multi_label", "regression")
     if not arguments.data:
         _refuse(arguments, "--data", "separator", "quote")
@@ -64,7 +63,7 @@ def unlabelled(arguments: Namespace, pairs: bool) -> Unlabelled:
     if len(arguments.data) > 1:
         raise InputError("classify writes one table back, so give --data once.")
     layout = {name: getattr(arguments, name) for name in ("encoding", "separator", "quote")}
-    usual = _trained_on(arguments, CLASSIFICATION)["text"] if arguments.text is None else None
+    usual = _trained_on(arguments, "classifier")["text"] if arguments.text is None else None
     return read_unlabelled(*arguments.data, text=arguments.text, usual=usual, pairs=pairs, **layout)
 
 
@@ -82,21 +81,17 @@ def _refuse(arguments: Namespace, purpose: str, *names: str) -> None:
 
 
 def _pair_settings(arguments: Namespace) -> dict[str, Any]:
-    trained_on = _trained_on(arguments, TRANSLATION)
+    trained_on = _trained_on(arguments, "translator")
     if arguments.columns or arguments.languages:  # Either one replaces both.
         return _inherit(arguments, trained_on, "header")
-    # A plain TSV file seldom names its languages, unless it is like the training data.
-    has_languages = not arguments.tsv or trained_on["tsv"]
-    return _inherit(
-        arguments, trained_on, "header", "columns", *["languages"] * bool(has_languages)
-    )
+    return _inherit(arguments, trained_on, "header", "columns", "languages")
 
 
-def _trained_on(arguments: Namespace, schema: Schema) -> dict[str, Any]:
+def _trained_on(arguments: Namespace, kind: str) -> dict[str, Any]:
     config = Path(arguments.model, run_folder.CONFIG)
     # Two plain files have no layout.
     needed = not getattr(arguments, "source", None) and config.is_file()
-    return resolve(*([config] if needed else []), schema=schema)["data"]
+    return parse(kind, *([config] if needed else [])).section("data")
 
 
 def _inherit(arguments: Namespace, trained_on: dict[str, Any], *layout: str) -> dict[str, Any]:

@@ -145,7 +145,9 @@ def batches_of(
     )
     pipeline = Pipeline(folder, make_element, dropper, splitter, shuffle, seed)
     _report(pipeline.corpus)
-    return pipeline.seek()
+    batches = pipeline.seek()
+    batches.max_length = max_length
+    return batches
 
 
 def _trimmed(ids: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -1,15 +1,17 @@
 """A validation set for labelled text that comes without one."""
 
 import collections
+import functools
 import logging
 import random
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.examples import Examples, as_dataset, as_scores, as_weighted, is_multi_label
+from keras_unidrop.data.holdout import SeenTexts, TextKey, fingerprints, text_key
 from keras_unidrop.errors import InputError
 from keras_unidrop.utils import checks
 
@@ -17,21 +19,20 @@ logger = logging.getLogger(__name__)
 
 
 def stratified_split(
-    examples: Any, share: float = 0.1, seed: int = 0, *, by_text: bool = True
+    examples: Any, share: float = 0.1, seed: int = 0
 ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
     """Returns a training and a validation set, with each label in like proportion in both.
 
     Each label keeps at least one example for training. Scores are split evenly over their range.
+    Examples that share a text, in any letter case and spacing, stay on one side.
 
     Args:
         examples: Labelled text, as from `read_labelled`, or as a list, an array or a DataFrame.
         share: The part to hold out.
         seed: Another seed holds out other examples.
-        by_text: Whether examples that share a text, in any letter case and spacing, stay on one
-            side. Otherwise a repeated text makes validation look better than it is.
     """
     rows, weights = as_weighted(examples)
-    is_held = choose_held_out(rows, share, seed, by_text)
+    is_held = choose_held_out(rows, share, seed)
     train, valid = (
         as_dataset([rows[i] for i in chosen], None if weights is None else weights[chosen])
         for chosen in (np.flatnonzero(~is_held), np.flatnonzero(is_held))
@@ -39,17 +40,44 @@ def stratified_split(
     return train, valid
 
 
+def example_fingerprints(rows: Examples) -> np.ndarray:
+    """Returns a hash of each example's text, or of its two in either order."""
+    return fingerprints("\n".join(sorted(map(text_key, texts))) for texts, _ in rows)
+
+
+def _more_varied_column(texts: np.ndarray) -> np.ndarray:
+    """Beside questions, say, a few topics are shared as classes are."""
+    return texts[:, [np.argmax([len(np.unique(column)) for column in texts.T])]]
+
+
 def choose_held_out(
-    rows: Examples, share: float = 0.1, seed: int = 0, by_text: bool = True
+    rows: Examples,
+    share: float = 0.1,
+    seed: int = 0,
+    key: TextKey = text_key,
+    seen: SeenTexts | None = None,
+    linked_by: Callable[[np.ndarray], np.ndarray] = _more_varied_column,
 ) -> np.ndarray:
-    """Returns for each example whether `stratified_split` holds it out."""
+    """Returns for each example whether `stratified_split` holds it out.
+
+    What an earlier run has `seen` stays on the side where it was. Where shared texts link most
+    pairs, `linked_by` returns the part of each pair that is still kept on one side.
+    """
     checks.check_rate("share", share)
-    if not checks.check_flag("by_text", by_text):
-        is_held = _hold_groups(rows, np.arange(len(rows)), share, seed)
-    elif len(rows[0][0]) == 1:
-        is_held = _hold_groups(rows, _numbered(_key(text) for (text,), _ in rows), share, seed)
-    else:
-        is_held = _hold_pairs(rows, share, seed)
+    was_trained = was_held = np.zeros(len(rows), bool)
+    if seen is not None:
+        was_trained, was_held = seen.find(example_fingerprints(rows))
+    texts = _numbered(key(text) for own, _ in rows for text in own).reshape(len(rows), -1)
+    hold = functools.partial(_hold_groups, rows, share, seed, was_trained, was_held)
+    is_held = hold(texts[:, 0] if texts.shape[1] == 1 else _linked_pairs(texts))
+    if texts.shape[1] == 2 and is_held.sum() < share * (~was_trained).sum() / 2:
+        logger.info("Most pairs are linked by shared texts, so not all can be kept apart.")
+        is_held = hold(_numbered(map(tuple, linked_by(texts).tolist())))
+    if was_trained.any() and not is_held.any():
+        raise InputError(
+            f"The model has trained on {was_trained.sum()} of these {len(rows)} examples, which "
+            "leaves too few to hold some out for validation. Add new ones, or pass --valid."
+        )
     if is_held.all() or not is_held.any():
         raise InputError(
             f"{len(rows)} examples are too few, or have too few different texts, to hold some "
@@ -59,35 +87,29 @@ def choose_held_out(
     return is_held
 
 
-def _key(text: str) -> str:
-    return " ".join(text.casefold().split())
-
-
 def _numbered(keys: Iterable[Hashable]) -> np.ndarray:
     """Gives equal keys one number, counting from 0 in the order of first appearance."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
-def _hold_pairs(rows: Examples, share: float, seed: int) -> np.ndarray:
-    """Keeps pairs together that are linked by their texts, unless that links nearly all."""
+def _linked_pairs(texts: np.ndarray) -> np.ndarray:
+    """Gives one number to all pairs that are linked by shared texts."""
     from scipy import sparse  # It is slow to import.
 
-    first, second = _numbered(_key(text) for texts, _ in rows for text in texts).reshape(-1, 2).T
-    links = sparse.coo_array((np.ones(len(rows)), (first, second)), shape=(2 * len(rows),) * 2)
+    links = sparse.coo_array((np.ones(len(texts)), tuple(texts.T)), shape=(texts.size,) * 2)
     _, components = sparse.csgraph.connected_components(links, directed=False)
-    is_held = _hold_groups(rows, _numbered(components[first].tolist()), share, seed)
-    if is_held.sum() >= share * len(rows) / 2:
-        return is_held
-    logger.warning(
-        "Most pairs are linked by shared texts, so a held-out pair may have one of its texts in "
-        "training, though never both in one pair."
-    )
-    whole_pairs = np.sort([first, second], axis=0).T.tolist()
-    return _hold_groups(rows, _numbered(map(tuple, whole_pairs)), share, seed)
+    return _numbered(components[texts[:, 0]].tolist())
 
 
-def _hold_groups(rows: Examples, groups: np.ndarray, share: float, seed: int) -> np.ndarray:
+def _hold_groups(
+    rows: Examples,
+    share: float,
+    seed: int,
+    was_trained: np.ndarray,
+    was_held: np.ndarray,
+    groups: np.ndarray,
+) -> np.ndarray:
     """Walks through the groups in the order of their labels, and holds out every so many."""
     members = np.argsort(groups, kind="stable")
     starts = np.searchsorted(groups[members], np.arange(groups.max() + 2))
@@ -112,16 +134,19 @@ def _hold_groups(rows: Examples, groups: np.ndarray, share: float, seed: int) ->
     is_held = np.zeros(len(rows), bool)
     # One text that is repeated very often would be most of the validation set.
     largest = max(share * len(rows) / 2, min(sizes), np.median(sizes))
-    seen = held = 0
+    has_trained, has_held = (np.bincount(groups, own).tolist() for own in (was_trained, was_held))
+    passed = held = 0  # Both count only the examples that are new.
     for group in order:
-        size = sizes[group]
-        seen += size
-        if held + size // 2 >= round(seen * share) or size > largest:
+        if has_trained[group]:
+            continue
+        new = 0 if has_held[group] else sizes[group]
+        passed += new
+        if new and (held + new // 2 >= round(passed * share) or new > largest):
             continue
         indices = members[starts[group] : starts[group + 1]]
         taken = classes(indices.tolist())
         if not are_classes or all(left[name] > count for name, count in taken.items()):
             is_held[indices] = True
             left.subtract(taken)
-            held += size
+            held += new
     return is_held

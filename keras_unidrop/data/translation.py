@@ -16,6 +16,7 @@ from keras_unidrop.data.in_memory import pairs_dataset
 from keras_unidrop.data.subword_dropout import SubwordSplitter
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.dropout.rates import UniDropConfig
+from keras_unidrop.recipe.presets import PRESETS
 from keras_unidrop.tokens import END_ID, FEWEST_BATCH_TOKENS, PAD_ID, START_ID
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
@@ -30,7 +31,7 @@ def translation_dataset(
     tokenizer: Tokenizer,
     *,
     unidrop: UniDropConfig | None = None,
-    batch_tokens: int = 2048,
+    batch_tokens: int = PRESETS["mini"].batch_tokens,
     max_length: int | None = None,
     pack: bool = True,
     shuffle: bool = True,

@@ -27,7 +27,7 @@ def _field(
     A dropout names its `group`, by which `without` and `off` set it to 0. Stored files do not
     mention fields that were added later, so a new field's default must change nothing.
     """
-    setting = Setting(default, value_type, help, in_recipe=True, **more)
+    setting = Setting(default, value_type, help, **more)
     return dataclasses.field(default=default, metadata={"setting": setting, "group": group})
 
 

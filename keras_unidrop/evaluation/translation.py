@@ -9,7 +9,7 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from keras_unidrop.dropout.vocabulary import HAN, UNSPACED
 from keras_unidrop.errors import InputError
-from keras_unidrop.settings.translation_keys import BLEU_TOKENIZERS
+from keras_unidrop.settings.keys import BLEU_TOKENIZERS
 from keras_unidrop.utils import checks
 
 _SAMPLE_LINES = 10_000

@@ -61,9 +61,9 @@ class BaseTranslator(abc.ABC):
         beam_size: int,
         length_penalty: float,
         max_source_length: int,
-        max_output_length: int | None = None,
-        split_sentences: bool = False,
-        copy: bool = False,
+        max_output_length: int | None,
+        split_sentences: bool,
+        copy: bool,
     ) -> None:
         self.split_sentences = checks.check_flag("split_sentences", split_sentences)
         self.copy = checks.check_flag("copy", copy)

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data import Tokenizer
+from keras_unidrop.data.holdout import SeenTexts
 from keras_unidrop.data.tokenization.classifier_inputs import (
     LONGEST_MAX_LENGTH,
     SHORTEST_MAX_LENGTH,
@@ -21,9 +22,10 @@ from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation.thresholds import best_thresholds
 from keras_unidrop.inference.base_classifier import BaseClassifier
 from keras_unidrop.inference.export_formats import get_export_format
-from keras_unidrop.inference.ngram_blend import with_ngrams
+from keras_unidrop.inference.ngram_blend import ngram_blends
 from keras_unidrop.models import TransformerClassifier
 from keras_unidrop.models.unidrop_model import plain_copy
+from keras_unidrop.recipe.classifier import usual_max_length
 from keras_unidrop.storage import run_folder
 from keras_unidrop.storage.saved_model import writer
 from keras_unidrop.utils import checks
@@ -41,7 +43,8 @@ class Classifier(BaseClassifier):
         model: A `TransformerClassifier`.
         tokenizer: The tokenizer that it was trained with.
         pairs: Whether it was trained on pairs of sentences.
-        max_length: An input is cut to this many ids, with a warning.
+        max_length: An input is cut to this many ids, with a warning. By default, as in the
+            `classification_dataset` that the model was last fitted on, or else 128 or 8 windows.
         thresholds: For a multi-label model, the probability from which on a text gets a label:
             one number, or one for each label. The default is 0.5. See `choose_thresholds`.
 
@@ -59,7 +62,7 @@ class Classifier(BaseClassifier):
         tokenizer: AnyTokenizer,
         *,
         pairs: bool = False,
-        max_length: int = 128,
+        max_length: int | None = None,
         thresholds: float | Sequence[float] | None = None,
     ) -> None:
         config = model.get_config()
@@ -72,8 +75,11 @@ class Classifier(BaseClassifier):
             )
         self.model = model
         self.tokenizer = tokenizer
+        self.seen_texts: SeenTexts | None = None  # A run and `load` set it.
         self.labels = model.labels
         self.pairs = checks.check_flag("pairs", pairs)
+        if max_length is None:
+            max_length = model.fitted_length or usual_max_length(config["window"])
         checks.check_integer("max_length", max_length, minimum=SHORTEST_MAX_LENGTH)
         self._most_ids = LONGEST_MAX_LENGTH if config["window"] else config["max_positions"]
         self.max_length = min(max_length, self._most_ids)
@@ -141,10 +147,15 @@ class Classifier(BaseClassifier):
         if self.labels is None or not isinstance(self.tokenizer, Tokenizer):
             raise InputError("`blend_ngrams` is for classes, and for a model from scratch.")
         checks.check_flag("learn_validation", learn_validation)
-        model = with_ngrams(
+        *_, model = ngram_blends(
             self.model, self.tokenizer, self.max_length, examples, validation, learn_validation
         )
-        return Classifier(model, self.tokenizer, **self.settings())
+        return self._with_model(model)
+
+    def _with_model(self, model: TransformerClassifier) -> "Classifier":
+        changed = Classifier(model, self.tokenizer, **self.settings())
+        changed.seen_texts = self.seen_texts
+        return changed
 
     def settings(self) -> dict[str, Any]:
         """Returns the keyword arguments that this classifier was made with."""
@@ -153,12 +164,12 @@ class Classifier(BaseClassifier):
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Writes a run folder, as `Translator.save` does."""
-        run_folder.save(Path(path), self.model, self.tokenizer, self.settings(), overwrite)
+        run_folder.save(Path(path), self, overwrite)
 
     def prune(self, *, encoder_layers: Iterable[int] | None = None) -> "Classifier":
         """Returns a classifier with a copy of only these layers. See `Transformer.prune`."""
         model = self.model.prune(encoder_layers=encoder_layers)
-        return Classifier(model, self.tokenizer, **self.settings())
+        return self._with_model(model)
 
     def export(
         self,

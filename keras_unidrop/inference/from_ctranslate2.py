@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_unidrop import migration
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
 from keras_unidrop.decoding.sentences import cap, ranked_texts
 from keras_unidrop.decoding.text_search import tokenize_pairs
@@ -64,7 +65,7 @@ class CTranslate2Translator(BaseTranslator):
         self.folder = folder
         header = read_header(folder / HEADER, FORMAT_VERSION)
         try:
-            self._set_settings(**header["settings"])
+            self._set_settings(**migration.predictor_settings(self.kind, header["settings"]))
             tokenizer = Tokenizer.load(folder / run_folder.TOKENIZER)
             self._engine = ctranslate2_spec.library().Translator(str(folder))
         except (OSError, RuntimeError, LookupError, TypeError, ValueError, MemoryError) as error:

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from keras_unidrop import migration
 from keras_unidrop.data import Tokenizer
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.base_translator import BaseTranslator
@@ -72,6 +73,7 @@ def open_export(folder: Path) -> ExportedTranslator | ExportedClassifier:
     header = read_header(folder / writer.SETTINGS_FILE, writer.FORMAT_VERSION)
     inspection.check_inert(folder)
     try:
-        return CLASSES[header["kind"]](folder, header["settings"], tf.saved_model.load(str(folder)))
+        settings = migration.predictor_settings(header["kind"], header["settings"])
+        return CLASSES[header["kind"]](folder, settings, tf.saved_model.load(str(folder)))
     except (OSError, LookupError, TypeError, ValueError, tf.errors.OpError) as error:
         raise InputError(f"The export in {folder} is incomplete or damaged: {error}") from error

@@ -13,8 +13,6 @@ from keras_unidrop.utils.files import PathLike
 
 # The classes that wrap a model and its tokenizer, by the kind of the model.
 PREDICTORS: dict[str, Any] = {each.kind: each for each in (Translator, Classifier)}
-# What run folders did before format 3 gave them these settings.
-_BEFORE_THEY_WERE_STORED = {"translator": {"split_sentences": False, "copy": False}}
 
 
 def load(path: PathLike) -> Any:
@@ -29,8 +27,9 @@ def load(path: PathLike) -> Any:
     folder = Path(path)
     if (folder / run_folder.HEADER).exists():
         model, tokenizer, settings = run_folder.open_model(folder)
-        settings = _BEFORE_THEY_WERE_STORED.get(model.kind, {}) | settings
-        return PREDICTORS[model.kind](model, tokenizer, **settings)
+        predictor = PREDICTORS[model.kind](model, tokenizer, **settings)
+        predictor.seen_texts = run_folder.seen_texts(folder)
+        return predictor
     for export_format in EXPORT_FORMATS.values():
         if found := export_format.find(folder):
             return export_format.open(found)

@@ -1,6 +1,7 @@
 """Gives a trained classifier its linear model of n-grams, from labelled text."""
 
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -22,15 +23,18 @@ _MOST_CHARACTERS, _MOST_CHARACTERS_TIMES_CLASSES = 10**7, 4 * 10**8
 _CHUNK_TEXTS = 64
 
 
-def with_ngrams(
+def ngram_blends(
     model: TransformerClassifier,
     tokenizer: Tokenizer,
     max_length: int,
     train: Any,
     valid: Any,
     learn_validation: bool,
-) -> TransformerClassifier:
-    """Returns an uncompiled copy of the model with a fitted `NgramScores`."""
+) -> Iterator[TransformerClassifier]:
+    """Yields an uncompiled copy of the model with a fitted `NgramScores`.
+
+    With `learn_validation`, it yields the copy again once that has learnt `valid` too.
+    """
     from keras_unidrop.models import ngram_fitting  # scikit-learn is slow to import.
 
     labels = model.labels or []
@@ -58,13 +62,13 @@ def with_ngrams(
     logits = _logits(blend, tokenizer, valid.ids)  # The new table is empty, and adds nothing yet.
     spare_ids = [""] * (model.vocabulary_size - tokenizer.vocabulary_size)
     vocabulary = [*tokenizer.vocabulary, *spare_ids]
-    weights = ngram_fitting.fit_ngram_scores(
+    logger.info("Fitting a linear model of the n-grams of %d examples.", len(train.ids))
+    fits = ngram_fitting.fit_ngram_scores(
         train, valid, logits, vocabulary, buckets, learn_validation
     )
-    blend.get_layer("ngrams").set_weights(weights)
-    learnt = len(train.ids) + learn_validation * len(valid.ids)
-    logger.info("Blended in a linear model of the n-grams of %d examples.", learnt)
-    return blend
+    for weights in fits:
+        blend.get_layer("ngrams").set_weights(weights)
+        yield blend
 
 
 def _logits(model: keras.Model, tokenizer: Tokenizer, ids: list[np.ndarray]) -> np.ndarray:

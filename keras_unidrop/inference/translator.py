@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 
+from keras_unidrop.data.holdout import SeenTexts
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.base_translator import BaseTranslator
@@ -64,6 +65,7 @@ class Translator(BaseTranslator):
             )
         self.model = model
         self.tokenizer = tokenizer
+        self.seen_texts: SeenTexts | None = None  # A run and `load` set it.
         limits = max_source_length, max_output_length
         self._set_settings(beam_size, length_penalty, *limits, split_sentences, copy)
 
@@ -90,7 +92,9 @@ class Translator(BaseTranslator):
     ) -> "Translator":
         """Returns a translator with a copy of only these layers. See `Transformer.prune`."""
         model = self.model.prune(encoder_layers=encoder_layers, decoder_layers=decoder_layers)
-        return Translator(model, self.tokenizer, **self.settings())
+        pruned = Translator(model, self.tokenizer, **self.settings())
+        pruned.seen_texts = self.seen_texts
+        return pruned
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Writes a run folder, which `keras_unidrop.load` and the command line open.
@@ -99,7 +103,7 @@ class Translator(BaseTranslator):
             path: The folder.
             overwrite: Whether to replace a translator that `save` put there before.
         """
-        run_folder.save(Path(path), self.model, self.tokenizer, self.settings(), overwrite)
+        run_folder.save(Path(path), self, overwrite)
 
     def export(
         self,

@@ -5,7 +5,7 @@ Fitted after it, it replaces a head that has become too sure of its answers.
 """
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import keras
@@ -28,6 +28,34 @@ class Features(NamedTuple):
 
     def joined(self, other: "Features") -> "Features":
         return Features(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+def heads(
+    model: Any,
+    batches: Iterable[Any],
+    most_examples: int,
+    validation: Iterable[Any] | None,
+    learn_validation: bool,
+) -> Iterator[list[np.ndarray]]:
+    """Yields a head's kernel and bias, and with `learn_validation` those of a second fit."""
+    config = model.get_config()
+
+    def features(given: Iterable[Any]) -> Features:
+        found = pooled_features(model, given, most_examples)
+        if config["labels"] is not None:
+            return found
+        return found._replace(labels=(found.labels - config["score_mean"]) / config["score_std"])
+
+    train, outputs = features(batches), config["num_classes"]
+    if validation is None:
+        yield linear_head(train, outputs)
+        return
+    valid = features(validation)
+    tried = {inverse: linear_head(train, outputs, inverse) for inverse in _INVERSE_PENALTIES}
+    best = min(tried, key=lambda inverse: _loss(tried[inverse], valid))
+    yield tried[best]
+    if learn_validation:
+        yield linear_head(train.joined(valid), outputs, best)
 
 
 def pooled_features(model: keras.Model, batches: Iterable[Any], most_examples: int) -> Features:
@@ -63,17 +91,12 @@ def cross_entropies(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (np.logaddexp(0, logits) - labels * logits).sum(axis=1)
 
 
-def best_inverse_penalty(train: Features, valid: Features, outputs: int) -> float:
-    """Returns the one whose head has the lowest validation loss."""
-
-    def loss(inverse_penalty: float) -> float:
-        kernel, bias = linear_head(train, outputs, inverse_penalty)
-        logits = valid.values @ kernel + bias
-        if outputs == 1:
-            return np.square(logits[:, 0] - valid.labels) @ valid.weights
-        return cross_entropies(logits, valid.labels) @ valid.weights
-
-    return min(_INVERSE_PENALTIES, key=loss)
+def _loss(head: list[np.ndarray], examples: Features) -> float:
+    kernel, bias = head
+    logits = examples.values @ kernel + bias
+    if len(bias) == 1:
+        return np.square(logits[:, 0] - examples.labels) @ examples.weights
+    return cross_entropies(logits, examples.labels) @ examples.weights
 
 
 def linear_head(

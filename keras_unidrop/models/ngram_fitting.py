@@ -5,7 +5,7 @@ other mistakes, so the two together are better than either.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,12 +43,13 @@ def fit_ngram_scores(
     vocabulary: Sequence[str],
     buckets: int,
     learn_validation: bool,
-) -> list[np.ndarray]:
-    """Returns the weights of an `NgramScores` layer."""
+) -> Iterator[list[np.ndarray]]:
+    """Yields the weights of an `NgramScores`, and with `learn_validation` those of a second fit."""
     classes = valid_logits.shape[1]
     table, bias = _linear_model(train, vocabulary, buckets, classes)
     margins = _counts(valid.ids, len(vocabulary), buckets) @ table + bias
     of_logits, of_margins, offset = _mix(valid_logits, margins, valid)
+    yield [of_margins * table, of_margins * bias + offset, np.array(of_logits)]
     if learn_validation:  # Only now: on examples that it has learnt, the SVM would look flawless.
         both = Texts(
             [*train.ids, *valid.ids],
@@ -56,7 +57,7 @@ def fit_ngram_scores(
             np.concatenate([train.weights, valid.weights]),
         )
         table, bias = _linear_model(both, vocabulary, buckets, classes)
-    return [of_margins * table, of_margins * bias + offset, np.array(of_logits)]
+        yield [of_margins * table, of_margins * bias + offset, np.array(of_logits)]
 
 
 def _linear_model(

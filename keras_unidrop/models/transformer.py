@@ -166,7 +166,7 @@ class Transformer(UniDropModel, keras.Model):
         """
         self._compile_by_recipe(
             optimizer,
-            PRESETS[dict(self._arguments)["preset"]].translator_recipe(),
+            PRESETS[dict(self._arguments)["preset"]].translator_optimizer(),
             TokenCrossEntropy() if loss == "auto" else loss,
             weighted_metrics=[*(metrics or []), *(weighted_metrics or [])] or None,
             **kwargs,

@@ -13,8 +13,10 @@ from keras_unidrop.models.layer_changes import has_changed_kernels, pruned
 from keras_unidrop.models.pretrained.loader import PretrainedEncoder
 from keras_unidrop.models.stacks import LayerFactory
 from keras_unidrop.models.unidrop_model import UniDropModel, constructor_arguments, plain_copy
-from keras_unidrop.recipe.presets import POOLINGS, classifier_recipe, get_preset
+from keras_unidrop.recipe.classifier import classifier_optimizer, classifier_smoothing
+from keras_unidrop.recipe.presets import POOLINGS, get_preset
 from keras_unidrop.tokens import PROTECTED_IDS
+from keras_unidrop.training.loss import ClassCrossEntropy
 from keras_unidrop.training.metrics import MicroF1
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
@@ -62,6 +64,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
     """
 
     kind = "classifier"
+    fitted_length: int | None = None  # The `max_length` of the data of the last `fit`.
 
     def __init__(
         self,
@@ -238,22 +241,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
         # Under a strategy, each worker fits the same head on a copy of its own.
         strategy = getattr(self, "distribute_strategy", None)
         source = plain_copy(self) if strategy and strategy.num_replicas_in_sync > 1 else self
-
-        def features(given: Iterable[Any]) -> linear_probe.Features:
-            found = linear_probe.pooled_features(source, given, most_examples)
-            if self.labels is not None:
-                return found
-            scores = (found.labels - config["score_mean"]) / config["score_std"]
-            return found._replace(labels=scores)
-
-        train, outputs = features(batches), config["num_classes"]
-        if validation is None:
-            head = linear_probe.linear_head(train, outputs)
-        else:
-            valid = features(validation)
-            inverse_penalty = linear_probe.best_inverse_penalty(train, valid, outputs)
-            examples = train.joined(valid) if learn_validation else train
-            head = linear_probe.linear_head(examples, outputs, inverse_penalty)
+        *_, head = linear_probe.heads(source, batches, most_examples, validation, learn_validation)
         self.get_layer("head").set_weights(head)
 
     def prune(self, *, encoder_layers: Iterable[int] | None = None) -> Self:
@@ -283,7 +271,8 @@ class TransformerClassifier(UniDropModel, keras.Model):
         Args:
             optimizer: Any Keras optimizer. By default Adam, clipped at 1, whose rate falls to
                 zero at the end of `fit`.
-            loss: Any Keras loss. By default cross-entropy on the logits, or the squared error.
+            loss: Any Keras loss. By default the squared error for a score, and else cross-entropy
+                on the logits, which is smoothed by 0.1 for classes that are learnt from scratch.
             metrics: Any Keras metrics, in which each example counts once.
             weighted_metrics: Those that follow the examples' weights. With neither argument, it
                 is `accuracy`, for several labels `micro_f1`, and none for a score.
@@ -291,11 +280,11 @@ class TransformerClassifier(UniDropModel, keras.Model):
         """
         config = dict(self._arguments)
         size = config["hidden_dim"], config["num_encoder_layers"]
-        recipe = classifier_recipe(*size, bool(config["pretrained"]))
+        recipe = classifier_optimizer(*size, bool(config["pretrained"]))
         if loss == "auto" and self.multi_label:
             loss = keras.losses.BinaryCrossentropy(from_logits=True)
         elif loss == "auto":
-            entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+            entropy = ClassCrossEntropy(classifier_smoothing(bool(config["pretrained"])))
             loss = entropy if self.labels else keras.losses.MeanSquaredError()
         if metrics == "auto":
             metrics = None
@@ -306,6 +295,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
 
     def fit(self, x: Any = None, *args: Any, class_weight: Any = None, **kwargs: Any) -> Any:
         """Works as `keras.Model.fit`. `class_weight` may also name the classes."""
+        self.fitted_length = getattr(x, "max_length", None)
         if class_weight is not None:
             kwargs["class_weight"] = self._weights_by_index(class_weight)
         return super().fit(x, *args, **kwargs)

@@ -9,6 +9,7 @@ from keras import ops
 from keras_unidrop.dropout.dataset_marks import DataDropoutCheck
 from keras_unidrop.models.layer_changes import changes_in, layers_with_weights, repeat_changes
 from keras_unidrop.models.stacks import LayerFactory
+from keras_unidrop.recipe.budget import LONGEST_WARMUP
 from keras_unidrop.training import TrainerMixin, adam
 from keras_unidrop.training.loss import weigh
 from keras_unidrop.utils import checks
@@ -45,8 +46,10 @@ class UniDropModel(TrainerMixin):
     def _compile_by_recipe(self, optimizer: Any, recipe: Recipe, loss: Any, **kwargs: Any) -> None:
         """Compiles, with the `recipe`'s Adam if `optimizer` is "auto"."""
         is_auto = optimizer == "auto"
-        TrainerMixin.compile(self, adam(**recipe) if is_auto else optimizer, loss, **kwargs)
-        self._default_recipe = tuple(recipe.items()) if is_auto else None
+        if is_auto:
+            optimizer = adam(**recipe, warmup_share=LONGEST_WARMUP)
+        TrainerMixin.compile(self, optimizer, loss, **kwargs)
+        self._has_default_optimizer = is_auto
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
         return super().__call__(self._with_optional_inputs(inputs), *args, **kwargs)

@@ -8,7 +8,6 @@ from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.utils import checks
 
 POOLINGS = ("mean", "smooth_max")  # How a classifier gets from its tokens to one answer.
-_EVERY_RECIPE = {"schedule": "linear", "decay_vectors": False}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,10 +27,10 @@ class Preset:
     weight_decay: float = 0.0
     auto_residual: float | None = None  # Where `auto` uses less residual dropout than `residual`.
 
-    def translator_recipe(self) -> dict[str, Any]:
-        """Returns the arguments of `adam` for a translator."""
+    def translator_optimizer(self) -> dict[str, Any]:
+        """Returns the settings of Adam for a translator."""
         names = ("peak_rate", "warmup_steps", "weight_decay")
-        return {**_EVERY_RECIPE, **{name: getattr(self, name) for name in names}}
+        return {"schedule": "linear", **{name: getattr(self, name) for name in names}}
 
     def translator_rates(self, rates: UniDropConfig) -> UniDropConfig:
         """Fills in the rates that were left to the preset and to the task of translation."""
@@ -69,21 +68,6 @@ PRESETS = {
     "base": Preset(6, 512, 2048, 8, 0.1, 7e-4, 4000, 8192, 32000),
     "big": Preset(6, 1024, 4096, 16, 0.3, 5e-4, 4000, 8192, 32000),
 }
-
-
-def classifier_recipe(hidden_dim: int, layers: int, pretrained: bool) -> dict[str, Any]:
-    """Returns the arguments of `adam` for a classifier. Larger encoders need smaller steps."""
-    if pretrained:  # 3e-5 for BERT-base.
-        rate = min(3e-4, 3e-5 * (768 / hidden_dim) ** 1.5 * 12 / layers)
-    else:  # 2e-3 for `mini`.
-        rate = 2e-3 * min(1.0, (128 * 2 / (hidden_dim * layers)) ** 0.75)
-    return {
-        **_EVERY_RECIPE,
-        "peak_rate": float(f"{rate:.2g}"),
-        "warmup_steps": 50 if pretrained else 150 * layers,
-        "weight_decay": 0.01 if pretrained else 0.1,
-        "clip_norm": 1.0,
-    }
 
 
 def count_weights(size: Mapping[str, Any], vocabulary_size: int) -> int:

@@ -7,7 +7,7 @@ from keras_unidrop.utils.typing import Tensor
 
 
 class Decay(NamedTuple):
-    """One way.
+    """How the learning rate falls after the warm-up.
 
     Attributes:
         factor: Returns the rate as a share of its peak. It uses only Python's operators.

@@ -1,21 +1,29 @@
-"""The functions that start a run."""
+"""The functions that start a run, or prepare one for the user's own call of `fit`."""
 
-import contextlib
 import importlib.util
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
+import tensorflow as tf
 
-from keras_unidrop.errors import MissingExtraError
+from keras_unidrop.errors import InputError, MissingExtraError
 from keras_unidrop.inference.classifier import Classifier
 from keras_unidrop.inference.translator import Translator
+from keras_unidrop.recipe.budget import typical_speed
+from keras_unidrop.recipe.values import Earlier, Request
+from keras_unidrop.runs.identity import earlier_choices
+from keras_unidrop.runs.reporting import showing_log
+from keras_unidrop.runs.setup import Setup
 from keras_unidrop.runs.tasks import TASKS
 from keras_unidrop.runs.tasks.base import Task
-from keras_unidrop.runs.training_run import Run
-from keras_unidrop.settings.resolve import SettingsSource, resolve
+from keras_unidrop.runs.training_run import chiefs, train_in
+from keras_unidrop.settings.parse import SettingsSource, from_keywords, parse
+from keras_unidrop.storage import run_folder
 from keras_unidrop.training import find_strategy
+from keras_unidrop.utils.cores import usable_cores
 from keras_unidrop.utils.files import PathLike
 from keras_unidrop.utils.text_operations import tensorflow_text
 
@@ -25,14 +33,18 @@ def train(
     *settings: SettingsSource,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     verbose: bool = True,
+    **flags: Any,
 ) -> Translator:
     """Trains a translator into a run folder, or resumes the run that is there.
 
     Args:
         out: The run folder.
-        *settings: Mappings and YAML files, laid over their preset with later ones on top.
+        *settings: Mappings and YAML files, with later ones on top.
         callbacks: Further callbacks for `fit`.
-        verbose: Whether to show progress on standard error.
+        verbose: Whether to show the log and a progress bar on standard error.
+        **flags: Any flag of `keras-unidrop train`, with `_` for `-`, and `start_from` for `--from`.
+            They lie on top of `settings`. In place of a file, `pairs` takes a DataFrame, a list of
+            pairs or a dataset, and `source` and `target` take a DataFrame's columns.
 
     Returns:
         The run's translator. On a worker other than the chief, it has the last step's weights.
@@ -40,11 +52,10 @@ def train(
     Example:
 
     ```python
-    data = {"source": "train.de", "target": "train.en"}
-    translator = ud.runs.train("run", {"data": data, "training": {"minutes": 20}})
+    translator = ud.train("run", source="train.de", target="train.en", minutes=20)
     ```
     """
-    return start(out, *prepare("translator", settings), callbacks, verbose)
+    return _train(Path(out), _request("translator", settings, flags), callbacks, verbose)
 
 
 def train_classifier(
@@ -52,28 +63,71 @@ def train_classifier(
     *settings: SettingsSource,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     verbose: bool = True,
+    **flags: Any,
 ) -> Classifier:
-    """Trains a classifier into a run folder, or resumes the run that is there, as `train` does."""
-    return start(out, *prepare("classifier", settings), callbacks, verbose)
+    """Trains a classifier into a run folder, or resumes the run that is there, as `train` does.
+
+    In place of a file, `train` and `valid` take a DataFrame, a dataset or a list of examples.
+    """
+    return _train(Path(out), _request("classifier", settings, flags), callbacks, verbose)
 
 
-def prepare(kind: str, sources: tuple[SettingsSource, ...]) -> tuple[Task, Any]:
-    """Returns the task and its strategy. The devices are chosen before TensorFlow reads data."""
-    tensorflow_text()  # Where it is missing, say so before any data is read.
-    options = resolve(*sources, schema=TASKS[kind].schema)["training"]
-    if options["tensorboard"] and not importlib.util.find_spec("tensorboard"):
+def prepare(*settings: SettingsSource, verbose: bool = True, **flags: Any) -> Setup:
+    """Does all that `train` does before `fit`, with the same arguments but no run folder."""
+    return _prepare(_request("translator", settings, flags), verbose)
+
+
+def prepare_classifier(*settings: SettingsSource, verbose: bool = True, **flags: Any) -> Setup:
+    """Does all that `train_classifier` does before `fit`, with no run folder."""
+    return _prepare(_request("classifier", settings, flags), verbose)
+
+
+def open_task(
+    request: Request, earlier: Earlier | None = None, strategy: Any = None
+) -> tuple[Task, tf.distribute.Strategy]:
+    """Reads the data and makes the recipe. Returns the task, and the devices to train it on."""
+    strategy = strategy or _strategy(request)
+    # Workers must make the same recipe, so all go by the chief's machine.
+    machine = len(usable_cores()), len(tf.config.get_visible_devices("GPU"))
+    speed = json.loads(chiefs(strategy, lambda: json.dumps(typical_speed(*machine)).encode()))
+    return TASKS[request.kind](request, speed, earlier or Earlier()), strategy
+
+
+def _request(kind: str, settings: Sequence[SettingsSource], flags: Mapping[str, Any]) -> Request:
+    return parse(kind, *settings, *from_keywords(kind, flags))
+
+
+def _strategy(request: Request) -> tf.distribute.Strategy:
+    """Chooses the devices, which has to happen before TensorFlow reads any data."""
+    tensorflow_text()  # Where it is missing, say so at once.
+    if request["training.tensorboard"] and not importlib.util.find_spec("tensorboard"):
         raise MissingExtraError("Writing TensorBoard logs", "tensorboard")
-    strategy = find_strategy(options["devices"])
-    return TASKS[kind](sources), strategy
+    return find_strategy(request["training.devices"])
 
 
-def start(
-    out: PathLike,
-    task: Task,
-    strategy: Any,
-    callbacks: Sequence[keras.callbacks.Callback] = (),
-    verbose: bool = True,
+def _train(
+    folder: Path, request: Request, callbacks: Sequence[keras.callbacks.Callback], verbose: bool
 ) -> Any:
-    """Trains what `prepare` returned into a run folder."""
-    with contextlib.ExitStack() as stack:
-        return Run(Path(out), task, strategy, stack).train([*callbacks], verbose)
+    def read_earlier() -> bytes:
+        header = run_folder.header_of(folder) or {}
+        has_begun = "training" in header and run_folder.has_results(folder)
+        found = earlier_choices(header, header["training"]) if has_begun else Earlier()
+        return json.dumps(found).encode()
+
+    with showing_log(verbose):
+        strategy = _strategy(request)
+        earlier = Earlier(*json.loads(chiefs(strategy, read_earlier)))
+        task, _ = open_task(request, earlier, strategy)
+        return train_in(folder, task, strategy, earlier, callbacks, verbose)
+
+
+def _prepare(request: Request, verbose: bool) -> Setup:
+    if request["training.tensorboard"]:
+        raise InputError(
+            "`tensorboard` writes into a run folder. Pass keras.callbacks.TensorBoard to "
+            "`fit_arguments` instead."
+        )
+    with showing_log(verbose):
+        task, strategy = open_task(request)
+        tokenizer = task.tokenizer_from(chiefs(strategy, lambda: task.new_tokenizer().proto))
+        return Setup(task, tokenizer, strategy, verbose)

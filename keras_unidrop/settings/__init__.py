@@ -1,1 +1,1 @@
-"""A run's settings: each one's declaration, and how files and flags are laid over each other."""
+"""A run's settings: each one's declaration, and reading them from files, flags and keywords."""

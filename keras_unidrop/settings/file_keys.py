@@ -4,7 +4,7 @@ All are free, as data counts by its content, not by its paths.
 """
 
 from keras_unidrop.utils import setting
-from keras_unidrop.utils.setting import BOOLEAN, FILES, FILES_OR_DATA, free_setting, optional, text
+from keras_unidrop.utils.setting import BOOLEAN, FILES_OR_DATA, free_setting, optional, text
 
 _SHARED = {
     "tfds": free_setting(
@@ -18,16 +18,16 @@ _SHARED = {
     "quote": free_setting(None, text("MARK"), "around its cells, or none (default: find out)"),
 }
 PAIRS = {
-    "source": free_setting(None, FILES, "source sentences, one a line or in IWSLT's XML"),
-    "target": free_setting(None, FILES, "their translations"),
+    "source": free_setting(None, FILES_OR_DATA, "source sentences, one a line or in IWSLT's XML"),
+    "target": free_setting(None, FILES_OR_DATA, "their translations"),
     "pairs": free_setting(
         None, FILES_OR_DATA, "or: CSV, TSV, JSON, Parquet, xlsx, TMX or Tatoeba's zip"
     ),
-    "tsv": free_setting(None, FILES, "or: tab-separated pairs"),
-    "valid_source": free_setting(None, FILES, "validation sentences (default: some are held out)"),
-    "valid_target": free_setting(None, FILES, "their translations"),
+    "valid_source": free_setting(
+        None, FILES_OR_DATA, "validation sentences (default: some are held out)"
+    ),
+    "valid_target": free_setting(None, FILES_OR_DATA, "their translations"),
     "valid_pairs": free_setting(None, FILES_OR_DATA, "or: pairs, as for --pairs"),
-    "valid_tsv": free_setting(None, FILES, "or: tab-separated pairs"),
     "languages": free_setting(
         None, optional(setting.TWO_LANGUAGES), "the source's and the target's, such as de en"
     ),

@@ -7,15 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
+from keras_unidrop import migration
 from keras_unidrop.data import PretrainedTokenizer, Tokenizer
+from keras_unidrop.data.holdout import SeenTexts
 from keras_unidrop.data.tokenization.classifier_inputs import AnyTokenizer
 from keras_unidrop.errors import InputError
 from keras_unidrop.models.unidrop_model import UniDropModel, plain_copy
+from keras_unidrop.settings.yaml_file import read_yaml
 from keras_unidrop.utils.files import PARTIAL_PREFIX, atomically, read_header, write_atomically
 from keras_unidrop.version import __version__
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 HEADER = "run.json"
 MODEL = "model.keras"
@@ -23,6 +27,7 @@ TOKENIZER = "tokenizer.model"
 PRETRAINED_TOKENIZER = "tokenizer.json"
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
+SEEN_TEXTS = "seen_texts.npz"
 CURVES = "loss.png"
 CHECKPOINTS = "checkpoints"
 LATEST_CHECKPOINT = f"{CHECKPOINTS}/latest.npz"
@@ -32,7 +37,13 @@ CACHE = "cache"
 
 def header_of(folder: Path) -> dict[str, Any] | None:
     """Returns the folder's header, or `None` if it is not a run folder."""
-    return read_header(folder / HEADER, FORMAT_VERSION) if (folder / HEADER).is_file() else None
+    if not (folder / HEADER).is_file():
+        return None
+    header, config = read_header(folder / HEADER, FORMAT_VERSION), folder / CONFIG
+    try:
+        return migration.lift_run(header, lambda: read_yaml(config) if config.is_file() else {})
+    except KeyError as error:
+        raise InputError(f"{folder / HEADER} is damaged: it lacks {error}.") from None
 
 
 def start(
@@ -47,8 +58,12 @@ def start(
         "tokenizer": name,
         "settings": settings,
     }
-    write_atomically(folder / HEADER, json.dumps({**header, **more}, indent=2) + "\n")
+    _write_header(folder, {**header, **more})
     tokenizer.save(folder / name)
+
+
+def _write_header(folder: Path, header: dict[str, Any]) -> None:
+    write_atomically(folder / HEADER, json.dumps(header, indent=2) + "\n")
 
 
 def open_tokenizer(folder: Path) -> AnyTokenizer:
@@ -72,23 +87,38 @@ def has_results(folder: Path) -> bool:
     return (folder / MODEL).exists() or (folder / LATEST_CHECKPOINT).exists()
 
 
-def write_model(folder: Path, model: UniDropModel) -> None:
-    """Replaces the folder's model atomically."""
+def replace_predictor(folder: Path, predictor: Any) -> None:
+    """Stores a training run's `Translator` or `Classifier`, in place of any earlier one."""
+    _write_model(folder, predictor)
+    _write_header(folder, {**(header_of(folder) or {}), "settings": predictor.settings()})
+
+
+def _write_model(folder: Path, predictor: Any) -> None:
+    if predictor.seen_texts is None:
+        (folder / SEEN_TEXTS).unlink(missing_ok=True)
+    else:
+        with atomically(folder / SEEN_TEXTS) as partial:
+            np.savez(partial, **predictor.seen_texts._asdict())
     with atomically(folder / MODEL) as partial:
         try:
-            model.save(partial)
+            predictor.model.save(partial)
         except NotImplementedError:  # The user's own loss, metric or schedule has no config.
-            plain_copy(model).save(partial)
+            plain_copy(predictor.model).save(partial)
             warnings.warn(f"The model is saved to {folder} without its optimizer.", stacklevel=5)
 
 
-def save(
-    folder: Path,
-    model: UniDropModel,
-    tokenizer: AnyTokenizer,
-    settings: dict[str, Any],
-    overwrite: bool,
-) -> None:
+def seen_texts(folder: Path) -> SeenTexts | None:
+    """Returns the record of what the folder's model has met, if there is one."""
+    if not (folder / SEEN_TEXTS).is_file():
+        return None
+    try:
+        with np.load(folder / SEEN_TEXTS) as file:
+            return SeenTexts(file["trained"], file["held_out"], bool(file["head_learnt_held_out"]))
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{folder / SEEN_TEXTS} is damaged ({error}). Delete it.") from error
+
+
+def save(folder: Path, predictor: Any, overwrite: bool) -> None:
     """Writes a run folder with no training record. Files of other names in `folder` stay."""
     header = header_of(folder)
     if header and "training" in header:
@@ -102,8 +132,8 @@ def save(
     ]
     if taken and not overwrite:
         raise InputError(f"{folder} already holds {taken[0]}. Pass overwrite=True to replace it.")
-    write_model(folder, model)
-    start(folder, model.kind, tokenizer, settings)
+    _write_model(folder, predictor)
+    start(folder, predictor.kind, predictor.tokenizer, predictor.settings())
 
 
 def open_model(folder: Path) -> tuple[Any, Any, dict[str, Any]]:

@@ -51,7 +51,7 @@ class TokenCrossEntropy(keras.losses.Loss):
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
 class ClassCrossEntropy(keras.losses.Loss):
-    """Cross-entropy of logits and class numbers, with the label smoothing that Keras's lacks.
+    """Cross-entropy of logits and class numbers or one-hot rows, with label smoothing.
 
     A model with `TrainerMixin` validates with it unsmoothed.
     """
@@ -63,7 +63,7 @@ class ClassCrossEntropy(keras.losses.Loss):
         self.label_smoothing = checks.check_rate("label_smoothing", label_smoothing)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        return token_losses(y_true, y_pred, self.label_smoothing)
+        return class_losses(y_true, y_pred, self.label_smoothing)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "label_smoothing": self.label_smoothing}
@@ -84,6 +84,15 @@ def weigh(values: Tensor, weights: Any) -> Tensor:
     if len(weights.shape) == len(values.shape) + 1:
         weights = ops.squeeze(weights, -1)
     return values * weights[(..., *[None] * (len(values.shape) - len(weights.shape)))]
+
+
+def class_losses(labels: Tensor, logits: Tensor, smoothing: float) -> Tensor:
+    """Returns each example's loss."""
+    entropy = keras.losses.sparse_categorical_crossentropy
+    if len(labels.shape) == len(logits.shape) and labels.shape[-1] == logits.shape[-1]:
+        entropy = keras.losses.categorical_crossentropy
+    against_all_classes = ops.logsumexp(logits, axis=-1) - ops.mean(logits, axis=-1)
+    return (1 - smoothing) * entropy(labels, logits, True) + smoothing * against_all_classes
 
 
 def token_losses(labels: Tensor, logits: Tensor, smoothing: float) -> Tensor:

@@ -26,8 +26,9 @@ def adam(
     *,
     schedule: str = "inverse_sqrt",
     total_steps: int | None = None,
+    warmup_share: float | None = None,
     weight_decay: float | None = None,
-    decay_vectors: bool = True,
+    decay_vectors: bool = False,
     clip_norm: float | None = None,
 ) -> keras.optimizers.Optimizer:
     """Returns Adam (0.9, 0.98) on a `WarmupSchedule`.
@@ -37,13 +38,15 @@ def adam(
         warmup_steps: The warm-up's length in updates.
         schedule: `"inverse_sqrt"`, or `"linear"`, which falls to zero at the end of `fit`.
         total_steps: Where `"linear"` ends, for a `fit` that cannot tell it.
+        warmup_share: Shortens the warm-up to this share of a `fit` whose end is known.
         weight_decay: Decoupled weight decay, as in AdamW.
         decay_vectors: Whether that also acts on biases and the norms' weights.
         clip_norm: The largest global norm of the gradient, taken after the all-reduce.
     """
     kind = MatrixDecayAdam if weight_decay and not decay_vectors else keras.optimizers.Adam
+    end: dict = {"total_steps": total_steps, "warmup_share": warmup_share}
     return kind(
-        WarmupSchedule(peak_rate, warmup_steps, schedule=schedule, total_steps=total_steps),
+        WarmupSchedule(peak_rate, warmup_steps, schedule=schedule, **end),
         beta_1=0.9,
         beta_2=0.98,
         epsilon=1e-9,

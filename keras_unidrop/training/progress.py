@@ -17,7 +17,7 @@ class Progress:
             `steps_per_epoch`.
         data_position: Batches taken from the current pass.
         shuffle_seed: What orders arrays that were passed to `fit`.
-        labels: How many labels were trained on so far. See `token_count`.
+        token_count: The target tokens trained on so far, or a classifier's examples.
         epoch_labels: How many were in the current epoch.
         epoch_loss: Their mean loss.
         seconds: Wall time spent in `fit`, over all restarts.
@@ -33,17 +33,12 @@ class Progress:
     data_epoch: int = 0
     data_position: int = 0
     shuffle_seed: int = 0
-    labels: float = 0.0
+    token_count: float = 0.0
     epoch_labels: float = 0.0
     epoch_loss: float = 0.0
     seconds: float = 0.0
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     stop_signal: int = 0
-
-    @property
-    def token_count(self) -> float:
-        """The target tokens trained on so far, or a classifier's examples. Stored as `labels`."""
-        return self.labels
 
     @property
     def is_recorded(self) -> bool:

@@ -23,6 +23,7 @@ class WarmupSchedule(keras.optimizers.schedules.LearningRateSchedule):
         total_steps: Where `"linear"` ends. By default, the `fit` of a model with `TrainerMixin`
             works that out from its epochs and its `Budget`. Where the end is not known, the rate
             falls as 1 / √update.
+        warmup_share: Shortens the warm-up to this share of training, where its end is known.
 
     Example:
 
@@ -38,11 +39,13 @@ class WarmupSchedule(keras.optimizers.schedules.LearningRateSchedule):
         *,
         schedule: str = "inverse_sqrt",
         total_steps: int | None = None,
+        warmup_share: float | None = None,
     ) -> None:
         self.peak_rate = checks.check_number("peak_rate", peak_rate)
         self.warmup_steps = checks.check_integer("warmup_steps", warmup_steps)
         self.schedule = checks.check_choice("schedule", schedule, SCHEDULES)
         self.total_steps = total_steps and checks.check_integer("total_steps", total_steps)
+        self.warmup_share = warmup_share and checks.check_probability("warmup_share", warmup_share)
         self._decay = SCHEDULES[schedule]
         if total_steps is not None and not (total_steps and self._decay.ends_with_training):
             raise InputError(
@@ -58,15 +61,21 @@ class WarmupSchedule(keras.optimizers.schedules.LearningRateSchedule):
     def __call__(self, step: Tensor) -> Tensor:
         # Keras counts from 0, and the first update should not have a rate of 0.
         update = ops.cast(step, "float32") + 1
-        warmups = update / self.warmup_steps
+        warmup = ops.cast(self.warmup_steps, "float32")
         if not self._decay.ends_with_training:
+            warmups = update / warmup
             return self.peak_rate * ops.minimum(warmups, self._decay.factor(warmups))
         start, end = (0.0, float(self.total_steps)) if self.total_steps else ops.unstack(self._span)
-        falling = ops.where(end > 0, self._towards_the_end(update, start, end), ops.rsqrt(warmups))
-        return self.peak_rate * ops.minimum(warmups, falling)
+        if self.warmup_share:
+            shortened = ops.clip(ops.floor(self.warmup_share * end), 1.0, warmup)
+            warmup = ops.where(end > 0, shortened, warmup)
+        to_zero = self._towards_the_end(update, warmup, start, end)
+        falling = ops.where(end > 0, to_zero, ops.rsqrt(update / warmup))
+        return self.peak_rate * ops.minimum(update / warmup, falling)
 
-    def _towards_the_end(self, update: Tensor, start: Tensor, end: Tensor) -> Tensor:
-        warmup = float(self.warmup_steps)
+    def _towards_the_end(
+        self, update: Tensor, warmup: Tensor, start: Tensor, end: Tensor
+    ) -> Tensor:
         length = ops.where(
             ops.equal(start, 0),
             ops.maximum(end + 1 - warmup, warmup),
@@ -77,7 +86,7 @@ class WarmupSchedule(keras.optimizers.schedules.LearningRateSchedule):
         return ops.rsqrt(ops.maximum(start / warmup, 1.0)) * self._decay.factor(share_left)
 
     def get_config(self) -> dict[str, Any]:
-        names = ("peak_rate", "warmup_steps", "schedule", "total_steps")
+        names = ("peak_rate", "warmup_steps", "schedule", "total_steps", "warmup_share")
         return {name: getattr(self, name) for name in names}
 
 

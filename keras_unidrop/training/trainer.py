@@ -20,6 +20,7 @@ from keras_unidrop.training.contract import (
 from keras_unidrop.training.loss import (
     ClassCrossEntropy,
     TokenCrossEntropy,
+    class_losses,
     mean_loss,
     token_losses,
     weigh,
@@ -71,7 +72,7 @@ class TrainerMixin(_Model):
     consistency = 0.0
     adversarial = 0.0
     progress: Progress | None = None
-    _default_recipe: tuple | None = None  # The arguments of `adam`, if the user chose no optimizer.
+    _has_default_optimizer = False
     _loss_weight = 1.0
     _use_xla = False
     _steps: Any = None
@@ -133,7 +134,7 @@ class TrainerMixin(_Model):
         self.accumulation_steps = steps
         self.consistency = consistency
         self.adversarial = adversarial
-        self._default_recipe = None
+        self._has_default_optimizer = False
         self._steps = None
 
     @property
@@ -262,12 +263,9 @@ def _unreduced(loss: Any, y: Tensor, y_pred: Tensor, training: bool) -> Tensor:
     if keras.backend.standardize_dtype(y_pred.dtype) != dtype:
         y_pred = ops.cast(y_pred, dtype)
     if isinstance(loss, TokenCrossEntropy | ClassCrossEntropy):
-        return token_losses(y, y_pred, loss.label_smoothing if training else 0.0)
+        losses = token_losses if isinstance(loss, TokenCrossEntropy) else class_losses
+        return losses(y, y_pred, loss.label_smoothing if training else 0.0)
     y = ops.cast(y, dtype)
-    is_one_hot = len(y.shape) == len(y_pred.shape) and y.shape[-1] == y_pred.shape[-1] != 1
-    if is_one_hot and isinstance(loss, keras.losses.SparseCategoricalCrossentropy):
-        from_logits = loss.get_config()["from_logits"]  # A classifier's default takes both forms.
-        return keras.losses.categorical_crossentropy(y, y_pred, from_logits)
     if len(y.shape) == len(y_pred.shape) - 1 and y_pred.shape[-1] == 1:
         y = y[..., None]
     return loss.call(y, y_pred) if isinstance(loss, keras.losses.Loss) else loss(y, y_pred)

@@ -30,15 +30,12 @@ class Setting:
     """One setting of a run, or one field of `UniDropConfig`.
 
     Attributes:
-        default: Its value where neither the user nor the preset gives one.
+        default: Its value where neither the user nor the recipe gives one.
         type: What it may hold.
         help: What `--help` says of it.
         flag: The flag, if it is not the setting's name with dashes.
         identifies_run: Whether a run with another value is another run, which cannot be resumed.
-        in_recipe: Whether its default may depend on the data, the budget or the release. A run
-            that left it to the default keeps the value that it started with.
         sweep: The values that `ablate --sweep` tries by default. Without any, it cannot be swept.
-        before_added: The value that runs had before the setting existed, if not `default`.
     """
 
     default: Any
@@ -46,14 +43,7 @@ class Setting:
     help: str
     flag: str | None = None
     identifies_run: bool = True
-    in_recipe: bool = False
     sweep: tuple[float, ...] = ()
-    before_added: Any = None
-
-    @property
-    def when_not_stored(self) -> Any:
-        """The value to assume for a stored run that does not mention the setting."""
-        return self.default if self.before_added is None else self.before_added
 
 
 class InMemory(str):
@@ -66,7 +56,6 @@ yaml.SafeDumper.add_representer(InMemory, lambda dumper, _: dumper.represent_non
 
 # A free setting may change between two starts of one run.
 free_setting = partial(Setting, identifies_run=False)
-recipe_setting = partial(Setting, in_recipe=True)
 
 
 def optional(value_type: ValueType) -> ValueType:

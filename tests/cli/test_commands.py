@@ -90,7 +90,7 @@ def test_evaluate_reads_a_table_as_the_run_read_its_own(run_folder, tmp_path):
     table, run = tmp_path / "test.tsv", shutil.copytree(run_folder, tmp_path / "run")
     table.write_text("".join(f"{en}\t7\t{de}\n" for de, en in support.PAIRS), "utf-8")
     (run / "config.yaml").write_text("data: {columns: [2, 0]}")
-    flags = "evaluate", run, "--tsv", table, "--json"
+    flags = "evaluate", run, "--pairs", table, "--json"
     assert json.loads(command(*flags)[1])["bleu"] == pytest.approx(100)
     assert json.loads(command(*flags, "--columns", 2, 1)[1])["bleu"] == 0
 
@@ -98,13 +98,13 @@ def test_evaluate_reads_a_table_as_the_run_read_its_own(run_folder, tmp_path):
 def test_mistakes_are_explained(export_folder, tmp_path):
     for arguments, message in [
         (("evaluate", export_folder, "--source", "a"), "--source and --target together"),
-        (("evaluate", export_folder, "--tsv", "a", "--tfds", "b"), "or else --tfds"),
-        (("evaluate", export_folder, "--tsv", "a", "--split", "b"), "--split is for --tfds"),
+        (("evaluate", export_folder, "--pairs", "a", "--tfds", "b"), "or else --tfds"),
+        (("evaluate", export_folder, "--pairs", "a", "--split", "b"), "--split is for --tfds"),
         (("translate", tmp_path / "nowhere"), "does not exist"),
         (("translate", tmp_path), "neither a run folder"),
         (("translate", export_folder, "--beam-size", 0), "beam_size=0"),
         (("export", export_folder, "--out", tmp_path), "is an export"),
-        (("train", "--tsv", "a", "--out", tmp_path, "--batch-tokens", 1), "batch_tokens=1"),
+        (("train", "--pairs", "a", "--out", tmp_path, "--batch-tokens", 1), "batch_tokens=1"),
         (("demo", "--data-dir", tmp_path), "--dataset multi30k"),
         (("demo", "--dataset", "multi30k", "--data-dir", tmp_path, "--out", tmp_path), "train.de"),
     ]:

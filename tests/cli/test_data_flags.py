@@ -15,8 +15,7 @@ from keras_unidrop.data.in_memory import as_pairs
 from keras_unidrop.data.readers.lines import read_lines
 from keras_unidrop.errors import InputError
 from keras_unidrop.runs.tasks import sources
-from keras_unidrop.settings.resolve import resolve
-from keras_unidrop.settings.schemas import CLASSIFICATION, TRANSLATION
+from keras_unidrop.settings.parse import parse as parse_settings
 
 
 @pytest.fixture(autouse=True)
@@ -28,8 +27,8 @@ def parse(line):
     return build_parser().parse_args(line.split())
 
 
-def data_settings(line, schema=TRANSLATION):
-    return resolve(given_settings(parse(f"{line} --out run")), schema=schema)["data"]
+def data_settings(line, kind="translator"):
+    return parse_settings(kind, given_settings(parse(f"{line} --out run"))).section("data")
 
 
 def test_evaluate_takes_several_references_and_several_files():
@@ -64,18 +63,21 @@ def test_train_and_ablate_use_every_file():
 
 def test_the_validation_labels_are_read_as_the_training_labels():
     line = "train-classifier --train fasttext_tab_several.txt --valid plain.csv --valid array.json"
-    _, valid = sources.read_examples(data_settings(line, CLASSIFICATION))
+    _, valid = sources.read_examples(data_settings(line, "classifier"))
     assert len(valid) == 120 and valid[0][1] == ("neg",)
     line = "train-classifier --train two_label_ids.tsv --regression"
-    assert sources.read_examples(data_settings(line, CLASSIFICATION))[0][0][1] == "0,3"
+    assert sources.read_examples(data_settings(line, "classifier"))[0][0][1] == "0,3"
 
 
 def test_settings_hold_data_and_can_still_be_stored():
     frame = pd.DataFrame({"body": ["a b", "c d"], "kind": ["x", "y"], "w": [1, 0.5]})
     given = {"train": frame, "weight": "w", "valid": (["e f"], ["x"])}
-    settings = resolve(resolve({"data": given}, schema=CLASSIFICATION), schema=CLASSIFICATION)
+    settings = parse_settings("classifier", parse_settings("classifier", {"data": given}).values)
+    settings = settings.nested()
     train, valid = sources.read_examples(pickle.loads(pickle.dumps(settings))["data"])
     assert train == [(("a b",), "x", 1), (("c d",), "y", 0.5)] and valid == [(("e f",), "x")]
     assert yaml.safe_load(yaml.safe_dump(settings))["data"]["train"] is None
-    pairs = resolve({"data": {"pairs": [("a", "b")], "valid_pairs": [("c", "d")]}})["data"]
+    pairs = parse_settings(
+        "translator", {"data": {"pairs": [("a", "b")], "valid_pairs": [("c", "d")]}}
+    ).section("data")
     assert [*map(as_pairs, sources.read_pairs(pairs))] == [[("a", "b")], [("c", "d")]]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import support
 import yaml
-from support import command
+from support import command, metrics
 
 import keras_unidrop as ud
 from keras_unidrop.runs import folder_lock
@@ -33,10 +33,6 @@ def trained(files, tmp_path_factory):
     return run, *support.finish(process)
 
 
-def metrics(run):
-    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-
-
 def test_the_run_folder(trained):
     run = trained[0]
     names = {
@@ -46,11 +42,12 @@ def test_the_run_folder(trained):
         "model.keras",
         "metrics.jsonl",
         "loss.png",
+        "seen_texts.npz",
     }
     assert {path.name for path in run.iterdir()} == {*names, "checkpoints"}
-    assert json.loads((run / "run.json").read_text())["format_version"] == 3
+    assert json.loads((run / "run.json").read_text())["format_version"] == 4
     assert yaml.safe_load((run / "config.yaml").read_text())["unidrop"]["decoder_layer"] == 0.1
-    assert [record["step"] for record in metrics(run)] == [10, 20, 30, 40, 45]
+    assert [record["step"] for record in metrics(run)] == [10, 20, 30, 40, 45, 45]
     assert metrics(run)[-1]["loss"] < metrics(run)[0]["loss"]
     assert (run / "loss.png").read_bytes().startswith(b"\x89PNG")
 
@@ -72,7 +69,7 @@ def test_a_longer_budget_resumes_to_the_uninterrupted_model(trained, files, tmp_
         status, _, err = command("train", *files, "--out", tmp_path, "--steps", steps)
         assert status == 0, err
     assert "Resuming from step 25" in err
-    assert [record["step"] for record in metrics(tmp_path)] == [10, 20, 30, 40, 45]
+    assert [record["step"] for record in metrics(tmp_path)] == [10, 20, 30, 40, 45, 45]
     support.assert_all_close(
         *(ud.load(run).model.get_weights() for run in (tmp_path, trained[0])), 0
     )
@@ -104,7 +101,17 @@ def test_fine_tuning_a_tsv_on_two_devices_by_bleu(run_folder, overfitted, tmp_pa
     table.write_text("id\ten\tde\n" + "".join(f"1\t{t}\t{s}\n" for s, t in support.PAIRS), "utf-8")
     status, _, err = command(
         *("train", "--from", run_folder, "--out", tmp_path / "run", "--epochs", 2, "--devices", 2),
-        *("--tsv", table, "--valid-tsv", table, "--columns", "de", "en", "--monitor", "val_bleu"),
+        *(
+            "--pairs",
+            table,
+            "--valid-pairs",
+            table,
+            "--columns",
+            "de",
+            "en",
+            "--monitor",
+            "val_bleu",
+        ),
         *("--tensorboard", "--accumulation-steps", 2, "--batch-tokens", 64, "--validate-every", 1),
     )
     assert status == 0, err
@@ -123,7 +130,7 @@ def test_a_run_that_diverges_says_so_and_may_be_started_again(files, tmp_path, e
     assert status == 1 and "not finite" in err
     assert "no model yet" in command("translate", tmp_path)[2]
     assert command("train", *files, "--out", tmp_path, "--minutes", 1e-6)[0] == 0
-    assert [record["step"] for record in metrics(tmp_path)] == [1]
+    assert [record["step"] for record in metrics(tmp_path)] == [1, 1]
 
 
 def test_a_run_that_diverges_later_leaves_its_best_model(files, tmp_path, eager):
@@ -143,7 +150,7 @@ def test_a_run_that_diverges_later_leaves_its_best_model(files, tmp_path, eager)
     [
         (("--source", "missing.de"), "missing.de does not exist"),
         (("--valid-source", "only.de"), "--valid-source and --valid-target together"),
-        (("--tsv", "also.tsv"), "in one way"),
+        (("--pairs", "also.tsv"), "in one way"),
         (("--vocabulary-size", 50), "must be at least"),
         (("--max-length", 2), "max_length"),
         (("--steps", 0), "`training.steps` must be an integer of at least 1"),

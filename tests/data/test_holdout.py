@@ -40,6 +40,16 @@ def test_the_choice_is_fixed_by_the_seed_and_the_text():
     assert held(pairs[::-1], 0) == held(pairs, 0) != held(pairs, 1)
 
 
+@pytest.mark.parametrize(
+    "variant",
+    [str.upper, lambda s: s.replace(" ", "\xa0"), lambda s: s.replace(" ", "  ") + "\u202f"],
+)
+def test_sources_that_differ_in_case_or_spacing_stay_on_one_side(variant):
+    pairs = numbered(1000) + [(variant(source), target) for source, target in numbered(1000)]
+    train, valid = ({target for _, target in listed(part)} for part in hold_out(dataset(pairs)))
+    assert len(valid) == 50 and len(train) == 950 and not train & valid
+
+
 def test_repeated_sources_count_once(caplog):
     with caplog.at_level(logging.INFO):
         train, valid = hold_out(dataset(numbered(40) * 10).filter(lambda *_: True))
@@ -49,16 +59,18 @@ def test_repeated_sources_count_once(caplog):
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=15)
 @given(
-    st.lists(st.tuples(*[st.sampled_from(["", " ", "\u3000", "a", "a ", "b", "c"])] * 2)),
+    st.lists(
+        st.tuples(*[st.sampled_from(["", " ", "\u3000", "a", "a ", "A\xa0", "b", "B", "c"])] * 2)
+    ),
     st.integers(),
 )
 def test_no_held_out_source_stays_and_no_other_pair_goes(extra, seed):
     pairs = [("a", "x"), ("b", "y"), ("c", "z"), *extra]
     train, valid = map(listed, hold_out(dataset(pairs), 2, seed))
-    held = {source.strip() for source, _ in valid}
+    held = {source.strip().lower() for source, _ in valid}
     assert len(valid) == len(held) == 2
     assert all(pair in pairs and all(side.strip() for side in pair) for pair in valid)
-    assert train == [pair for pair in pairs if pair[0].strip() not in held]
+    assert train == [pair for pair in pairs if pair[0].strip().lower() not in held]
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_no_text_is_on_both_sides_and_each_label_stays_in_training(seed, pairs, 
 def test_without_repeats_it_is_the_split_by_rows():
     rows = [((f"text {i}",), str(i % 7 % 3)) for i in range(200)]
     held = choose_held_out(rows)
-    assert (held == choose_held_out(rows, by_text=False)).all()
+    assert (held == choose_held_out(rows, key=lambda text: object())).all()
     counts = collections.Counter(label for (_, label), h in zip(rows, held, strict=True) if h)
     assert counts == {"0": 9, "1": 5, "2": 6}
 
@@ -47,11 +47,11 @@ def test_a_text_that_is_most_of_the_data_is_not_held_out():
         assert not choose_held_out(rows, seed=seed)[:300].any()
 
 
-def test_pairs_that_are_all_linked_are_split_as_whole_pairs(caplog):
-    rows = [((f"q{i % 20}", f"topic {i // 20}"), "ab"[i % 2]) for i in range(100)] * 2
+def test_pairs_that_are_all_linked_keep_each_question_on_one_side():
+    rows = [((f"topic {i // 20}", f"q{i % 20}"), "ab"[i % 3 % 2]) for i in range(100)] * 2
     held = choose_held_out(rows)
-    assert held.sum() == 20 and (held[:100] == held[100:]).all()
-    assert "may have one of its texts in training" in caplog.text
+    questions = np.array([question for (_, question), _ in rows])
+    assert held.sum() == 20 and not {*questions[held]} & {*questions[~held]}
 
 
 def test_one_repeated_text_cannot_be_split():

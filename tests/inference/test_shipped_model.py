@@ -8,7 +8,6 @@ import support
 
 import keras_unidrop as ud
 from keras_unidrop.inference.loading import load_trainable_translator
-from keras_unidrop.runs.tasks.translation import TranslationTask
 
 FOLDER = support.ROOT / "saved_models" / "de_en"
 SIX = {
@@ -87,8 +86,8 @@ def test_files_of_lines_without_words_and_of_several_sentences(forms):
 def test_a_run_can_start_from_it(forms, tmp_path):
     source, target = support.write_pairs(tmp_path)
     settings = {"start_from": FOLDER, "data": {"source": source, "target": target}}
-    task = TranslationTask((settings,))
+    task = support.task("translator", settings)
     model = task.new_model(task.new_tokenizer())
-    assert task.predictor_settings()["copy"] and task.settings["preset"] == "mini"
+    assert task.predictor_settings()["copy"] and task.recipe["preset"] == "mini"
     others = load_trainable_translator(forms["ctranslate2"].folder).model
     support.assert_all_close(model.get_weights(), others.get_weights(), 0)

@@ -8,7 +8,6 @@ import keras_unidrop as ud
 from keras_unidrop.dropout.rates import FIELDS
 from keras_unidrop.recipe.presets import PRESETS
 from keras_unidrop.recipe.rates import choose_for_any_model
-from keras_unidrop.settings.resolve import merge
 
 DROP_RATES = [name for name, setting in FIELDS.items() if setting.sweep and name != "sequence_keep"]
 EXAMPLES, EPOCHS = st.integers(1, 10**8), st.floats(0.01, 1000)
@@ -60,13 +59,3 @@ def test_tiny_gets_less_residual_dropout_beside_the_other_dropouts():
 def test_a_bad_argument_is_named(bad):
     with pytest.raises(ValueError, match=f"`{next(iter(bad))}`"):
         ud.auto_rates(**{"task": "translation", "examples": 5, "epochs": 5, **bad})
-
-
-def test_the_switch_and_named_rates():
-    tuned = {"unidrop": {"qkv": 0.3}}
-    assert merge() == ({}, "auto")
-    assert merge(tuned) == ({"unidrop.qkv": 0.3}, "on")
-    assert merge(tuned, {"unidrop": "auto"}) == ({}, "auto")
-    assert merge({"unidrop": "auto"}, tuned) == ({"unidrop.qkv": 0.3}, "auto")
-    with pytest.raises(ValueError, match="'auto', 'on', 'off'"):
-        merge({"unidrop": "strong"})

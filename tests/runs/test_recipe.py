@@ -1,7 +1,6 @@
 """What a run does where the user has not said."""
 
 import dataclasses
-import json
 import logging
 
 import keras
@@ -10,12 +9,13 @@ import pytest
 import support
 import tiny_models
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 import keras_unidrop as ud
+from keras_unidrop.recipe import budget
 from keras_unidrop.recipe.presets import PRESETS
-from keras_unidrop.runs.api import prepare
-from keras_unidrop.runs.tasks import budget
-from keras_unidrop.storage import run_folder
+from keras_unidrop.runs.tasks.base import Stage
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def fine_tuning(tmp_path):
 
 
 def chosen(kind, *sources):
-    return prepare(kind, sources)[0].settings
+    return support.task(kind, *sources).recipe.nested()
 
 
 def test_the_budget_decides_the_rates_and_the_schedule(translation):
@@ -44,33 +44,76 @@ def test_the_budget_decides_the_rates_and_the_schedule(translation):
     assert [each["unidrop"]["subword"] for each in (short, long, timed)] == [0, 0.1, 0.1]
     assert timed["training"]["schedule"] == "linear"
     assert endless["training"]["schedule"] == "inverse_sqrt"
-    named = {"unidrop": "auto", "unidrop.qkv": 0.3, "training.epochs": 2}
+    named = {"unidrop.qkv": 0.3, "training.epochs": 2}
     assert chosen("translator", translation, named)["unidrop"] == {**short["unidrop"], "qkv": 0.3}
     paper = chosen("translator", translation, {"unidrop": "on"})["unidrop"]
     assert paper == support.small_model(rates=ud.UniDropConfig()).unidrop.get_config()
 
 
 @pytest.mark.parametrize(("cores", "factor"), [(2, 1.7), (8, 3.9)])
-def test_more_cores_are_expected_to_make_more_passes(translation, monkeypatch, cores, factor):
-    settings = chosen("translator", translation, {"training.minutes": 30})
-
+def test_more_cores_are_expected_to_make_more_passes(cores, factor):
     def passes(count):
-        monkeypatch.setattr(budget, "usable_cores", lambda: range(count))
-        return budget.expected_passes(settings, 100, 500_000)
+        settings, speed = support.recipe({"training.minutes": 30}), budget.typical_speed(count, 0)
+        return budget.expected_length(settings, 100, 500_000, speed, 100).passes
 
     assert passes(cores) / passes(1) == pytest.approx(factor, abs=0.05)
 
 
-def test_a_larger_budget_keeps_the_rates_that_the_run_began_with(
+@given(st.sampled_from([*PRESETS]), st.integers(5, 10**6))
+def test_a_warm_up_is_at_most_a_fifth_of_the_run(preset, steps):
+    warmup = support.recipe({"preset": preset, "training.steps": steps})["training.warmup_steps"]
+    assert warmup == min(PRESETS[preset].warmup_steps, steps // 5)
+    assert (
+        support.recipe({"training": {"steps": 5, "warmup_steps": 9}})["training.warmup_steps"] == 9
+    )
+
+
+@given(st.integers(100, 10**6), st.integers(1, 300), st.sampled_from([*PRESETS]))
+def test_auto_rates_is_what_a_run_chooses(pairs, epochs, preset):
+    rates = ud.auto_rates("translation", examples=pairs, epochs=epochs, preset=preset)
+    assert support.recipe({"preset": preset, "training.epochs": epochs}, pairs=pairs).rates == rates
+
+
+@pytest.mark.parametrize("kind", ["translator", "from scratch", "pretrained"])
+def test_a_rate_or_a_switch_changes_nothing_but_dropouts(kind, translation, fine_tuning):
+    sources = {
+        "translator": ("translator", translation),
+        "from scratch": ("classifier", fine_tuning, {"pretrained": None}),
+        "pretrained": ("classifier", fine_tuning),
+    }[kind]
+    usual = support.task(*sources).recipe.values
+
+    def changed(settings):
+        values = support.task(*sources, settings).recipe.values
+        return {key for key in values if values[key] != usual[key]}
+
+    assert changed({"unidrop.qkv": 0.25}) == {"unidrop.qkv"}
+    for switch in ("on", "off"):
+        assert all(key.startswith("unidrop.") for key in changed({"unidrop": switch}))
+
+
+def test_a_setting_that_shapes_no_dropout_is_refused():
+    with pytest.raises(ValueError, match=r"`unidrop.whole_words` shapes word dropout"):
+        support.recipe({"unidrop.whole_words": True})
+
+
+def test_a_trial_that_is_continued_gets_what_the_new_budget_calls_for(
     translation, tmp_path, eager, caplog
 ):
+    def train(epochs):
+        model = ud.train(tmp_path / "run", translation, epochs=epochs, verbose=False).model
+        stored = yaml.safe_load((tmp_path / "run/config.yaml").read_text())
+        assert stored["unidrop"] == model.unidrop.get_config()
+        return stored
+
     with caplog.at_level(logging.INFO, "keras_unidrop"):
-        for epochs in (1, 8):
-            ud.runs.train(tmp_path / "run", translation, {"training.epochs": epochs}, verbose=False)
+        trial, continued = train(1), train(12)
     assert "Dropout: none. In about one pass over 45 pairs" in caplog.text
     assert "Resuming from step" in caplog.text
-    assert chosen("translator", translation, {"training.epochs": 8})["unidrop"]["residual"] == 0.1
-    assert yaml.safe_load((tmp_path / "run/config.yaml").read_text())["unidrop"]["residual"] == 0
+    assert (trial["unidrop"]["residual"], continued["unidrop"]["residual"]) == (0, 0.1)
+    fresh = chosen("translator", translation, {"training.epochs": 12})
+    assert continued["unidrop"] == fresh["unidrop"] and continued["unidrop"]["subword"]
+    assert continued["training"] == fresh["training"] != trial["training"]
 
 
 def test_a_run_keeps_the_recipe_that_its_preset_had(translation, tmp_path, eager, monkeypatch):
@@ -87,7 +130,8 @@ def test_a_run_keeps_the_recipe_that_its_preset_had(translation, tmp_path, eager
     with monkeypatch.context() as patch:
         patch.setitem(PRESETS, "tiny", earlier)
         assert train(9) == (2e-3, 0, 0.3)
-    assert train(10) == (2e-3, 0, 0.3)
+    assert train(9) == (2e-3, 0, 0.3)
+    assert train(10) == (2e-3, 0, 0.15)
 
 
 def test_a_setting_that_was_named_must_be_named_again(translation, tmp_path, eager):
@@ -106,6 +150,24 @@ def test_off_on_a_pretrained_encoder_keeps_its_own_dropouts(fine_tuning):
     assert none["unidrop"]["attention"] == 0
 
 
+@pytest.mark.parametrize(
+    ("words", "heads", "length"), [(50, 4, 128), (150, 4, 256), (9000, 4, 512), (9000, 32, 256)]
+)
+def test_long_texts_are_read_as_far_as_the_memory_allows(words, heads, length):
+    rows = [(f"{i} {'word ' * words}", "ab"[i % 2]) for i in range(20)]
+    found = chosen("classifier", {"data.train": rows, "model.num_heads": heads})
+    assert found["data"]["max_length"] == length
+
+
+def test_a_classifier_reads_as_much_of_a_text_as_fit_did(tokenizer, eager):
+    model = support.small_classifier(tokenizer.vocabulary_size, 2)
+    assert ud.Classifier(model, tokenizer).max_length == 128
+    model.compile()
+    rows = [("hallo", "0"), ("welt", "1")]
+    model.fit(ud.data.classification_dataset(rows, tokenizer, model.labels, max_length=300))
+    assert ud.Classifier(model, tokenizer).max_length == 300
+
+
 def test_adversarial_training_is_only_used_when_asked_for(fine_tuning):
     def shift(*sources):
         return chosen("classifier", fine_tuning, *sources)["training"]["adversarial"]
@@ -113,19 +175,9 @@ def test_adversarial_training_is_only_used_when_asked_for(fine_tuning):
     assert (shift(), shift({"training.adversarial": 0.5})) == (0, 0.5)
 
 
-@pytest.mark.parametrize("name", ["adversarial", "refit_head", "refit_ngrams"])
-def test_a_run_from_before_an_option_resumes_without_it(fine_tuning, tmp_path, eager, name):
-    run = tmp_path / "run"
-    if name == "refit_ngrams":
-        del fine_tuning["pretrained"]
-    ud.runs.train_classifier(run, fine_tuning, {"training.steps": 1})
-    header = json.loads((run / run_folder.HEADER).read_text())
-    del header["training"][f"training.{name}"]
-    header["automatic"].remove(f"training.{name}")
-    (run / run_folder.HEADER).write_text(json.dumps(header))
-    ud.runs.train_classifier(run, fine_tuning, {"training.steps": 2})
-    settings = yaml.safe_load((run / "config.yaml").read_text())["training"]
-    assert (settings["steps"], settings[name]) == (2, 0)
+def last_stage(task, model, tokenizer):
+    trained = Stage(task.predictor(model, tokenizer), {}, "")
+    return [*task.later_stages(trained, task.batches(tokenizer, None)[1])][-1]
 
 
 def pretrained(fine_tuning, labels, **arguments):
@@ -183,7 +235,7 @@ def test_the_head_starts_at_random_for_pairs_and_for_few_classes(fine_tuning, he
 
 def test_a_run_that_began_with_a_fitted_head_resumes(fine_tuning, tmp_path, eager, monkeypatch):
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("keras_unidrop.runs.tasks.classification._MANY_CLASSES", 0)
+        earlier_release.setattr("keras_unidrop.recipe.classifier._MANY_CLASSES", 0)
         ud.runs.train_classifier(tmp_path / "run", fine_tuning, {"training.steps": 1})
     ud.runs.train_classifier(tmp_path / "run", fine_tuning, {"training.steps": 2})
     settings = yaml.safe_load((tmp_path / "run/config.yaml").read_text())["training"]
@@ -197,9 +249,8 @@ def test_auto_fits_the_head_anew_for_classes_on_a_pretrained_encoder(fine_tuning
     (tmp_path / "scores.csv").write_text(
         "text,label\n" + "".join(f"good {i},{i / 7}\n" for i in range(30))
     )
-    assert refits() and refits({"unidrop": "off", "training.refit_head": True})
+    assert refits()
     for other in (
-        {"unidrop": "off"},
         {"pretrained": None},
         {"model.pooling": "smooth_max"},
         {"data.train": tmp_path / "scores.csv"},
@@ -217,11 +268,12 @@ def test_the_new_head_learns_only_validation_data_that_nobody_scores(
     fine_tuning, own_validation, in_ablation, learns
 ):
     valid = {"data.valid": fine_tuning["data"]["train"]} if own_validation else {}
-    task, _ = prepare("classifier", (fine_tuning, valid))
-    if in_ablation:
-        task.keep_validation_unseen()
+    task = support.task("classifier", fine_tuning, valid)
+    task.may_learn_validation = not in_ablation
     model, tokenizer = pretrained(fine_tuning, task.labels)
-    finished = task.finish_model(model, tokenizer)[0].get_layer("head").get_weights()
+    stage = last_stage(task, model, tokenizer)
+    finished = stage.predictor.model.get_layer("head").get_weights()
+    assert stage.is_scored != learns and task.seen_texts().head_learnt_held_out == learns
     train, valid = task.batches(tokenizer, None)
     for learn_validation in (True, False):
         model.fit_head(train, validation=valid, learn_validation=learn_validation)
@@ -229,7 +281,7 @@ def test_the_new_head_learns_only_validation_data_that_nobody_scores(
         assert is_same == (learn_validation == learns)
 
 
-@pytest.mark.parametrize("case", ["default", "switched off", "own validation", "ablation"])
+@pytest.mark.parametrize("case", ["default", "switched off", "own validation"])
 def test_the_ngrams_learn_only_validation_data_that_nobody_scores(tmp_path, case):
     # Each text is a letter that no other has, so only a model that has learnt it knows its label.
     rows = [(chr(0x4E00 + i) * 3, "ab"[i % 2]) for i in range(100)]
@@ -237,12 +289,10 @@ def test_the_ngrams_learn_only_validation_data_that_nobody_scores(tmp_path, case
         "switched off": {"data.train": rows, "training.refit_ngrams": False},
         "own validation": {"data.train": rows[10:], "data.valid": rows[:10]},
     }.get(case, {"data.train": rows})
-    task, _ = prepare("classifier", (settings,))
-    if case == "ablation":
-        task.keep_validation_unseen()
+    task = support.task("classifier", settings)
     tokenizer = ud.data.Tokenizer.train([text for text, _ in rows], 500)
     model = support.small_classifier(tokenizer.vocabulary_size, 2, labels=task.labels)
-    finished = task.predictor(task.finish_model(model, tokenizer)[0], tokenizer)
+    finished = last_stage(task, model, tokenizer).predictor
     accuracy = finished.evaluate(task.validation_rows())["accuracy"]
     assert (accuracy == 1) == (case == "default")
 
@@ -250,7 +300,7 @@ def test_the_ngrams_learn_only_validation_data_that_nobody_scores(tmp_path, case
 @pytest.mark.parametrize(
     "other",
     [
-        {"unidrop": "off"},
+        {"training.ngrams": False},
         {"data.valid": support.REVIEWS},
         {"data.train": [(text, [label]) for text, label in support.REVIEWS * 2]},
     ],
@@ -283,7 +333,7 @@ def test_validation_decides_how_sure_a_fitted_head_is(fine_tuning, answers):
 
 def test_weight_decay_spares_biases_and_norms_also_after_loading(tmp_path):
     model = support.small_model()
-    model.compile(ud.training.adam(1.0, 1, weight_decay=0.5, decay_vectors=False))
+    model.compile(ud.training.adam(1.0, 1, weight_decay=0.5))
     model.set_weights([np.ones_like(weight) for weight in model.get_weights()])
     model.optimizer.build(model.trainable_variables)
     model.save(tmp_path / "model.keras")
@@ -299,7 +349,8 @@ def test_compile_ends_at_zero_unless_the_epochs_are_only_a_bound(stops_early, ea
     note = keras.callbacks.LambdaCallback(
         on_epoch_begin=lambda *_: rates.append(float(model.optimizer.learning_rate))
     )
-    stop = [keras.callbacks.EarlyStopping("loss", patience=9)] * stops_early
-    model.fit(*support.batch_of(support.random_pairs(2)), epochs=5, callbacks=[note, *stop])
-    shares = [rate / rates[0] for rate in rates]
-    assert shares == pytest.approx([1, 2, 3, 4, 5] if stops_early else [1, 2, 3, 2, 1])
+    stop = [keras.callbacks.EarlyStopping("loss", patience=99)] * stops_early
+    model.fit(*support.batch_of(support.random_pairs(2)), epochs=10, callbacks=[note, *stop])
+    shares = [rate / PRESETS["mini"].peak_rate for rate in rates]
+    rising, short_warmup = np.arange(1, 11) / 400, [0.5, *np.arange(9, 0, -1) / 9]
+    assert shares == pytest.approx(rising if stops_early else short_warmup)

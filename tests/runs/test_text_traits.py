@@ -9,7 +9,6 @@ import support
 import keras_unidrop as ud
 from keras_unidrop.evaluation import significance
 from keras_unidrop.runs.tasks import text_traits
-from keras_unidrop.runs.tasks.translation import TranslationTask
 
 CHINESE = Path(__file__).with_name("en_zh.tsv")
 
@@ -44,7 +43,7 @@ class OneMistake(ud.Translator):
 @pytest.mark.parametrize(("name", "lowest", "highest"), [(None, 98, 99.9), ("13a", 0, 0)])
 def test_chinese_is_scored_by_its_characters_everywhere(name, lowest, highest):
     training = {"monitor": "val_bleu", "bleu_tokenize": name}
-    task = TranslationTask(({"data": {"tsv": CHINESE}, "training": training},))
+    task = support.task("translator", {"data": {"pairs": CHINESE}, "training": training})
     rows = task.validation_rows()
     translator = OneMistake(rows)
     task.predictor = lambda *_: translator
@@ -58,6 +57,6 @@ def test_chinese_is_scored_by_its_characters_everywhere(name, lowest, highest):
 def test_the_default_subwords_of_a_small_corpus_do_not_swallow_its_sentences():
     targets = [line.split("\t")[1] for line in CHINESE.read_text("utf-8").splitlines()]
 
-    tokenizer = TranslationTask(({"data": {"tsv": CHINESE}},)).new_tokenizer()
+    tokenizer = support.task("translator", {"data": {"pairs": CHINESE}}).new_tokenizer()
     assert np.mean(tokenizer.tokenize(targets).row_lengths()) > 4
     assert tokenizer.vocabulary_size < 700 and tokenizer.has_placeholders

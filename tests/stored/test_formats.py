@@ -11,6 +11,7 @@ from stored import write_sample
 
 import keras_unidrop as ud
 from keras_unidrop.inference.loading import load_trainable_translator
+from keras_unidrop.settings.parse import parse
 from keras_unidrop.storage import run_folder
 
 
@@ -29,20 +30,40 @@ def test_runs_and_exports_answer_as_they_did(sample, suffix):
     assert found["numbers"] == pytest.approx(expected["numbers"], abs=1e-4)
 
 
-@pytest.mark.parametrize("sample", [3], indirect=True)
+@pytest.mark.parametrize("sample", [3, 4], indirect=True)
 def test_a_stored_translator_splits_and_copies_as_it_did(sample):
     expected = json.loads((sample / "answers.json").read_text())["lines"]
     found = ud.load(sample / "translator_ctranslate2").translate(expected.keys(), beam_size=1)
     assert found == list(expected.values())
 
 
-def test_runs_resume(sample, caplog):
+def test_runs_train_on(sample, caplog, eager):
     with caplog.at_level(logging.INFO, "keras_unidrop"):
-        write_sample.train(sample, 200)
+        found = write_sample.answers(*write_sample.train(sample, 202))
     assert caplog.text.count("Resuming from step 200") == 2
+    assert found["texts"][3:] == json.loads((sample / "answers.json").read_text())["texts"][3:]
+    for kind in ("translator", "classifier"):
+        *_, before, last, _ = support.metrics(sample / kind)
+        assert (before["step"], last["step"]) == (200, 202)
+        assert last["val_loss"] == pytest.approx(before["val_loss"], rel=0.3, abs=0.1)
+        assert json.loads((sample / kind / "run.json").read_text())["format_version"] == 4
 
 
-@pytest.mark.parametrize("sample", [2], indirect=True)
+@pytest.mark.parametrize(("kind", "rule"), [("translator", "exact text"), ("classifier", "row")])
+@pytest.mark.parametrize("sample", [1], indirect=True)
+def test_a_run_keeps_its_rule_for_holding_out(sample, kind, rule):
+    assert run_folder.header_of(sample / kind)["held_out_by"] == rule
+
+
+def test_stored_settings_with_second_spellings_are_read(tmp_path):
+    (tmp_path / "config.yaml").write_text(
+        "data: {tsv: a.txt, valid_tsv: null, columns: [0, 1]}\ntraining: {decay_vectors: false}"
+    )
+    data = parse("translator", tmp_path / "config.yaml").section("data")
+    assert (data["pairs"], data["separator"], data["columns"]) == ("a.txt", "tab", None)
+
+
+@pytest.mark.parametrize("sample", [2, 3, 4], indirect=True)
 def test_an_ablation_is_found_to_be_done(sample):
     expected = json.loads((sample / "ablation/results.json").read_text())
     assert write_sample.ablate(sample)["studies"] == expected["studies"]

@@ -14,7 +14,7 @@ import keras_unidrop as ud
 from keras_unidrop.callbacks import checkpoint_files
 from keras_unidrop.dropout.noise import NoiseLayer, sublayer_arguments
 from keras_unidrop.models import stacks
-from keras_unidrop.settings.schemas import TRANSLATION
+from keras_unidrop.settings.keys import KEYS
 from keras_unidrop.utils import setting
 
 HERE = Path(__file__).parent
@@ -36,24 +36,15 @@ def add_dropout_layers(monkeypatch):
     monkeypatch.setattr(stacks.LayerFactory, "dropout", dropout)
 
 
-@pytest.mark.parametrize(
-    "written_by", ["format 1", pytest.param("this release", marks=pytest.mark.slow)]
-)
-def test_a_run_resumes_exactly_with_new_layers_and_a_new_setting(
-    written_by, tmp_path, monkeypatch, eager
-):
+def test_a_run_resumes_exactly_with_new_layers_and_a_new_setting(tmp_path, monkeypatch, eager):
     program = write_unfinished.translator_run
-    if written_by == "format 1":
-        shutil.unpack_archive(HERE / "unfinished_1.zip", tmp_path)
-        expected = json.loads((tmp_path / "losses.json").read_text())[program.__name__]
-    else:
-        (tmp_path / "whole").mkdir()
-        for folder in (tmp_path, tmp_path / "whole"):
-            write_unfinished.write_data(folder)
-        expected = write_unfinished.losses_of(program, tmp_path / "whole")
-        write_unfinished.losses_of(program, tmp_path, interrupt=True)
+    (tmp_path / "whole").mkdir()
+    for folder in (tmp_path, tmp_path / "whole"):
+        write_unfinished.write_data(folder)
+    expected = write_unfinished.losses_of(program, tmp_path / "whole")
+    write_unfinished.losses_of(program, tmp_path, interrupt=True)
     add_dropout_layers(monkeypatch)
-    monkeypatch.setitem(TRANSLATION.keys, "training.added", setting.Setting(3, setting.COUNT, ""))
+    monkeypatch.setitem(KEYS["translator"], "training.added", setting.Setting(3, setting.COUNT, ""))
     with pytest.raises(ValueError, match=r"training.added \(was 3, now 4\)"):
         write_unfinished.losses_of(program, tmp_path, {"training": {"added": 4}})
     found = write_unfinished.losses_of(program, tmp_path)
@@ -90,8 +81,8 @@ def test_a_checkpoint_that_lacks_a_rate_was_trained_at_its_default(tmp_path, eag
     named = dict(zip(header["names"], arrays, strict=True))
     checkpoint_files.write(tmp_path / "latest.npz", named, header)
     with pytest.raises(ValueError, match="dropout rates"):
-        fit(support.small_model(rates=support.NO_DROPOUT.replace(head=0.1)), tmp_path, 2)
-    assert fit(support.small_model(), tmp_path, 2).history.epoch == [1]
+        fit(support.small_model(rates=support.NO_DROPOUT.replace(head=0.1)), tmp_path, 1)
+    assert fit(support.small_model(), tmp_path, 1).history.epoch == []
 
 
 def test_weights_and_their_momenta_are_found_by_name_not_by_position(tmp_path, eager):

@@ -59,7 +59,7 @@ def main(archive):
         products = train(folder, 200)
         for kind, product in zip(("translator", "classifier"), products, strict=True):
             product.export(folder / f"{kind}_export")
-            for record in ("loss.png", "config.yaml"):  # Nothing reads these back.
+            for record in ("loss.png", "config.yaml"):  # The second names this folder's path.
                 (folder / kind / record).unlink()
         ablate(folder)
         shutil.rmtree(folder / "ablation" / "runs")

@@ -16,9 +16,11 @@ from keras_unidrop.analysis.ablation.scheduling import Schedule
 from keras_unidrop.analysis.ablation.studies import Catalogue, request
 from keras_unidrop.analysis.ablation.summary import Summary, summarise
 from keras_unidrop.errors import InputError
+from keras_unidrop.recipe.values import Settings
 from keras_unidrop.runs.folder_lock import locked
 from keras_unidrop.runs.tasks import TASKS
-from keras_unidrop.settings.resolve import Settings, SettingsSource, named_keys, resolve
+from keras_unidrop.settings.keys import KEYS
+from keras_unidrop.settings.parse import SettingsSource, flatten, named_keys, parse
 from keras_unidrop.training.devices import count_workers
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.cores import usable_cores
@@ -74,7 +76,7 @@ def ablate(
     settings = ({"unidrop": "on"}, *settings)
     kind = _kind(task, settings)
     tests = _test_files(kind, test)
-    _check_budget(resolve(*settings, schema=TASKS[kind].schema))
+    _check_budget(parse(kind, *settings))
     if count_workers() > 1:
         raise InputError("An ablation runs on one host, and TF_CONFIG names a cluster. Unset it.")
     with tempfile.TemporaryFile() as log:
@@ -92,7 +94,7 @@ def ablate(
 
     def job(trial: Trial, folder: Path) -> tuple[Callable, tuple]:
         own = _variant(base, trial.arm.settings())
-        return worker.run, (kind, folder, {**own, "seed": trial.seed}, tests, description)
+        return worker.run, (kind, folder, {**own.nested(), "seed": trial.seed}, tests, description)
 
     with locked(Path(out), is_run=False):
         folder = AblationFolder.take(Path(out), description, requests)
@@ -110,7 +112,7 @@ def _kind(task: str | None, sources: tuple[SettingsSource, ...]) -> str:
         kinds = {each.name: kind for kind, each in TASKS.items()}
         return kinds[checks.check_choice("task", task, kinds)]
     named = {key for source in sources for key in named_keys(source)}
-    return max(TASKS, key=lambda kind: len(named & TASKS[kind].schema.keys.keys()))
+    return max(TASKS, key=lambda kind: len(named & KEYS[kind].keys()))
 
 
 def _test_files(kind: str, test: Any) -> tuple[Any, ...]:
@@ -124,7 +126,7 @@ def _test_files(kind: str, test: Any) -> tuple[Any, ...]:
 
 
 def _check_budget(settings: Settings) -> None:
-    options = settings["training"]
+    options = settings.section("training")
     if options["minutes"] or options["patience"] or not (options["steps"] or options["epochs"]):
         raise InputError(
             "All runs of an ablation must get the same number of updates: give --steps or "
@@ -134,15 +136,16 @@ def _check_budget(settings: Settings) -> None:
 
 def _variant(base: Settings, arm: Mapping[str, Any]) -> Settings:
     """Returns the settings with an arm's rates and training options."""
-    options = {name: value for name, value in arm.items() if name in base["training"]}
-    return {**base, "unidrop": arm["unidrop"], "training": {**base["training"], **options}}
+    options = {name: value for name, value in arm.items() if name in base.section("training")}
+    changes = flatten({"unidrop": arm["unidrop"], "training": options})
+    return Settings(base.kind, {**base.values, **changes})
 
 
 def _publish(folder: AblationFolder, base: Settings) -> Summary:
     summary, best_yaml = summarise(folder), ""
     if best := summary["best"]:
         settings = _variant(base, best)
-        best_yaml = yaml.safe_dump(_without_nones(settings), sort_keys=False)
+        best_yaml = yaml.safe_dump(_without_nones(settings).nested(), sort_keys=False)
         write_atomically(folder.path / "best.yaml", best_yaml)
     write_atomically(folder.path / "results.json", json.dumps(summary, indent=1) + "\n")
     title = os.fsencode(folder.path.resolve().name).decode(errors="replace")
@@ -152,8 +155,6 @@ def _publish(folder: AblationFolder, base: Settings) -> Summary:
 
 def _without_nones(settings: Settings) -> Settings:
     """Leaves out what is unset anyway."""
-    return {
-        key: _without_nones(value) if isinstance(value, dict) else value
-        for key, value in settings.items()
-        if value is not None or key in ("checkpoint_minutes", "clip_norm")
-    }
+    needed = ("training.checkpoint_minutes", "training.clip_norm")
+    kept = {k: v for k, v in settings.values.items() if v is not None or k in needed}
+    return Settings(settings.kind, kept)

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.recipe.presets import count_weights, operations_per_token
-from keras_unidrop.settings.resolve import Settings
+from keras_unidrop.recipe.values import Settings
 
 OVERHEAD_SECONDS = 60  # Starting, compiling and scoring.
 _SHARE_OF_PEAK = 0.4  # What a training step reaches of the rate of large matrix products.
@@ -29,18 +29,16 @@ class Cost(NamedTuple):
 
 def estimate(settings: Settings, batches: tf.data.Dataset, steps: int) -> Cost:
     """Counts six operations for each weight and position, and times the machine."""
-    size = settings["model"]
-    weights = count_weights(size, settings["data"]["vocabulary_size"])
+    size = settings.section("model")
+    weights = count_weights(size, settings["data.vocabulary_size"])
     positions = np.mean(
         [
             np.mean([ids.size for ids in inputs.values()])
             for inputs, *_ in without_autotuning(batches.take(_SAMPLED_BATCHES)).as_numpy_iterator()
         ]
     )
-    passes = settings["training"]["accumulation_steps"] * steps
-    operations = (
-        operations_per_token(size, settings["data"]["vocabulary_size"]) * positions * passes
-    )
+    passes = settings["training.accumulation_steps"] * steps
+    operations = operations_per_token(size, settings["data.vocabulary_size"]) * positions * passes
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     memory = min(installed, _container_limit("memory.max"))
     needed = _BASE_BYTES + _BYTES_PER_PARAMETER * weights

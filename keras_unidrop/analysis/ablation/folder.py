@@ -4,13 +4,14 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from keras_unidrop import migration
 from keras_unidrop.analysis.ablation.studies import Arm, Catalogue, Requests, Study, merged
 from keras_unidrop.errors import InputError
-from keras_unidrop.runs.identity import check_same, upgraded
+from keras_unidrop.runs.identity import check_same, with_defaults
 from keras_unidrop.storage import run_folder
 from keras_unidrop.utils.files import read_header, write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 HEADER = "ablation.json"
 RESULTS = "results"
 RUNS = "runs"
@@ -34,7 +35,7 @@ def started_header(path: Path) -> dict[str, Any] | None:
     """Returns the header of an ablation that has a result or a checkpoint."""
     if not (path / HEADER).exists():
         return None
-    header = read_header(path / HEADER, FORMAT_VERSION)
+    header = migration.lift_ablation(read_header(path / HEADER, FORMAT_VERSION))
     has_started = any(path.glob(f"{RESULTS}/*.json")) or any(path.glob(f"{RUNS}/*/*/latest.npz"))
     return header if has_started else None
 
@@ -44,7 +45,7 @@ class AblationFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.header = read_header(path / HEADER, FORMAT_VERSION)
+        self.header = migration.lift_ablation(read_header(path / HEADER, FORMAT_VERSION))
         self.catalogue = Catalogue.of(self.header)
         self._results: dict[str, Result] = {}
 
@@ -53,7 +54,7 @@ class AblationFolder:
         """Starts an ablation, or adds the requests to the same one if it has got anywhere."""
         if (path / HEADER).exists():
             if stored := started_header(path):
-                earlier = upgraded(stored["task"], stored["settings"])
+                earlier = with_defaults(stored["task"], stored["settings"])
                 check_same(path, "ablation", earlier, description["settings"])
                 requests = merged(stored["studies"], requests)
         elif not run_folder.is_unused(path):

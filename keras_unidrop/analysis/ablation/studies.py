@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from keras_unidrop.dropout.rates import FIELDS, GROUPS, UniDropConfig
 from keras_unidrop.errors import InputError
-from keras_unidrop.runs.identity import upgraded
-from keras_unidrop.settings.schemas import SCHEMAS
+from keras_unidrop.runs.identity import with_defaults
+from keras_unidrop.settings.keys import KEYS
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.setting import OFF_AND_ON, Setting
 
@@ -87,7 +87,7 @@ def request(
 
 def _sweepable() -> dict[str, Setting]:
     """Returns what a sweep can vary, by name: the groups, and settings that declare values."""
-    declared = (item for schema in SCHEMAS.values() for item in schema.keys.items())
+    declared = (item for keys in KEYS.values() for item in keys.items())
     return {
         **{group: FIELDS[fields[0]] for group, fields in GROUPS.items()},
         **{key.rpartition(".")[2]: setting for key, setting in declared if setting.sweep},
@@ -132,7 +132,7 @@ class Catalogue:
     def __init__(
         self, kind: str, settings: Mapping[str, Any], plain_rates: Mapping[str, float] | None = None
     ) -> None:
-        settings = upgraded(kind, dict(settings))
+        settings = with_defaults(kind, dict(settings))
         self._kind = kind
         fields = {k.split(".")[1]: v for k, v in settings.items() if k.startswith("unidrop.")}
         self._rates = rates = UniDropConfig(**fields)
@@ -162,7 +162,7 @@ class Catalogue:
     @classmethod
     def of(cls, header: Mapping[str, Any]) -> "Catalogue":
         """Returns the catalogue that an ablation's header describes."""
-        return cls(header["task"], header["settings"], header.get("plain_rates"))
+        return cls(header["task"], header["settings"], header["plain_rates"])
 
     def studies(self, requests: Requests) -> list[Study]:
         """Returns the studies that were asked for."""

@@ -29,7 +29,7 @@ def summarise(folder: AblationFolder) -> Summary:
 
 
 def _signature(header: dict[str, Any]) -> dict[str, str]:
-    """Returns BLEU's, if the ablation is recent enough to name its tokenizer."""
+    """Returns BLEU's, for a translator."""
     tokenize = header["settings"].get("training.bleu_tokenize")
     return {"signature": bleu_signature(tokenize)} if tokenize else {}
 

@@ -12,15 +12,20 @@ from keras_unidrop.analysis.ablation import cost
 from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation import significance
 from keras_unidrop.inference.loading import load
-from keras_unidrop.runs.api import prepare, start
-from keras_unidrop.runs.identity import check_same, identity_of, upgraded
+from keras_unidrop.recipe.values import Earlier
+from keras_unidrop.runs.api import open_task
+from keras_unidrop.runs.identity import check_same, earlier_choices, identity_of, with_defaults
+from keras_unidrop.runs.setup import updates_per_pass
 from keras_unidrop.runs.tasks.base import Task, rows_digest
-from keras_unidrop.runs.training_run import last_step, updates_per_pass
-from keras_unidrop.settings.resolve import Settings, SettingsSource
+from keras_unidrop.runs.training_run import train_in
+from keras_unidrop.settings.keys import KEYS
+from keras_unidrop.settings.parse import SettingsSource, parse
 from keras_unidrop.storage import run_folder
 
+# These steps after training would blur what the dropouts do, so they are off unless named.
+_AFTER_TRAINING = ("training.refit_head", "training.ngrams", "training.refit_ngrams")
 # A run may change these between two starts, but the runs of an ablation must agree in them.
-_SHARED_BY_ALL_RUNS = ("steps", "epochs", "keep")
+_SHARED_BY_ALL_RUNS = ("training.steps", "training.epochs", "training.keep", *_AFTER_TRAINING)
 _CURVES = ("step", "loss", "val_loss")
 
 
@@ -51,18 +56,20 @@ def _survey(
     test: tuple[str, ...],
     stored: dict[str, Any] | None,
 ) -> dict[str, Any]:
-    task, _ = prepare(kind, sources)
-    if stored:
-        task.keep_stored_recipe(upgraded(kind, stored["settings"]), stored.get("automatic"))
-    task.keep_validation_unseen()
-    settings, options = task.settings, task.settings["training"]
+    settled = stored["settings"] if stored else {}
+    steps_after = {key: settled.get(key, False) for key in _AFTER_TRAINING if key in KEYS[kind]}
+    earlier = earlier_choices(stored, settled) if stored else Earlier()
+    task, _ = open_task(parse(kind, steps_after, *sources), earlier)
+    recipe = task.recipe
+    if recipe.values.get("training.refit_ngrams"):
+        raise InputError("--refit-ngrams learns the held-out examples, which ablate scores.")
     splits = _splits(task, test)
-    identity = identity_of(kind, settings, _digests(task, splits))
-    identity |= {f"training.{name}": options[name] for name in _SHARED_BY_ALL_RUNS}
+    identity = identity_of(recipe, _digests(task, splits))
+    identity |= {key: recipe[key] for key in _SHARED_BY_ALL_RUNS if key in KEYS[kind]}
     del identity["seed"]
     batches, _ = task.batches(task.new_tokenizer(), None)
-    per_pass = updates_per_pass(batches, options["accumulation_steps"])
-    steps = cast(int, last_step(options["steps"], options["epochs"], per_pass))  # One is given.
+    per_pass = updates_per_pass(batches, recipe["training.accumulation_steps"])
+    steps = cast(int, recipe.last_step(per_pass))  # The budget is one of steps or epochs.
     description = {
         "task": kind,
         "metric": task.metric,
@@ -70,19 +77,25 @@ def _survey(
         "examples": len(splits[-1]),
         "steps": steps,
         "settings": identity,
-        "automatic": sorted(task.automatic),
-        "plain_rates": stored.get("plain_rates", {}) if stored else task.plain_rates(),
+        "automatic": stored["automatic"] if stored else sorted(recipe.automatic),
+        "held_out_by": earlier.held_out_by,
+        "plain_rates": stored["plain_rates"] if stored else task.plain_rates(),
     }
-    found = cost.estimate(settings, batches, steps)
-    return {"settings": settings, "description": description, "cost": found}
+    found = cost.estimate(recipe, batches, steps)
+    return {"settings": recipe, "description": description, "cost": found}
 
 
 def run(
-    kind: str, folder: Path, settings: Settings, test: tuple[str, ...], description: dict[str, Any]
+    kind: str,
+    folder: Path,
+    settings: dict[str, Any],
+    test: tuple[str, ...],
+    description: dict[str, Any],
 ) -> dict[str, Any]:
     """Trains or resumes a run, and returns its result. Only its model is kept, for the space."""
-    task, strategy = prepare(kind, (settings,))
-    task.keep_validation_unseen()
+    earlier = Earlier(held_out_by=description["held_out_by"])
+    task, strategy = open_task(parse(kind, settings), earlier)
+    task.may_learn_validation = False
     splits = _splits(task, test)
     digests = _digests(task, splits)
     for name, digest in digests.items():
@@ -90,11 +103,12 @@ def run(
             raise InputError(f"The {name} has changed since the ablation began.")
     checkpoints = folder / run_folder.CHECKPOINTS
     if checkpoints.exists() or not (folder / run_folder.MODEL).exists():
-        start(folder, task, strategy)
+        train_in(folder, task, strategy, earlier)
     del digests["test data"]  # A run knows nothing of it.
     stored = (run_folder.header_of(folder) or {}).get("training", {})
-    check_same(folder, "run", upgraded(kind, stored), identity_of(kind, settings, digests))
-    history = [json.loads(line) for line in (folder / run_folder.METRICS).read_text().splitlines()]
+    check_same(folder, "run", with_defaults(kind, stored), identity_of(task.recipe, digests))
+    records = map(json.loads, (folder / run_folder.METRICS).read_text().splitlines())
+    history = [record for record in records if not record.get("final")]
     if history[-1]["step"] != description["steps"]:
         raise InputError(
             f"{folder} stands at step {history[-1]['step']}, and cannot be brought to step "

@@ -23,6 +23,7 @@ from keras_unidrop.data.tokenization.normalization import normalization_rules
 from keras_unidrop.data.tokenization.placeholders import PLACEHOLDERS
 from keras_unidrop.dropout.vocabulary import HAN, UNSPACED, word_start_ids
 from keras_unidrop.errors import InputError
+from keras_unidrop.recipe.presets import PRESETS
 from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID, Framing
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.text_operations import tensorflow_text
@@ -31,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 _SAMPLE_SENTENCES = 400_000
 _SAMPLE_SENTENCE_BYTES = 2048
-_USUAL_MOST_IDS = 8000
+_USUAL_MOST_IDS = PRESETS["mini"].vocabulary_size
 _FIXED_IDS = END_ID + 1 + len(PLACEHOLDERS) + 256  # The last are the bytes.
 # With no spaces to stop them, merges would run on into whole phrases.
 _PHRASE = re.compile(f"(?:[{HAN}].*){{4}}|[{UNSPACED}]{{9}}")
@@ -91,7 +92,7 @@ class Tokenizer(TokenizerFile):
         Args:
             texts: A dataset, list, array or table of strings, or of sentence pairs.
             vocabulary_size: The most ids to have. A small corpus gives fewer. By default as
-                many as suit the amount of text and its script, which is seldom over 8,000.
+                many as suit the amount of text and its script, which is seldom over 4,000.
             seed: Chooses the sample.
             placeholders: Whether to add the subwords that stand for numbers and addresses. With
                 them, `translation_dataset` teaches a model to copy, and `Translator` relies on it.

@@ -2,116 +2,106 @@
 
 import abc
 import hashlib
-from collections.abc import Collection, Mapping
+import logging
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.dropout.rates import UniDropConfig
-from keras_unidrop.recipe.rates import Choice
-from keras_unidrop.settings.resolve import Settings, SettingsSource, flatten, merge
-from keras_unidrop.settings.schemas import Schema
+from keras_unidrop import migration
+from keras_unidrop.data.holdout import SeenTexts
+from keras_unidrop.recipe.values import Earlier, Recipe, Request
 from keras_unidrop.utils.garbage import collection_paused
 
-_FEWEST_DEFAULT_STEPS = 300  # A few epochs of a small file would end inside the warm-up.
+logger = logging.getLogger(__name__)
+
 _DIGEST_ROWS = 4096
 
 
+class Stage(NamedTuple):
+    """The translator or classifier after training, or after one of the steps that follow it.
+
+    Attributes:
+        scores: On the validation data, under names such as `val_loss`.
+        note: A sentence on what the model is.
+        is_scored: Whether the scores are of this very model. If not, the note says why.
+    """
+
+    predictor: Any
+    scores: dict[str, float]
+    note: str
+    is_scored: bool = True
+
+
 class Task(abc.ABC):
-    """A task with its settings resolved and its data read.
+    """A task with its data read and its recipe made.
 
     Attributes:
         kind: What the run folder's header calls its model.
         name: What `ablate` calls the task.
         metric: What an ablation scores: a key of `significance.NAMES`.
         most_test_files: How many files one set of test data may be.
-        schema: The keys of its settings.
         unit: What the progress bar counts.
-        default_epochs: The most epochs of a run with no budget.
+        recipe: Every setting.
+        may_learn_validation: Whether the steps after training may learn from held-out data.
     """
 
     kind: str
     name: str
     metric: str
     most_test_files: int
-    schema: Schema
     unit: str
-    default_epochs = 100
+    recipe: Recipe
+    may_learn_validation = True
+    _base: Any = None  # The translator or classifier that `--from` names.
 
     @abc.abstractmethod
-    def __init__(self, sources: tuple[SettingsSource, ...]) -> None:
-        """Resolves the settings, passes them to `_use_settings`, and reads the data."""
+    def __init__(self, request: Request, speed: float, earlier: Earlier) -> None:
+        """Reads the data and makes the recipe. `speed` is the machine's `typical_speed`."""
 
-    def _use_settings(self, settings: Settings, sources: tuple[SettingsSource, ...]) -> None:
-        self.settings = settings
-        given = merge(*sources, schema=self.schema)
-        self.unidrop_switch = given.unidrop
-        self.reason: str | None = None  # Why "auto" chose these rates.
-        # The keys that the user left to the recipe. "on" and "off" are a choice of rates.
-        self.automatic = {
-            key
-            for key, setting in self.schema.keys.items()
-            if setting.in_recipe
-            and key not in given.values
-            and (given.unidrop == "auto" or not key.startswith("unidrop."))
-        }
-        self._named = set(given.values)
+    def _hold_out_options(self, earlier: Earlier, seen: SeenTexts | None) -> dict[str, Any]:
+        """Returns the arguments for holding out validation data."""
+        if earlier.held_out_by:
+            return migration.EARLIER_HOLD_OUTS[earlier.held_out_by]
+        if self._base is not None and seen is None:
+            logger.warning(
+                "The model to start from has no record of the texts that trained it. If this data "
+                "has some of them, give validation data that it has not learnt."
+            )
+        return {"seen": seen}
 
-    @property
-    def rates(self) -> UniDropConfig:
-        """The dropout rates."""
-        return UniDropConfig(**self.settings["unidrop"])
+    def seen_texts(self) -> SeenTexts:
+        """Returns what the model will have met."""
+        before, (train, valid) = self._seen_before() or SeenTexts(), self._fingerprints()
+        if learnt := int(before.find(valid)[0].sum()):
+            logger.warning(
+                "The model to start from has trained on %d of the %d validation texts, so their "
+                "scores will be too high.",
+                learnt,
+                len(valid),
+            )
+        return before.after_training(train, valid)
 
-    def set_automatic(self, values: Mapping[str, Any]) -> None:
-        """Takes over values, by keys such as `training.schedule`, that the user left open."""
-        for key in self.automatic & values.keys():
-            section, name = key.split(".")
-            self.settings[section][name] = values[key]
+    def _seen_before(self) -> SeenTexts | None:
+        return None if self._base is None else self._base.seen_texts
 
-    def keep_stored_recipe(self, identity: Mapping[str, Any], keys: Collection[str] | None) -> None:
-        """Goes back to what the recipe chose when a stored run started.
-
-        Args:
-            identity: The stored run's settings.
-            keys: Those that it left to the recipe. Format 1 does not say, and then all count.
-        """
-        self.reason = None
-        # A run cannot name a setting that is newer than itself.
-        newer = {
-            k
-            for k, s in self.schema.keys.items()
-            if s.before_added is not None and identity.get(k) == s.before_added
-        }
-        self.set_automatic(
-            {k: v for k, v in identity.items() if keys is None or k in keys or k in newer}
-        )
-
-    def _use_auto_rates(self, choice: Choice) -> None:
-        self.reason = choice.reason
-        self.set_automatic(flatten({"unidrop": choice.rates.get_config()}))
-
-    def keep_validation_unseen(self) -> None:  # noqa: B027 (optional)
-        """Keeps `finish_model` from learning the validation data, which an ablation scores."""
+    @abc.abstractmethod
+    def _fingerprints(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns those of the training and of the validation data."""
 
     def plain_rates(self) -> dict[str, float]:
         """Returns the dropouts, besides the residual one, that stay when UniDrop is off."""
         return {}
 
-    def default_steps(self, steps_per_pass: int) -> int:
-        """Returns the most updates of a run with no budget."""
-        return (
-            max(self.default_epochs, -(-_FEWEST_DEFAULT_STEPS // steps_per_pass)) * steps_per_pass
-        )
-
     def start_model(self, model: Any, batches: tf.data.Dataset) -> None:  # noqa: B027 (optional)
         """Does what a new model needs before its first update."""
 
-    def finish_model(self, model: Any, tokenizer: Any) -> tuple[Any, dict[str, Any]]:
-        """Returns the model to store after training, and further arguments of `predictor`."""
-        return model, {}
+    def later_stages(self, trained: Stage, valid: tf.data.Dataset) -> Iterator[Stage]:
+        """Yields the result of each step that follows training."""
+        return iter(())
 
     @abc.abstractmethod
     def input_digests(self) -> dict[str, str | None]:
@@ -162,6 +152,22 @@ class Task(abc.ABC):
     def metric_callbacks(self, model: Any, tokenizer: Any) -> list[keras.callbacks.Callback]:
         """Returns the callbacks that add the monitored log, if `evaluate` does not give it."""
         return []
+
+
+def validation_scores(model: Any, batches: tf.data.Dataset) -> dict[str, float]:
+    """Evaluates a model with its default loss and metrics, which compiles it if need be."""
+    if not model.compiled:
+        model.compile(jit_compile=False)  # A few passes do not repay XLA's compiling.
+    results = model.evaluate(batches, verbose=0, return_dict=True)
+    return {f"val_{name}": value for name, value in results.items()}
+
+
+def weights_digest(base: Any) -> str:
+    """Returns a hash of the translator or classifier that a run starts from."""
+    state = hashlib.sha256(base.tokenizer.proto)
+    for weight in base.model.get_weights():
+        state.update(weight.tobytes())
+    return state.hexdigest()
 
 
 @collection_paused()

@@ -1,6 +1,5 @@
 """A classification run's examples: their labels, their weights, and which are held out."""
 
-import functools
 import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -13,6 +12,8 @@ from keras_unidrop.data.examples import Examples, as_weighted, is_multi_label
 from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.data.stratified import choose_held_out
 from keras_unidrop.errors import InputError
+from keras_unidrop.recipe import classifier
+from keras_unidrop.recipe.values import Settings
 from keras_unidrop.runs.tasks.sources import read_examples
 from keras_unidrop.utils.garbage import collection_paused
 
@@ -52,22 +53,29 @@ class LabelledData:
     """
 
     @collection_paused()
-    def __init__(self, settings: Mapping[str, Any]) -> None:
-        train, valid = read_examples(settings["data"])
+    def __init__(self, settings: Settings) -> None:
+        train, valid = read_examples(settings.section("data"))
         self._all = Part(*as_weighted(train))
         self._valid = None if valid is None else Part(*as_weighted(valid))
         self.rows, self.holds_out = self._all.rows, valid is None
-        self.labels = label_names(self.rows, regression=settings["data"]["regression"])
+        self.labels = label_names(self.rows, regression=settings["data.regression"])
         self.multi_label, self.pairs = is_multi_label(self.rows), len(self.rows[0][0]) == 2
         self.check_fit(self.rows, "training")
         if self._valid is not None:
             self.check_fit(self._valid.rows, "validation")
-        self._class_weight = settings["training"]["class_weight"]
+        self._class_weight = settings["training.class_weight"]
         if self._class_weight is not None:  # A wrong name is refused before a folder is made.
             weights_by_name(self._class_weight, self.rows, self.labels)
-        self.split = functools.cache(self._split)
         kind = "names, any number for each example" if self.multi_label else "classes"
         logger.info("The labels are %s.", f"{len(self.labels)} {kind}" if self.labels else "scores")
+
+    def facts(self) -> classifier.Examples:
+        """Returns what the recipe goes by."""
+        sizes = np.array([len("".join(texts).encode()) for texts, _ in self.rows])
+        lengths = float(sizes.sum()), float(np.quantile(sizes, 0.99))
+        return classifier.Examples(
+            len(sizes), *lengths, self.labels, self.multi_label, self.pairs, self.holds_out
+        )
 
     def check_fit(self, rows: Examples, name: str) -> None:
         """Raises unless a model of the training data can answer these examples."""
@@ -82,11 +90,11 @@ class LabelledData:
         encode_labels(sorted(names), self.labels)
 
     @collection_paused()
-    def _split(self, by_text: bool) -> tuple[Part, Part]:
-        """Returns the training and the validation part."""
+    def split(self, **options: Any) -> tuple[Part, Part]:
+        """Returns the training and the validation part. `options` are `choose_held_out`'s."""
         train, valid = self._all, self._valid
         if valid is None:
-            is_held = choose_held_out(train.rows, by_text=by_text)
+            is_held = choose_held_out(train.rows, **options)
             train, valid = train.select(~is_held), train.select(is_held)
         if self._class_weight is None:
             return train, valid

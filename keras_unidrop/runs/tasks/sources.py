@@ -9,7 +9,6 @@ import tensorflow as tf
 from keras_unidrop import data
 from keras_unidrop.data.examples import as_weighted, is_multi_label
 from keras_unidrop.data.in_memory import pairs_dataset
-from keras_unidrop.data.pair_chunks import spooled
 from keras_unidrop.data.readers.labelled import read_rows
 from keras_unidrop.data.readers.tables import is_frame
 from keras_unidrop.data.readers.tfds import tfds_splits
@@ -25,25 +24,19 @@ _DIALECT = ("encoding", "separator", "quote")
 
 def pairs_in(settings: Options, *files: Any) -> tf.data.Dataset:
     """Reads a source and a target, or pairs in one file. Each may be a list of files."""
+    held = [part.data for part in files if isinstance(part, InMemory)]
+    if len(files) == 2 and len(held) == 1:
+        raise InputError("Give the source and the target both as files, or both in memory.")
     if len(files) == 2:
+        if held:
+            return pairs_dataset(tuple(map(list, held)))
         return data.read_parallel(*files, encoding=settings["encoding"])
-    return _pairs_in_table(settings, files[0], is_tsv=bool(settings["tsv"]))
-
-
-def _pairs_in_table(settings: Options, files: Any, is_tsv: bool) -> tf.data.Dataset:
-    if isinstance(files, InMemory):
-        files = files.data
-        if not is_frame(files):
-            return pairs_dataset(files)
+    if held and not is_frame(held[0]):
+        return pairs_dataset(held[0])
     options = _some(settings, "languages", "columns", "header", *_DIALECT)
-    if settings["tfds"] or (is_tsv and not settings["tsv"]):
-        options["languages"] = (
-            None  # They are those of the training data, which is in another form.
-        )
-    if is_tsv and not any(options[name] for name in ("languages", "columns", "separator", "quote")):
-        return data.read_tsv(files, **_some(options, "header", "encoding"))
-    options["separator"] = options["separator"] or ("\t" if is_tsv else None)
-    return data.read_pairs(files, **options)
+    if settings["tfds"]:  # The languages are those of the training data, which is in another form.
+        options["languages"] = None
+    return data.read_pairs(*(held or files), **options)
 
 
 def pairs_of_split(settings: Options, split: str) -> tf.data.Dataset:
@@ -52,43 +45,32 @@ def pairs_of_split(settings: Options, split: str) -> tf.data.Dataset:
     return data.read_tfds(settings["tfds"], split, **options)
 
 
-def read_pairs(settings: Options) -> tuple[tf.data.Dataset, tf.data.Dataset]:
-    """Returns the training and the validation pairs. The latter are held out if need be."""
-    if sum(bool(settings[name]) for name in ("source", "pairs", "tsv", "tfds")) != 1:
+def read_pairs(settings: Options) -> tuple[tf.data.Dataset, tf.data.Dataset | None]:
+    """Returns the training pairs, and the validation pairs if there are any."""
+    if sum(bool(settings[name]) for name in ("source", "pairs", "tfds")) != 1:
         raise InputError(
-            "Name the training data in one way: --source with --target, or --pairs, or --tsv, or "
-            "--tfds."
+            "Name the training data in one way: --source with --target, or --pairs, or --tfds."
         )
-    if not any(settings[name] for name in ("pairs", "tsv", "valid_pairs", "valid_tsv")):
-        unused = "header", "separator", "quote", *([] if settings["tfds"] else ["languages"])
-        _warn_if_set(settings, "--pairs", *unused)
-        if settings["columns"] != [0, 1]:  # Earlier releases stored that as the default.
-            _warn_if_set(settings, "--pairs", "columns")
+    if not (settings["pairs"] or settings["valid_pairs"]):
+        unused = "columns", "header", "separator", "quote"
+        _warn_if_set(settings, "--pairs", *unused, *([] if settings["tfds"] else ["languages"]))
     valid, train = named_pairs(settings, "valid_"), named_pairs(settings)
     if train is None:
         train = pairs_of_split(settings, "train")
         if valid is None and (split := _validation_split(settings)):
             valid = pairs_of_split(settings, split)
-    train = spooled(train)  # A run reads its corpus several times before it trains.
-    if valid is None:
-        rest, valid = data.hold_out(train)
-        train = spooled(rest)
     return train, valid
 
 
 def named_pairs(settings: Options, prefix: str = "") -> tf.data.Dataset | None:
     """Reads the files that the settings with this prefix name, if they name any."""
-    source, target, pairs, tsv = (
-        settings[prefix + name] for name in ("source", "target", "pairs", "tsv")
-    )
+    source, target, pairs = (settings[prefix + name] for name in ("source", "target", "pairs"))
     flag = "--" + prefix.replace("_", "-")
-    if bool(source) != bool(target) or sum(map(bool, (source, pairs, tsv))) > 1:
-        raise InputError(
-            f"Give {flag}source and {flag}target together, or {flag}pairs or {flag}tsv alone."
-        )
+    if bool(source) != bool(target) or (source and pairs):
+        raise InputError(f"Give {flag}source and {flag}target together, or {flag}pairs alone.")
     if source:
         return pairs_in(settings, source, target)
-    return _pairs_in_table(settings, pairs or tsv, is_tsv=bool(tsv)) if pairs or tsv else None
+    return pairs_in(settings, pairs) if pairs else None
 
 
 def examples_in(

@@ -1,6 +1,5 @@
 """Reading a translator's model and tokenizer back from its SavedModel."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_unidrop import migration
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.decoding.text_search import TextSearch
 from keras_unidrop.models import Transformer
@@ -15,9 +15,6 @@ from keras_unidrop.models.stepper import TransformerStepper
 from keras_unidrop.storage.rebuilding import model_of_size
 from keras_unidrop.storage.saved_model import inspection
 from keras_unidrop.storage.saved_model.writer import SAMPLE_TEXTS
-
-_ACTIVATIONS = {"Relu": "relu", "Erf": "gelu", "Sigmoid": "silu"}  # By their operations.
-_USUAL_HEADS = (4, 8, 16, 2)
 
 
 def read_translator(
@@ -32,10 +29,12 @@ def read_translator(
         model = _described(header["model"])
         model.set_weights(weights)
         return model, tokenizer
-    # Format 1 does not describe its model, so we look for one that gives the export's answers.
+    # Where the header does not describe the model, it is the one that gives the export's answers.
     text = tf.constant(SAMPLE_TEXTS)
     expected = loaded.signatures["n_best"](text=text)["scores"]
-    for model in _candidates(folder, variables):
+    shapes = {variable.name: variable.shape for variable in variables}
+    for arguments in migration.possible_translators(shapes, inspection.operations(folder)):
+        model = model_of_size(**arguments, dtype="float32")
         model.set_weights(weights)
         search = TextSearch(TransformerStepper(model), tokenizer, **header["settings"])
         if np.allclose(search.from_text(text)["scores"], expected, atol=1e-3):
@@ -48,29 +47,3 @@ def _described(config: dict[str, Any]) -> Transformer:
     name = keras.saving.get_registered_name(Transformer)
     description = {"class_name": Transformer.__name__, "registered_name": name, "config": config}
     return keras.saving.deserialize_keras_object(description, safe_mode=True)
-
-
-def _candidates(folder: Path, variables: list[tf.Variable]) -> Iterator[Transformer]:
-    """Yields the models that fit the weights. Those do not show the number of heads."""
-
-    def shapes(start: str, end: str) -> list[tf.TensorShape]:
-        return [v.shape for v in variables if v.name.startswith(start) and f"{end}:" in v.name]
-
-    ((vocabulary_size, width),) = shapes("embedding", "/embeddings")
-    inner = {stack: shapes(stack, "/inner/kernel") for stack in ("encoder", "decoder")}
-    size = {f"num_{stack}_layers": len(kernels) for stack, kernels in inner.items()}
-    if tables := shapes("source_positions", "/table"):
-        size |= {"learned_positions": True, "max_positions": tables[0][0]}
-    operations = inspection.operations(folder)
-    for heads in dict.fromkeys([*_USUAL_HEADS, *range(1, 33)]):
-        if width % heads == 0:
-            yield model_of_size(
-                vocabulary_size,
-                **size,
-                hidden_dim=width,
-                intermediate_dim=inner["encoder"][0][1],
-                num_heads=heads,
-                normalize_first=bool(shapes("encoder_norm", "/gamma")),
-                activation=next((a for op, a in _ACTIVATIONS.items() if op in operations), "relu"),
-                dtype="float32",
-            )

@@ -29,8 +29,8 @@ class Batches:
         self.length = length
 
     def fingerprint(self) -> Any:
-        """Returns JSON that identifies the data, or `None` if it cannot tell."""
-        return getattr(self._source, "fingerprint", None)
+        """Returns JSON that identifies the data, or else its length if that is known."""
+        return getattr(self._source, "fingerprint", self.length)
 
     def iterate(self, epoch: int = 0, position: int = 0, seed: int = 0) -> Iterator[Any]:
         """Yields the batches of pass `epoch` from `position` on."""

@@ -52,6 +52,6 @@ class EpochLogs:
         total = earlier_count + float(count)
         loss_sum = earlier_loss * earlier_count + float(logs["loss"]) * float(count)
         progress.epoch_loss = loss_sum / total if total else 0.0
-        progress.labels += total - progress.epoch_labels
+        progress.token_count += total - progress.epoch_labels
         progress.epoch_labels = total
         self.values = {**logs, "loss": progress.epoch_loss}

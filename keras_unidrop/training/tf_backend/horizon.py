@@ -26,7 +26,7 @@ class Horizon:
         # Beside early stopping, `epochs` is often just a large number. A schedule that the user
         # chose goes by it all the same.
         stops_early = any(hasattr(callback, "patience") for callback in callbacks)
-        self._epoch_steps = None if stops_early and model._default_recipe else epoch_steps
+        self._epoch_steps = None if stops_early and model._has_default_optimizer else epoch_steps
         self._budgets = [callback for callback in callbacks if hasattr(callback, "steps_left")]
         self._span = span_variable(model.optimizer)
         self._earlier_updates: int | None = None

@@ -81,8 +81,9 @@ def fit(
         if not model.built:
             steps_of(model).build(batches.peek(), metrics=False)
         steps_of(model).build_optimizer()
+        budget = [int(epochs), *(each.limits for each in listed if hasattr(each, "limits"))]
         for checkpoint in checkpoints:
-            stack.enter_context(checkpoint.resume(batches.fingerprint(), steps_per_epoch))
+            stack.enter_context(checkpoint.resume(batches.fingerprint(), steps_per_epoch, budget))
         hooks.on_train_begin()
         horizon = Horizon(model, epochs, run.epoch_steps, listed)
         stack.callback(horizon.clear)

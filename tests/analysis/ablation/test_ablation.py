@@ -13,7 +13,6 @@ import keras_unidrop as ud
 from keras_unidrop.analysis.ablation import cost, processes, worker
 from keras_unidrop.errors import AblationError, InputError
 from keras_unidrop.evaluation import significance
-from keras_unidrop.settings.resolve import resolve
 from keras_unidrop.utils.cores import usable_cores
 
 ENCODER = {name: value for name, value in support.SMALL.items() if "decoder" not in name}
@@ -70,7 +69,7 @@ def test_each_arm_changes_what_its_label_says_and_equal_arms_run_once(settings, 
     studies = "compare", "add", "remove", "features", "structure", "consistency"
     sweeps = {"feature": [0, 0.1, 0.2], "structure": [0.3], "data": [0.4]}
     ud.analysis.ablate(tmp_path / "out", settings, studies=studies, sweeps=sweeps, seeds=[4])
-    base = resolve(settings)["unidrop"]
+    base = support.recipe({"unidrop": "on"}, settings).section("unidrop")
     changes = {
         name.removesuffix("_seed4"): {k: v for k, v in rates.items() if v != base[k]}
         for name, rates, _ in trained
@@ -106,13 +105,9 @@ def test_validation_alone_chooses_and_a_second_call_adds_only_what_is_new(
     assert [arm for arm, row in rows.items() if row["seeds"] == [1, 2]] == ["plain-0.3", "unidrop"]
     spread = {"mean": 11.5, "deviation": pytest.approx(0.5**0.5), "values": [11, 12]}
     assert rows["plain-0.3"]["validation"] == spread
-    best = resolve(out / "best.yaml")
-    chosen = {"unidrop": {"residual": 0.3}, "training": {"schedule": "linear"}}
-    by_the_text = {
-        "data": {"copy": True, "split_sentences": True, "vocabulary_size": 360},
-        "training": {"bleu_tokenize": "13a"},
-    }
-    assert best == resolve(settings, {"unidrop": "off"}, chosen, by_the_text)
+    best = support.task("translator", out / "best.yaml").recipe
+    chosen = {"unidrop": "off", "unidrop.residual": 0.3}
+    assert best.values == support.task("translator", settings, chosen).recipe.values
 
     trained.clear()
     with caplog.at_level("INFO", "keras_unidrop"):

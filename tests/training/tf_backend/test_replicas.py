@@ -117,7 +117,7 @@ def test_nine_examples_count_as_nine_when_a_replica_is_empty(two_replicas):
     x, y = column(*range(9)) / 9, np.ones(9)
     history = model.fit(x, y, batch_size=8, validation_data=(x, y), **QUIET).history
     assert history["examples"] == history["val_examples"] == [9]
-    assert model.progress.labels == 9
+    assert model.progress.token_count == 9
     assert np.isfinite(history["loss"] + history["val_loss"]).all()
     assert all(np.isfinite(copies(variable)).all() for variable in model.weights)
     assert model.predict(x, batch_size=8, verbose=0).shape == (9, 1)
@@ -250,4 +250,4 @@ def test_a_dataset_that_the_user_distributed_is_not_split_again(two_replicas):
     rows = tf.data.Dataset.from_tensor_slices((column(1, 2, 6), column(0, 0, 0)))
     model.fit(two_replicas.distribute_datasets_from_function(lambda _: rows.batch(1)), **QUIET)
     assert weight(model) == pytest.approx(-1.5 - 6)
-    assert model.progress.labels == 3
+    assert model.progress.token_count == 3

@@ -1,8 +1,15 @@
 import pytest
+import support
 import yaml
 
 import keras_unidrop as ud
-from keras_unidrop.settings.resolve import resolve
+from keras_unidrop.cli.parser import build_parser
+from keras_unidrop.settings.keys import KEYS
+from keras_unidrop.settings.parse import from_keywords, parse
+
+
+def resolve(*sources):
+    return support.recipe(*sources).nested()
 
 
 @pytest.fixture
@@ -23,19 +30,19 @@ def test_flags_lie_over_the_file_which_lies_over_the_preset(file):
         5e-4,
         9,
     )
-    assert (settings["unidrop"]["residual"], settings["unidrop"]["qkv"]) == (0.3, 0.2)
+    assert (settings["unidrop"]["residual"], settings["unidrop"]["qkv"]) == (0.15, 0.2)
     assert resolve(path, {"preset": "base"})["model"]["num_heads"] == 8
 
 
 def test_a_later_budget_or_source_replaces_the_earlier_one(file):
     path = file("data: {source: a, target: b}\ntraining: {epochs: 5, minutes: 9}")
-    settings = resolve(path, {"training.steps": 3, "data.tsv": "c"})
+    settings = resolve(path, {"training.steps": 3, "data.pairs": "c"})
     assert [settings["training"][name] for name in ("steps", "epochs", "minutes")] == [
         3,
         None,
         None,
     ]
-    assert [settings["data"][name] for name in ("source", "target", "tsv")] == [None, None, "c"]
+    assert [settings["data"][name] for name in ("source", "target", "pairs")] == [None, None, "c"]
     assert resolve(path, {"data.source": "c"})["data"]["target"] == "b"
 
 
@@ -43,9 +50,43 @@ def test_the_unidrop_switch(file):
     tuned = file("unidrop: {residual: 0.25, qkv: 0.3, head: 0.1}")
     off = ud.UniDropConfig(**resolve(tuned, {"unidrop": "off"})["unidrop"])
     assert off == ud.UniDropConfig.off().replace(residual=0.25)
-    assert resolve(tuned, {"unidrop": "on"}) == resolve(tuned)
-    assert resolve(file("unidrop: off"), {"unidrop": "on"}) == resolve()
+    on = resolve(tuned, {"unidrop": "on"})["unidrop"]
+    assert (on["qkv"], on["head"], on["attention"], on["token"]) == (0.3, 0.1, 0.1, 0.2)
+    assert resolve(tuned, {"unidrop": "auto"}) == resolve()
+    assert resolve(file("unidrop: off"), {"unidrop": "on"}) == resolve({"unidrop": "on"})
     assert resolve(file("unidrop: off")) == resolve({"unidrop": ud.UniDropConfig.off()})
+
+
+@pytest.mark.parametrize(
+    ("kind", "command"), [("translator", "train"), ("classifier", "train-classifier")]
+)
+def test_every_flag_is_a_keyword(kind, command):
+    commands = build_parser()._subparsers._group_actions[0].choices
+    flags = {flag: a.dest for a in commands[command]._actions for flag in a.option_strings}
+    for own in ("-h", "--help", "--out", "--verbose", "--config"):
+        del flags[own]
+    assert {*flags.values()} == {"unidrop", *KEYS[kind]}
+    for flag, key in flags.items():
+        keyword = flag.removeprefix("--").replace("-", "_")
+        assert from_keywords(kind, {keyword: True}) == [{key: not flag.startswith("--no-")}]
+    assert from_keywords(kind, {"config": "a.yaml", "start_from": "b", "steps": None}) == [
+        "a.yaml",
+        {"start_from": "b"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"epoch": 3}, "`epoch`. Did you mean `epochs`"),
+        ({"learning_rate": 0.1}, "Did you mean `peak_rate`"),
+        ({"copy": True, "no_copy": True}, "given twice"),
+        ({"unidrop": "strong"}, "'auto', 'on', 'off'"),
+    ],
+)
+def test_a_wrong_keyword_is_named(keywords, message):
+    with pytest.raises(ud.errors.InputError, match=message):
+        parse("translator", *from_keywords("translator", keywords))
 
 
 def test_resolved_settings_resolve_to_themselves(file):
