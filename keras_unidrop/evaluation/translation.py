@@ -52,12 +52,18 @@ def corpus_scores(
         check_aligned(translations, each, ("translations", "references"))
     if not translations:
         raise InputError("There are no lines to score.")
-    tokenize = tokenizer_for(references[0]) if tokenize is None else tokenize
+    tokenize = tokenizer_for(itertools.chain(*references)) if tokenize is None else tokenize
     bleu = BLEU(tokenize=checks.check_choice("tokenize", tokenize, BLEU_TOKENIZERS), force=True)
     chrf = CHRF()
+    # To sacreBLEU a blank line is a reference of no words, which any short translation is closest
+    # to. `None` is a missing one. A line needs one reference, so the first stays if all are blank.
+    lines = [[x for x in line if x.strip()] or [""] for line in zip(*references, strict=True)]
+    given = list(
+        zip(*(line + [None] * (len(references) - len(line)) for line in lines), strict=True)
+    )
     return {
-        "bleu": bleu.corpus_score(translations, references).score,
-        "chrf": chrf.corpus_score(translations, references).score,
+        "bleu": bleu.corpus_score(translations, given).score,
+        "chrf": chrf.corpus_score(translations, given).score,
         "signature": str(bleu.get_signature()),
         "chrf_signature": str(chrf.get_signature()),
     }

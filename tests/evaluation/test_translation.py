@@ -7,7 +7,7 @@ from keras_unidrop.evaluation.translation import corpus_scores
 
 
 def test_bleu_and_chrf_equal_sacrebleus_own_command(tmp_path):
-    references = ["The cat sat on the mat.", "It's 3.5 km to Köln!", "", "We eat bread, today. "]
+    references = ["The cat sat on the mat.", "It's 3.5 km to Köln!", "Ah", "We eat bread, today. "]
     translations = ["The cat sat on a mat.", "It's 3.5 km to Cologne!", "Oh", "We eat bread today"]
     others = ["A cat sat on a mat.", "Cologne is 3.5 km away!", "Oh no", "Today we eat bread."]
     files = support.write_pairs(tmp_path, list(zip(references, translations, strict=True)))
@@ -20,6 +20,17 @@ def test_bleu_and_chrf_equal_sacrebleus_own_command(tmp_path):
         "signature": bleu["signature"],
         "chrf_signature": chrf["signature"],
     }
+
+
+def test_a_blank_reference_is_a_missing_one():
+    translations = ["The train is late.", "I cook soup for all.", ""]
+    full = ["The train is late, I am afraid to say.", "I cook soup for all of us today.", ""]
+    gaps = ["", " ", ""]
+    alone = corpus_scores(translations, [full])
+    for references in ([full, gaps], [gaps, full]):
+        scores = corpus_scores(translations, references)
+        assert (scores["bleu"], scores["chrf"]) == (alone["bleu"], alone["chrf"])
+    assert 0 < alone["bleu"] < 50  # The brevity penalty still applies.
 
 
 def test_unequal_line_counts_are_an_error():
