@@ -129,6 +129,8 @@ def lift_config(stored: Mapping[str, Any]) -> Header:
         if files := data.pop(f"{prefix}tsv", None):
             data[f"{prefix}pairs"] = files
             data["separator"] = data.get("separator") or (None if has_other_tables else "tab")
+    if data.keys() >= {"train", "valid", "text", "label", "tfds", "tfds_dir"}:  # A run wrote it.
+        data.setdefault("skip_unlabelled", False)  # A label such as NA was a class.
     if data.pop("split_by_text", True) is False:
         logger.warning("`split_by_text` is gone: a new run holds out texts that it does not learn.")
     if training.pop("decay_vectors", False) and training.get("weight_decay") != 0:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_unidrop.cli import evaluation_data
+from keras_unidrop.cli import data_flags, evaluation_data
 from keras_unidrop.cli.streams import Report, print_lines, standard_input
-from keras_unidrop.data.readers.unlabelled import check_new
+from keras_unidrop.data.table_writer import check_new, write_table
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.loading import load_kind
 
@@ -20,9 +20,10 @@ def classify(arguments: Namespace) -> None:
     """Labels the rows of a table, or the lines of standard input."""
     if bool(arguments.data) != bool(arguments.out):
         raise InputError("Give --data and --out together, or neither to label standard input.")
-    for name in ("json",) if arguments.data else ("text", "separator", "quote"):
-        if getattr(arguments, name) not in (None, False):
-            raise InputError(f"--{name} is for {'standard input' if arguments.data else '--data'}.")
+    if arguments.data and arguments.json:
+        raise InputError("--json is for standard input.")
+    if not arguments.data:
+        evaluation_data.refuse(arguments, "--data", "text", *data_flags.TABLE)
     if arguments.out:
         check_new(arguments.out)
     label = _label_table if arguments.data else _label_lines
@@ -41,7 +42,7 @@ def _label_table(classifier: Any, arguments: Namespace) -> None:
     for row in (row for row, texts in enumerate(table.texts) if not any(texts)):
         for column in added.values():
             column[row] = None
-    table.write(arguments.out, added)
+    write_table(table, arguments.out, added)
     logger.info("Wrote %s.", arguments.out)
 
 

@@ -4,14 +4,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from keras_unidrop.cli.data_flags import TABLE
 from keras_unidrop.data.in_memory import as_pairs
 from keras_unidrop.data.readers.unlabelled import Unlabelled, read_unlabelled
 from keras_unidrop.errors import InputError
 from keras_unidrop.runs.tasks import sources
 from keras_unidrop.settings.parse import parse
 from keras_unidrop.storage import run_folder
-
-_TABLE_FLAGS = ("columns", "header", "separator", "quote")
 
 
 def sources_and_references(arguments: Namespace) -> tuple[list[str], list[list[str]]]:
@@ -20,9 +19,9 @@ def sources_and_references(arguments: Namespace) -> tuple[list[str], list[list[s
     has_files = has_table or bool(arguments.source or arguments.target)
     _check(arguments, has_files, "a translator, which needs --source with --target, or --pairs,")
     if not has_table:
-        _refuse(arguments, "--pairs", *_TABLE_FLAGS)
+        refuse(arguments, "--pairs", "columns", *TABLE)
     if has_files and not has_table:
-        _refuse(arguments, "--pairs and --tfds", "languages")
+        refuse(arguments, "--pairs and --tfds", "languages")
     settings = _pair_settings(arguments)
     if not has_files:
         datasets = [sources.pairs_of_split(settings, arguments.split or "test")]
@@ -51,9 +50,10 @@ def examples(arguments: Namespace, multi_label: bool | None = None) -> list[tupl
         kind = "several labels" if multi_label else "one label"
         raise InputError(f"The model gives each text {kind}. Leave out --[no-]multi-label.")
     trained_on = _trained_on(arguments, "classifier")
-    settings = _inherit(arguments, trained_on, "text", "label", "multi_label", "regression")
+    labels = "multi_label", "regression", "skip_unlabelled", "decimal"
+    settings = _inherit(arguments, trained_on, "text", "label", *labels)
     if not arguments.data:
-        _refuse(arguments, "--data", "separator", "quote")
+        refuse(arguments, "--data", "decimal", *TABLE)
         return sources.examples_of_split(settings, arguments.split or "test", multi_label)
     return sources.examples_in(settings, arguments.data, multi_label=multi_label)
 
@@ -62,19 +62,20 @@ def unlabelled(arguments: Namespace, pairs: bool) -> Unlabelled:
     """Reads the table that `classify --data` labels, by default in the training text's column."""
     if len(arguments.data) > 1:
         raise InputError("classify writes one table back, so give --data once.")
-    layout = {name: getattr(arguments, name) for name in ("encoding", "separator", "quote")}
+    options = {name: getattr(arguments, name) for name in ("text", "encoding", *TABLE)}
     usual = _trained_on(arguments, "classifier")["text"] if arguments.text is None else None
-    return read_unlabelled(*arguments.data, text=arguments.text, usual=usual, pairs=pairs, **layout)
+    return read_unlabelled(arguments.data[0], pairs, usual, **options)
 
 
 def _check(arguments: Namespace, has_files: bool, needs: str) -> None:
     if has_files == bool(arguments.tfds):
         raise InputError(f"The model is {needs} or else --tfds.")
     if has_files:
-        _refuse(arguments, "--tfds", "split", "tfds_dir")
+        refuse(arguments, "--tfds", "split", "tfds_dir")
 
 
-def _refuse(arguments: Namespace, purpose: str, *names: str) -> None:
+def refuse(arguments: Namespace, purpose: str, *names: str) -> None:
+    """Raises if any of these flags was given, though it has only that purpose."""
     for name in names:
         if getattr(arguments, name) is not None:
             raise InputError(f"--{name.replace('_', '-')} is for {purpose}.")

@@ -7,7 +7,7 @@ from keras_unidrop.data.holdout import hold_out
 from keras_unidrop.data.labels import label_names
 from keras_unidrop.data.readers.labelled import read_labelled
 from keras_unidrop.data.readers.lines import read_lines
-from keras_unidrop.data.readers.parallel import read_pairs, read_parallel, read_tsv
+from keras_unidrop.data.readers.parallel import read_pairs, read_parallel
 from keras_unidrop.data.readers.tfds import read_labelled_tfds, read_tfds
 from keras_unidrop.data.stratified import stratified_split
 from keras_unidrop.data.tokenization.pretrained_tokenizer import PretrainedTokenizer
@@ -28,7 +28,6 @@ __all__ = [
     "read_pairs",
     "read_parallel",
     "read_tfds",
-    "read_tsv",
     "stratified_split",
     "translation_dataset",
     "word_dropout",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_unidrop.data.examples import Examples, is_multi_label
+from keras_unidrop.data.labels import label_indices
 from keras_unidrop.errors import InputError
 from keras_unidrop.utils import checks
 
@@ -36,7 +37,8 @@ def weights_by_name(
 
 def example_weights(rows: Examples, by_name: Mapping[str, float]) -> np.ndarray:
     """Returns the weight of each example's class, or the mean over its several labels."""
-    if not is_multi_label(rows):
-        return np.array([by_name[label] for _, label in rows], "float32")
-    means = (sum(map(by_name.__getitem__, label)) / len(label) if label else 1 for _, label in rows)
+    labels = [label if isinstance(label, tuple) else (label,) for _, label in rows]
+    weights = [*by_name.values()]
+    indices = label_indices({name for label in labels for name in label}, [*by_name])
+    means = (sum(weights[indices[name]] for name in x) / len(x) if x else 1 for x in labels)
     return np.fromiter(means, "float32")

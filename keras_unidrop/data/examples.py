@@ -9,9 +9,10 @@ import tensorflow as tf
 
 from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.in_memory import as_columns, as_texts
+from keras_unidrop.data.readers.checks import SAMPLE_ROWS, check_not_tags
 from keras_unidrop.data.readers.label_cells import Label as Label
-from keras_unidrop.data.readers.label_cells import as_scores, tidy_label
-from keras_unidrop.data.readers.selection import select
+from keras_unidrop.data.readers.label_cells import as_scores, plain_numbers, tidy_label
+from keras_unidrop.data.readers.selection import Options, select
 from keras_unidrop.data.readers.tables import is_frame, read_table
 from keras_unidrop.errors import InputError
 
@@ -60,7 +61,7 @@ def as_weighted(examples: Any) -> tuple[Examples, np.ndarray | None]:
     if isinstance(examples, tf.data.Dataset):
         columns = _dataset_columns(examples)
     elif is_frame(examples):
-        return select(read_table(examples)), None
+        return select([read_table(examples, "labelled")], Options()), None
     elif _is_list_of_examples(examples):
         return examples, None
     else:
@@ -69,7 +70,12 @@ def as_weighted(examples: Any) -> tuple[Examples, np.ndarray | None]:
         columns = [list(zip(columns[0], columns[1], strict=True)), columns[2]]
     if len(columns) not in (2, 3):
         raise InputError(f"`examples` must hold {_FORM}. Received {len(columns)} columns.")
-    rows = list(zip(_texts(columns[0]), _labels(columns[1]), strict=True))
+    texts = _texts(columns[0])
+    if isinstance(columns[1][0], _SEVERAL):
+        lists = (x if isinstance(x, _SEVERAL) else [x] for x in columns[1][:SAMPLE_ROWS])
+        cells = [str([_label_name(item, index) for item in x]) for index, x in enumerate(lists)]
+        check_not_tags(texts, cells, "`examples`")
+    rows = list(zip(texts, _labels(columns[1]), strict=True))
     return rows, _weights(columns[2], rows) if len(columns) == 3 else None
 
 
@@ -121,7 +127,10 @@ def _texts(values: Sequence[Any]) -> list[tuple[str, ...]]:
 
 def _labels(values: Sequence[Any]) -> list[Any]:
     if not any(issubclass(kind, _SEVERAL) for kind in set(map(type, values))):
-        return [_label_name(value, index) for index, value in enumerate(values)]
+        names = [_label_name(value, index) for index, value in enumerate(values)]
+        if as_scores(names):  # This raises if 1,150 may be 1150 or 1.15.
+            plain_numbers([name for name in {*names} if "," in name], None, lambda _: "`examples`")
+        return names
     lists = [list(value) if isinstance(value, _SEVERAL) else [value] for value in values]
     is_multi_hot = len(set(map(len, lists))) == 1 and len(lists[0]) > 1
     if is_multi_hot and all(item in (0, 1) for items in lists for item in items):

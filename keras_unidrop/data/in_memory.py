@@ -79,7 +79,7 @@ def as_pairs(pairs: Any) -> list[tuple[str, str]]:
         rows = without_autotuning(pairs).as_numpy_iterator()
         return [(s.decode(errors="replace"), t.decode(errors="replace")) for s, t in rows]
     if is_frame(pairs):
-        return list(TablePairs(read_table(pairs)))
+        return list(TablePairs(read_table(pairs, "pairs")))
     columns = as_columns(pairs, "pairs", "(source, target)")
     if len(columns) != 2:
         raise InputError(f"`pairs` must have a source and a target, not {len(columns)} columns.")

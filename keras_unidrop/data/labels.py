@@ -1,14 +1,19 @@
 """Labels as names, and as the numbers that a model learns."""
 
-from collections.abc import Sequence
+import collections
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from keras_unidrop.data.examples import as_list, as_scores, is_multi_label
+from keras_unidrop.data.readers.checks import FEWEST_ROWS_TO_JUDGE
+from keras_unidrop.data.readers.label_cells import label_key, tidy_label
 from keras_unidrop.errors import InputError
 
 _HIDDEN = "-1"
+_AMOUNT = re.compile(r"[-+]?[$€£¥] ?-?\d[\d.,]*|[-+]?\d[\d.,]* ?([$€£¥%]| [A-Za-z]{1,3})")
 
 
 def label_names(examples: Any, *, regression: bool | None = None) -> list[str] | None:
@@ -23,12 +28,24 @@ def label_names(examples: Any, *, regression: bool | None = None) -> list[str] |
     is_multi = is_multi_label(rows)
     if is_multi and regression:
         raise InputError("An example has a list of labels here, which cannot be a score.")
-    labels = {label for _, label in rows}
+    labels = collections.Counter(label for _, label in rows)
     names = sorted({name for label in labels for name in label} if is_multi else labels)
     scores = as_scores(names)
     has_fractions = scores and not all(score.is_integer() for score in scores)
     if regression or (regression is None and has_fractions and not is_multi):
         return None
+    are_varied = len(rows) >= FEWEST_ROWS_TO_JUDGE and 2 * [*labels.values()].count(1) > len(rows)
+    if regression is None and scores and are_varied and not is_multi:
+        raise InputError(
+            f"The labels are {len(names):,} different whole numbers in {len(rows):,} examples. For "
+            "scores pass --regression, and for classes --no-regression (regression= in Python)."
+        )
+    fraction = next((name for name in names if re.search(r"\d[.,]\d", name)), None)
+    if regression is None and fraction and not is_multi and all(map(_AMOUNT.fullmatch, names)):
+        raise InputError(
+            f"Labels such as {fraction!r} may be scores or classes. For scores remove the unit, "
+            "and for classes pass --no-regression (regression=False in Python)."
+        )
     _refuse_hidden(names)
     if len(names) < 2:
         found = f"The only label is {names[0]!r}" if names else "No example has a label"
@@ -36,6 +53,14 @@ def label_names(examples: Any, *, regression: bool | None = None) -> list[str] |
     return (
         names if scores is None else [name for _, name in sorted(zip(scores, names, strict=True))]
     )
+
+
+def label_indices(labels: Iterable[str], names: Sequence[str]) -> dict[str, int]:
+    """Returns each known label's index among `names`. Another file may spell True as true."""
+    exact = {name: index for index, name in enumerate(names)}
+    alike = {label_key(tidy_label(name)): index for name, index in exact.items()}
+    found = {label: exact.get(label, alike.get(label_key(tidy_label(label)))) for label in labels}
+    return {label: index for label, index in found.items() if index is not None}
 
 
 def encode_labels(labels: Sequence[Any], names: Sequence[str] | None) -> np.ndarray:
@@ -55,8 +80,8 @@ def encode_labels(labels: Sequence[Any], names: Sequence[str] | None) -> np.ndar
         if set(scores) == {-1}:
             _refuse_hidden([_HIDDEN])
         return np.array(scores, "float32")
-    indices = {name: index for index, name in enumerate(names)}
     flat = [name for label in labels for name in label] if is_multi else labels
+    indices = label_indices(set(flat), names)
     if unseen := sorted(set(flat) - indices.keys()):
         _refuse_hidden(unseen)
         raise InputError(

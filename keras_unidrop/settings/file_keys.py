@@ -16,12 +16,16 @@ _SHARED = {
         None, text("MARK"), "between a table's cells, such as ; or tab (default: find out)"
     ),
     "quote": free_setting(None, text("MARK"), "around its cells, or none (default: find out)"),
+    "header": free_setting(None, optional(BOOLEAN), "whether a table has one (default: find out)"),
+    "sheet": free_setting(None, text("NAME"), "the sheet of a workbook"),
 }
 PAIRS = {
     "source": free_setting(None, FILES_OR_DATA, "source sentences, one a line or in IWSLT's XML"),
     "target": free_setting(None, FILES_OR_DATA, "their translations"),
     "pairs": free_setting(
-        None, FILES_OR_DATA, "or: CSV, TSV, JSON, Parquet, xlsx, TMX or Tatoeba's zip"
+        None,
+        FILES_OR_DATA,
+        "or: CSV, TSV, JSON, Parquet, xlsx, TMX, XLIFF, gettext or Tatoeba's zip",
     ),
     "valid_source": free_setting(
         None, FILES_OR_DATA, "validation sentences (default: some are held out)"
@@ -34,7 +38,6 @@ PAIRS = {
     "columns": free_setting(
         None, optional(setting.TWO_COLUMNS), "or: a table's two, by name or from 0"
     ),
-    "header": free_setting(None, optional(BOOLEAN), "whether a table has one (default: find out)"),
     **_SHARED,
 }
 LABELLED = {
@@ -53,6 +56,10 @@ LABELLED = {
     "multi_label": free_setting(
         None, optional(BOOLEAN), "whether an example may have several labels (default: find out)"
     ),
+    "skip_unlabelled": free_setting(
+        None, optional(BOOLEAN), "leave out rows whose label is blank or NA; or take NA for a class"
+    ),
+    "decimal": free_setting(None, text("MARK"), "in scores such as 1,150: . or ,"),
     "weight": free_setting(None, optional(setting.COLUMN), "the column of the examples' weights"),
     **_SHARED,
 }

@@ -69,6 +69,19 @@ def test_the_validation_labels_are_read_as_the_training_labels():
     assert sources.read_examples(data_settings(line, "classifier"))[0][0][1] == "0,3"
 
 
+def test_the_flags_that_settle_a_reading_reach_the_readers():
+    for flags, count in [
+        ("scores_with_na.csv --skip-unlabelled", 59),
+        ("thousands.csv --decimal .", 4),
+        ("line_breaks.xlsx --sheet Sheet", 6),
+        ("first_row_as_header.csv --no-header", 4),
+    ]:
+        settings = data_settings(f"train-classifier --train {flags}", "classifier")
+        train, _ = sources.read_examples(settings)
+        assert evaluation_data.examples(parse(f"evaluate run --data {flags}")) == train
+        assert len(train) == count
+
+
 def test_settings_hold_data_and_can_still_be_stored():
     frame = pd.DataFrame({"body": ["a b", "c d"], "kind": ["x", "y"], "w": [1, 0.5]})
     given = {"train": frame, "weight": "w", "valid": (["e f"], ["x"])}

@@ -1,26 +1,21 @@
 """A table's header, what its columns hold, and its rows of data."""
 
+import decimal
 import itertools
 import logging
 import statistics
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from keras_unidrop.data.readers.delimited import Row
+from keras_unidrop.data.readers.delimited import HEAD_ROWS, Row
 from keras_unidrop.data.readers.lines import MAX_LINE_BYTES
+from keras_unidrop.data.readers.names import Column, fold
 from keras_unidrop.data.readers.tables import Table, cell_text
 from keras_unidrop.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-Column = int | str
-
-HEAD_ROWS = 10  # A header is looked for among this many rows.
 _SAMPLE_ROWS = 2000
-
-
-def fold(name: Column) -> str:
-    """Returns a name in the form in which names are compared."""
-    return cell_text(name).casefold()
 
 
 def sample_rows(table: Table) -> list[Row]:
@@ -34,14 +29,12 @@ def below_title(sample: list[Row]) -> int:
     return next((i for i, (_, row) in enumerate(sample[:HEAD_ROWS]) if sum(map(bool, row)) > 1), 0)
 
 
-class Columns:
-    """The columns of a table, which starts with the first row of `sample`.
+def _columns_with(rows: list[list], kind: Any) -> set[int]:
+    return {index for cells in rows for index, cell in enumerate(cells) if isinstance(cell, kind)}
 
-    Attributes:
-        titles: The columns' names, or nothing if they have none.
-        header_place: Where the header is, if it is one of the rows.
-        values: The first cells of each column.
-    """
+
+class Columns:
+    """The columns of a table, which starts with the first row of `sample`."""
 
     def __init__(self, table: Table, sample: list[Row], has_header: bool) -> None:
         self.table = table
@@ -54,7 +47,12 @@ class Columns:
             raise InputError(f"{table.name} has no rows of data.")
         self.first_place = body[0][0]
         self.width = len(self.titles) or min(statistics.multimode(len(row) for _, row in body))
+        # The first cells of each column.
         self.values = [[row[i] for _, row in body if i < len(row)] for i in range(self.width)]
+        stored = [cells for _, cells in itertools.islice(table.rows(), _SAMPLE_ROWS)]
+        self.nested = _columns_with(stored, dict | list)
+        self.typed_decimals = _columns_with(stored, float | decimal.Decimal)
+        self.ignores_extra_cells = self._has_warned = False
 
     def describe(self, *indices: int) -> str:
         """Names some columns, for a message."""
@@ -65,7 +63,18 @@ class Columns:
         shown = self.titles or [values[0][:30] for values in self.values]
         listing = ", ".join(f"{index}: {title!r}" for index, title in enumerate(shown[:40]))
         verb = "are" if self.titles else "have no header, and start"
+        if self.nested:
+            problem += (
+                f" Column {self.describe(*self.nested)} holds nested objects or lists, as in Label "
+                "Studio's JSON export, or in data for tagging, which is not supported. Save the "
+                "data as a flat table such as CSV, with plain text in its cells."
+            )
         return InputError(f"{self.table.name}: {problem} The columns {verb}: {listing}.")
+
+    def check_text(self, indices: Sequence[int]) -> None:
+        """Raises unless these columns can be read as text."""
+        if nested := self.nested & {*indices}:
+            raise self.error(f"column {self.describe(*nested)} is no text.")
 
     def index(self, column: Column) -> int:
         """Returns the index of a column that the user named."""
@@ -76,18 +85,14 @@ class Columns:
             return names.index(fold(column))
         raise self.error(f"there is no single column {column!r}.")
 
-    def rows(self, indices: Sequence[int], wide_rows: list[int] | None = None) -> Iterator[Row]:
-        """Yields the text of these columns, in each row of data that is not blank.
-
-        A row with too many cells is an error, unless there is a list of `wide_rows` to add it to.
-        """
-        for place, cells in itertools.dropwhile(
-            lambda row: row[0] != self.first_place, self.table.rows()
-        ):
+    def rows(self, indices: Sequence[int]) -> Iterator[Row]:
+        """Yields the text of these columns, in each row of data that is not blank."""
+        rows = itertools.dropwhile(lambda row: row[0] != self.first_place, self.table.rows())
+        for place, cells in rows:
             if len(cells) != self.width:
                 if not any(map(cell_text, cells)):
                     continue
-                self.check_width(place, cells, max(indices) + 1, wide_rows)
+                self.check_width(place, cells, max(indices) + 1)
                 cells = [*cells, *[""] * self.width]
             chosen = [cell_text(cells[index]) for index in indices]
             if len(max(chosen, key=len)) > MAX_LINE_BYTES:
@@ -96,21 +101,23 @@ class Columns:
             if not is_header and (any(chosen) or any(map(cell_text, cells))):
                 yield place, chosen
 
-    def check_width(
-        self, place: int, cells: list[str], needed: int, wide_rows: list[int] | None = None
-    ) -> None:
+    def check_width(self, place: int, cells: list[str], needed: int) -> None:
         """Raises if a separator too many or too few has shifted the cells of a row."""
-        if self.table.separator is None:
-            return
         is_wide = any(map(cell_text, cells[self.width :]))
-        if is_wide and wide_rows is not None:
-            wide_rows.append(place)
-        elif is_wide or len(cells) < needed:
+        if self.table.separator is None or not (is_wide or len(cells) < needed):
+            return
+        problem = (
+            f"{self.table.at(place)}: expected {self.width} columns, found {len(cells)}: "
+            f"{cells!r:.120}. The row is {'wider' if is_wide else 'narrower'} than the rest."
+        )
+        if not (is_wide and self.ignores_extra_cells):
             raise InputError(
-                f"{self.table.at(place)}: expected {self.width} columns, found {len(cells)}: "
-                f"{cells!r:.120}. The row is {'wider' if is_wide else 'narrower'} than the rest. "
-                f"A cell that holds the separator {self.table.separator!r} needs quotes around it."
+                f"{problem} A cell that holds {self.table.separator!r} needs quotes (see --quote "
+                "and --separator). In a TSV file of pairs, --columns ignores further cells."
             )
+        if not self._has_warned:
+            logger.warning("%s Further cells are ignored, also in later rows.", problem)
+        self._has_warned = True
 
     def report(self, count: int, what: str, examples: Sequence[str]) -> None:
         """Logs what was read and how, so that a wrong guess shows."""

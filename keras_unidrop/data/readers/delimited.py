@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import clevercsv
-
 from keras_unidrop.data.readers.lines import MAX_LINE_BYTES, File
+from keras_unidrop.data.readers.names import is_usual
 from keras_unidrop.errors import InputError
 
 Row = tuple[Any, list[Any]]  # Where the row is, mostly its first line's number, and its cells.
 
-_CSV_SEPARATORS = (",", ";", "|")
-SEPARATING_COMMA = re.compile(r"(?<!\d),(?! )|,(?![\d ])")
+HEAD_ROWS = 10  # A header is looked for among this many rows.
+# The usual separators, each where it cannot be the punctuation of a sentence or of a number.
+_SEPARATORS = {"\t": "\t", ",": r"(?<!\d),(?! )|,(?![\d ])", ";": ";(?! )", "|": r"\|"}
 _WRAPPED = re.compile(r'"(?:[^"]++|"")*+"')
 
 
@@ -22,36 +22,45 @@ class Dialect(NamedTuple):
     """How a file writes its cells. An empty `quote` means that quotes are text."""
 
     separator: str
-    quote: str
-    skips_spaces: bool = True
+    quote: str = '"'
+    skips_spaces: bool = False
 
 
-def sniff(sample: list[str], separator: str | None) -> Dialect:
-    """Returns the likeliest dialect of a file's first lines."""
-    if separator is None and 2 * sum("\t" in line for line in sample) > len(sample):
-        separator = "\t"  # Unlike commas, tabs are not in prose.
-    if separator and separator not in _CSV_SEPARATORS:
-        return Dialect(separator, '"', skips_spaces=False)
-    candidates = [separator] if separator else _candidates(sample)
-    found = clevercsv.Detector().detect("\n".join(sample) + "\n", delimiters=candidates)
-    separator = (found and found.delimiter) or candidates[0]
-    # A sample without quotes says nothing of later rows, and CSV's usual quote may come in those.
-    return Dialect(separator, "'" if found and found.quotechar == "'" else '"', separator != "\t")
+def find_separator(file: File, sample: list[str], content: str) -> str | None:
+    """Returns the usual separator that splits a file's first lines alike, if there is one."""
+    is_table, ranks = file.suffix == "csv" or content == "pairs", {}
+    for mark, pattern in _SEPARATORS.items():
+        head = _reader(sample[:HEAD_ROWS], Dialect(mark, skips_spaces=True), strict=False)
+        has_header = any(len(cells) > 1 and any(map(is_usual, cells)) for cells in head)
+        is_prose = 2 * sum(bool(re.search(pattern, line)) for line in sample) <= len(sample)
+        share = max(_share(sample, Dialect(mark, quote, mark != "\t")) for quote in "\"'")
+        # What may be the punctuation of plain lines must split nearly all of them alike.
+        is_likely = has_header if is_prose else is_table or has_header or mark == "\t"
+        is_possible = is_table or not is_prose or content == "labelled"
+        if share >= (0.5 if is_likely and is_possible else 0.9) and (is_likely or is_possible):
+            ranks[mark] = has_header, not is_prose, share, mark == "\t"
+    best = [mark for mark, rank in ranks.items() if rank == max(ranks.values())]
+    if len(best) > 1:
+        raise InputError(f"{file.name}: its cells may be split at any of {best}. Pass --separator.")
+    return best[0] if best else None
 
 
-def _candidates(sample: list[str]) -> list[str]:
-    """Leaves out the comma where it is only that of prose or of decimals, and another mark fits."""
-    commas = sum(bool(SEPARATING_COMMA.search(line)) for line in sample)
-    lines_with = {mark: sum(mark in line for line in sample) for mark in ";|"}
-    others = [mark for mark, count in lines_with.items() if count >= 0.8 * len(sample) > commas]
-    return others or [*_CSV_SEPARATORS, "\t"]
-
-
-def regularity(sample: list[str], dialect: Dialect) -> float:
-    """Returns the share of rows that have the commonest number of columns above one."""
+def _share(sample: list[str], dialect: Dialect) -> float:
     widths = [len(cells) for cells in _reader(sample, dialect, strict=False)]
     counts = collections.Counter(width for width in widths if width > 1)
     return max(counts.values(), default=0) / len(widths)
+
+
+def find_quote(file: File, sample: list[str], dialect: Dialect) -> str:
+    """Returns CSV's own quote, unless the file shows that it has single quotes or none."""
+    if dialect.separator not in (",", ";", "|"):
+        return "" if _quotes_are_text(file, dialect) else '"'
+    single = dialect._replace(quote="'")
+    mark = re.escape(dialect.separator)
+    singles, doubles = (sum(bool(re.search(f"(^|{mark}){q}", x)) for x in sample) for q in "'\"")
+    are_usual = 2 * singles > len(sample) and not doubles
+    are_needed = singles > doubles and _share(sample, single) > _share(sample, dialect)
+    return "'" if (are_usual or are_needed) and _is_regular(file, single) else '"'
 
 
 def read_rows(file: File, dialect: Dialect) -> Iterator[Row]:
@@ -61,7 +70,7 @@ def read_rows(file: File, dialect: Dialect) -> Iterator[Row]:
             cells = line.split(dialect.separator)
             yield number, [*map(_without_doubled_quotes, cells)] if '""' in line else cells
         return
-    reader, number = _reader(file.lines(), dialect, strict=True), 1
+    reader, number = _reader(file.lines(for_csv=True), dialect, strict=True), 1
     try:
         for cells in reader:
             yield number, cells
@@ -76,13 +85,8 @@ def read_rows(file: File, dialect: Dialect) -> Iterator[Row]:
 
 def _reader(lines: Iterable[str], dialect: Dialect, strict: bool) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    return csv.reader(
-        (line.replace("\r", " ") + "\n" for line in lines),
-        delimiter=dialect.separator,
-        quotechar=dialect.quote,
-        skipinitialspace=dialect.skips_spaces,
-        strict=strict,
-    )
+    marks: Any = {"delimiter": dialect.separator, "quotechar": dialect.quote}
+    return csv.reader(lines, **marks, skipinitialspace=dialect.skips_spaces, strict=strict)
 
 
 def _without_doubled_quotes(cell: str) -> str:
@@ -91,13 +95,11 @@ def _without_doubled_quotes(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if is_quoted else cell
 
 
-def quotes_are_text(file: File, dialect: Dialect) -> bool:
+def _quotes_are_text(file: File, dialect: Dialect) -> bool:
     """Tells a corpus, whose sentences may start with a quote, from a spreadsheet's TSV.
 
     No sample can show it, as a corpus has its first stray quote anywhere. The whole file decides.
     """
-    if dialect.separator in _CSV_SEPARATORS:
-        return False
     if len(dialect.separator) > 1 or not any('"' in line for line in file.lines()):
         return True
     kinds = set()  # Whether a cell with text is quoted, and whether it has a comma.

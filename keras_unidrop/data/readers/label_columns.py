@@ -5,30 +5,16 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from keras_unidrop.data.readers.columns import (
-    HEAD_ROWS,
-    Column,
-    Columns,
-    below_title,
-    fold,
-    sample_rows,
-)
-from keras_unidrop.data.readers.delimited import Row
+from keras_unidrop.data.readers.columns import Columns, below_title, sample_rows
+from keras_unidrop.data.readers.delimited import HEAD_ROWS, Row
 from keras_unidrop.data.readers.label_cells import SWITCHES
+from keras_unidrop.data.readers.names import LABEL_NAME, TEXT_NAME, Column, fold, is_usual
 from keras_unidrop.data.readers.tables import Table
 from keras_unidrop.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-LABEL_NAME = re.compile(
-    r"(gold[ _])?(labels?|class|category|intent|target|sentiment|quality|score|is_duplicate|y)"
-    r"([ _](id|index|name|text))?"
-)
-_TEXT_NAME = re.compile(
-    r"(#\d )?(text|sentence|question|string|premise|hypothesis|utterance|review)"
-    r"([ _]?[12ab]|_pair)?"
-)
-_ROW_NUMBER_NAME = re.compile(r"(.*[ _])?(id|idx|index)|unnamed: 0|__index_level_0__|")
+_ID_NAME = re.compile(r"(.*[ _])?(id|idx|index)|unnamed: 0|__index_level_0__|")
 _PAIR_NAMES = (["premise", "hypothesis"], ["question", "sentence"])
 # In the scripts without spaces, from Thai to Chinese, a word is about two characters.
 _WORD = re.compile(r"[\u0e00-\u109f\u3040-\u9fff]{1,2}|[^\s\u0e00-\u109f\u3040-\u9fff]+")
@@ -42,30 +28,39 @@ def as_column_list(value: Any, name: str) -> list[Column]:
     return columns
 
 
-def find_columns(table: Table, named: Sequence[Column]) -> Columns:
+def find_columns(
+    table: Table, named: Sequence[Column], header: bool | None, has_labels: bool = True
+) -> Columns:
     """Returns the table's columns, with their header if the names or the cells give it away."""
     sample = sample_rows(table)
-    if table.names is not None or not sample:
+    if table.names is not None or not sample or header is False:
         return Columns(table, sample, has_header=False)
     given = {fold(column) for column in named if isinstance(column, str)}
 
     def known(row: Row) -> list[int]:
-        return [
-            index
-            for index, name in enumerate(map(fold, row[1]))
-            if name in given or LABEL_NAME.fullmatch(name) or _TEXT_NAME.fullmatch(name)
-        ]
+        if table.unit == "line" and not table.separator:  # A plain line may well be "Question".
+            return [0] if fold(row[1][0]) in {"text", *given} else []
+        return [i for i, name in enumerate(row[1]) if fold(name) in given or is_usual(name)]
 
     for start, row in enumerate(sample[:HEAD_ROWS]):
-        if len(known(row)) > 1 and (start <= below_title(sample) or len(known(row)) == len(row[1])):
+        is_near_top = start <= below_title(sample) + 1
+        if len(known(row)) > 1 and (is_near_top or len(known(row)) == len(row[1])):
             return Columns(table, sample[start:], has_header=True)
     top, sample = sample[0], sample[below_title(sample) :]
     # "question" may also be a label, and then it comes again in its column.
-    has_name = any(not _recurs(table, sample[0][1], index) for index in known(sample[0]))
-    has_header = has_name or _is_unlike_the_rest(table, sample)
-    if top != sample[0] and not has_header:  # With no header below it, it may be a broken row.
+    header = header or any(not _recurs(table, sample[0][1], index) for index in known(sample[0]))
+    if not header and (below := _below_names(table, sample)):
+        # A word above numbers is a name. Above classes it may be one more class, though with a
+        # single example, from which nothing is learnt. A text to label must not be lost so.
+        if not has_labels and not any(map(_has_numbers, below)):
+            raise InputError(
+                f"{table.at(sample[0][0])}: {sample[0][1]!r:.80} may be the header, or the first "
+                "row to label. Pass --header or --no-header."
+            )
+        header = True
+    if top != sample[0] and not header and has_labels:  # It may be a row that lacks its label.
         logger.warning("%s: this has one cell, and is taken for a title.", table.at(top[0]))
-    return Columns(table, sample, has_header)
+    return Columns(table, sample, header)
 
 
 def _recurs(table: Table, first: list[str], index: int) -> bool:
@@ -73,19 +68,19 @@ def _recurs(table: Table, first: list[str], index: int) -> bool:
     return any([str(cell or "").strip() for cell in cells[: len(first)]] != first for cells in rows)
 
 
-def _is_unlike_the_rest(table: Table, sample: list[Row]) -> bool:
-    """Whether the first row has a short name above each text, and a word above some labels."""
+def _below_names(table: Table, sample: list[Row]) -> list[list[str]]:
+    """Returns the columns of numbers or classes whose first cell is a word unlike the others."""
     first = sample[0][1]
     below = [[r[i] for _, r in sample if i < len(r) and r != first] for i in range(len(first))]
     texts = [name for name, cells in zip(first, below, strict=True) if _is_prose(cells)] or first
-    return all(len(_WORD.findall(name)) <= 3 for name in texts) and any(
-        name
-        and cells
-        and not re.search(r"\d", name)
-        and (_has_numbers(cells) or 2 * len(set(cells)) <= len(cells))
-        and not _recurs(table, first, index)
+    if len(first) == 1 or any(len(_WORD.findall(name)) > 3 for name in texts):  # It is a text.
+        return []
+    return [
+        cells
         for index, (name, cells) in enumerate(zip(first, below, strict=True))
-    )
+        if re.fullmatch(r"\D+", name) and cells and (_has_numbers(cells) or not _is_varied(cells))
+        if not _recurs(table, first, index)
+    ]
 
 
 def _has_numbers(cells: list[str]) -> bool:
@@ -103,13 +98,14 @@ def _is_prose(cells: list[str]) -> bool:
 
 def prose_columns(columns: Columns, taken: Sequence[int]) -> list[int]:
     """Returns the other columns that hold sentences."""
-    return [i for i, cells in enumerate(columns.values) if i not in taken and _is_prose(cells)]
+    free = (i for i in range(columns.width) if i not in taken and i not in columns.nested)
+    return [index for index in free if _is_prose(columns.values[index])]
 
 
 def find_texts(columns: Columns, taken: Sequence[int]) -> list[int]:
     """Returns the column, or the pair of columns, with the text."""
     titles = {i: fold(title) for i, title in enumerate(columns.titles) if i not in taken}
-    named = sorted((i for i in titles if _TEXT_NAME.fullmatch(titles[i])), key=titles.__getitem__)
+    named = sorted((i for i in titles if TEXT_NAME.fullmatch(titles[i])), key=titles.__getitem__)
     names = [titles[index] for index in named]
     stems = {re.sub(r"[12]|[ _][ab]$|_pair", "", name) for name in names}
     if len(named) in (1, 2) and len(stems) == 1:
@@ -130,19 +126,14 @@ def find_labels(columns: Columns, taken: Sequence[int], multi_label: bool | None
     free = [i for i, cells in enumerate(columns.values) if i not in taken and any(cells)]
     names = [*map(fold, columns.titles)] or ["?"] * columns.width
     found = [index for index in free if LABEL_NAME.fullmatch(names[index])]
-    if len(found) > 1 and {names[index] for index in found} <= {
-        "label",
-        "label_text",
-        "label_name",
-    }:
+    if len(found) > 1 and all(re.fullmatch("label(_text|_name)?", names[i]) for i in found):
         return [min(found, key=lambda index: len(names[index]))]
-    found = found or [
-        index
-        for index in free
-        if not (_is_varied(columns.values[index]) and _ROW_NUMBER_NAME.fullmatch(names[index]))
-    ]
-    if len(found) > 1 or not columns.titles:
-        found = [index for index in found if not _counts_rows(columns, index)]
+    # Where there is a choice, a column of ids or of rows' numbers is no label.
+    varied = [index for index in free if _is_varied(columns.values[index])]
+    found = found or [i for i in free if not (i in varied and _ID_NAME.fullmatch(names[i]))]
+    if columns.width > 2 and (len(found) > 1 or not columns.titles):
+        numbers = [{*filter(str.isdecimal, cells)} for cells in columns.values]
+        found = [index for index in found if len(numbers[index]) < len(columns.values[index])]
     switches = [i for i in free if SWITCHES.keys() >= set(map(fold, columns.values[i]))]
     if len(switches) > 1 and (multi_label or len(found) > 1):
         if multi_label and columns.titles:
@@ -153,13 +144,6 @@ def find_labels(columns: Columns, taken: Sequence[int], multi_label: bool | None
     return found
 
 
-def _counts_rows(columns: Columns, index: int) -> bool:
-    cells = columns.values[index]
-    return columns.width > 2 and all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
-
-
 def _ambiguous(columns: Columns, role: str, hint: str = "") -> InputError:
-    return columns.error(
-        f"cannot tell which column is the {role}. Name it with --{role} ({role}= in Python), by "
-        f"its name or its number.{hint}"
-    )
+    flag = f"--{role} ({role}= in Python)"
+    return columns.error(f"cannot tell which column is the {role}. Name it with {flag}.{hint}")

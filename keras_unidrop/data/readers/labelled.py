@@ -6,10 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from keras_unidrop.data.examples import as_dataset, as_weighted
-from keras_unidrop.data.readers.columns import Column
-from keras_unidrop.data.readers.selection import select
+from keras_unidrop.data.readers.names import Column
+from keras_unidrop.data.readers.selection import Options, select
 from keras_unidrop.data.readers.tables import as_sources, read_table
-from keras_unidrop.errors import InputError
 
 
 def read_labelled(
@@ -22,12 +21,15 @@ def read_labelled(
     weight: Column | None = None,
     separator: str | None = None,
     quote: str | None = None,
+    sheet: str | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    skip_unlabelled: bool | None = None,
 ) -> tf.data.Dataset:
     """Reads labelled text into memory, and checks it.
 
     Args:
-        path: CSV, TSV, JSON, JSON Lines, Parquet, xlsx, fastText or `label text` lines, plain or
-            packed; a folder with a folder for each class; a DataFrame; or a list of these.
+        path: A file, a folder with a folder for each class, a DataFrame, or a list of these.
         text: The column with the text, or two for sentence pairs: a name in any letter case, or
             a number from 0. By default the only column or pair that can be meant.
         label: The column with the label or the score, likewise, or several columns of 0s and 1s.
@@ -37,29 +39,25 @@ def read_labelled(
         weight: The column with each example's weight.
         separator: What stands between the cells of a text file, such as ";" or "tab".
         quote: The character around its quoted cells, or "none".
+        sheet: The name of a workbook's sheet.
+        header: Whether the table has a header. By default its first rows decide.
+        decimal: The decimal mark, "." or ",", for scores such as 1,150 that fit both.
+        skip_unlabelled: Whether to leave out the rows whose label is blank or, like NA, marks a
+            missing one. With `False`, such a mark is a class. By default it is an error.
 
     Returns:
         A dataset of `(text, label)` or `((text, text), label)` strings. Several labels are a
         vector. With `weight`, each example has a float32 as its third part.
     """
-    layout = {"encoding": encoding, "separator": separator, "quote": quote}
-    rows = read_rows(path, text=text, label=label, multi_label=multi_label, weight=weight, **layout)
-    return as_dataset(*as_weighted(rows))
+    layout = {"encoding": encoding, "separator": separator, "quote": quote, "sheet": sheet}
+    columns = {"text": text, "label": label, "weight": weight, "header": header}
+    labels = {"multi_label": multi_label, "decimal": decimal, "skip_unlabelled": skip_unlabelled}
+    return as_dataset(*as_weighted(read_rows(path, **layout, **columns, **labels)))
 
 
-def read_rows(
-    path: Any,
-    *,
-    encoding: str | None = None,
-    separator: str | None = None,
-    quote: str | None = None,
-    **columns: Any,
-) -> list[tuple]:
+def read_rows(path: Any, **options: Any) -> list[tuple]:
     """Returns as a list what `read_labelled` returns as a dataset."""
-    tables = [read_table(s, encoding, separator, quote, has_labels=True) for s in as_sources(path)]
-    parts = [select(table, **columns) for table in tables]
-    if len({len(part[0][0]) for part in parts}) > 1:
-        raise InputError(f"Only some of {[table.name for table in tables]} have sentence pairs.")
-    if len({type(part[0][1]) for part in parts}) > 1:  # In one file, no example has two labels.
-        parts = [select(table, **columns | {"multi_label": True}) for table in tables]
-    return [example for part in parts for example in part]
+    layout = [options.pop(name, None) for name in ("encoding", "separator", "quote", "sheet")]
+    return select(
+        [read_table(s, "labelled", *layout) for s in as_sources(path)], Options(**options)
+    )

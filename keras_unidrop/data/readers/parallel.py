@@ -4,13 +4,13 @@ import itertools
 import logging
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from keras_unidrop.data.pair_chunks import Chunk, from_chunks
-from keras_unidrop.data.readers import checks, documents
+from keras_unidrop.data.readers import bitext, checks, formats
 from keras_unidrop.data.readers.lines import File
 from keras_unidrop.data.readers.pair_columns import TablePairs
 from keras_unidrop.data.readers.tables import as_sources, read_table
@@ -20,9 +20,10 @@ from keras_unidrop.utils.files import PathLike
 logger = logging.getLogger(__name__)
 
 Paths = PathLike | Sequence[PathLike]
+Pair = tuple[str, str]
 
-# Each step from Python into TensorFlow is slow, so pairs cross in chunks of about this size.
-_CHUNK_CHARACTERS = 1 << 18
+# Each step from Python into TensorFlow is slow, so pairs cross in chunks.
+_CHUNK_PAIRS = 1024
 # The lines between the talks of IWSLT's training files.
 _TALK_TAG = re.compile(
     r"\s*</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator)[ >]"
@@ -43,19 +44,14 @@ def read_parallel(source: Paths, target: Paths, *, encoding: str | None = None) 
 
     Returns:
         A dataset of (source, target) scalar strings in NFC, of known cardinality.
-
-    Raises:
-        InputError: If a file is unreadable, empty or a pipe, or the line counts differ.
     """
-    sources, targets = ([File(p, encoding) for p in as_sources(side)] for side in (source, target))
+    sources, targets = ([_side(p, encoding) for p in as_sources(side)] for side in (source, target))
     if len(sources) != len(targets):
-        raise InputError(
-            f"There are {len(sources)} source file(s) and {len(targets)} target file(s). Give one "
-            "target for each source, in the same order."
-        )
+        counts = f"{len(sources)} source file(s) and {len(targets)} target file(s)"
+        raise InputError(f"There are {counts}. Give one target for each source, in its order.")
     files = list(zip(sources, targets, strict=True))
     return _as_dataset(
-        lambda: itertools.chain.from_iterable(itertools.starmap(_aligned, files)),
+        lambda: (pair for both in files for pair in zip(*map(_sentences, both), strict=False)),
         sum(itertools.starmap(_count_pairs, files)),
         " or ".join(file.path for file in sources + targets),
     )
@@ -70,65 +66,48 @@ def read_pairs(
     encoding: str | None = None,
     separator: str | None = None,
     quote: str | None = None,
+    sheet: str | None = None,
 ) -> tf.data.Dataset:
-    """Reads a parallel corpus that is in one file.
+    """Reads a parallel corpus that is in one file, as `read_parallel` reads two.
 
-    The file is checked in full now, and streamed again on each pass over the dataset. Other
-    columns, empty rows and a title above the header are ignored. Pairs with a blank side are kept.
+    Other columns, empty rows, a title, and the untranslated and fuzzy entries of TMX, XLIFF and
+    gettext are left out. `encoding`, `separator`, `quote` and `sheet` are as in `read_labelled`.
 
     Args:
-        path: CSV, TSV, JSON, JSON Lines, Parquet, xlsx, TMX or `source ||| target` lines, plain
-            or packed; Tatoeba's zip; a DataFrame; or a list of these.
+        path: CSV, TSV, JSON, JSON Lines, Parquet, xlsx, TMX, XLIFF, gettext or `source ||| target`
+            lines, plain or packed; Tatoeba's zip; a DataFrame; or a list of these.
         languages: The source and the target language, such as ("de", "en"), where the file names
             its languages. By default the only two, in the file's order.
         columns: Or the two columns, each a number from 0 or a name in any letter case.
         header: Whether the file has a header. With `None` it has one if its first row has the
             given names, or names two sides ("source", "tgt") or languages ("de", "English").
-        encoding: The encoding of a file without a byte-order mark. The default is UTF-8.
-        separator: What stands between the cells of a text file, such as ";" or "tab".
-        quote: The character around its quoted cells, or "none".
-
-    Returns:
-        A dataset of (source, target) scalar strings in NFC, of known cardinality.
     """
-    tables = [read_table(source, encoding, separator, quote) for source in as_sources(path)]
-    parts = [TablePairs(table, languages, columns, header, bool(columns)) for table in tables]
-    directions = {part.languages for part in parts}
-    if not columns and any(each and each[::-1] in directions for each in directions):
-        raise InputError("The files have their languages in different orders. Pass --languages.")
-    return _joined(parts)
-
-
-def read_tsv(
-    path: Paths,
-    *,
-    columns: Sequence[int | str] = (0, 1),
-    header: bool | None = None,
-    encoding: str | None = None,
-) -> tf.data.Dataset:
-    """Reads sentence pairs from two columns of a tab-separated file, as `read_pairs` does."""
-    tables = [read_table(source, encoding, "\t") for source in as_sources(path)]
-    is_chosen = columns not in ((0, 1), [0, 1])
-    return _joined([TablePairs(table, None, columns, header, is_chosen) for table in tables])
-
-
-def _joined(parts: list[TablePairs]) -> tf.data.Dataset:
-    names = " or ".join(part.name for part in parts)
+    layout = encoding, separator, quote, sheet
+    tables = [read_table(source, "pairs", *layout) for source in as_sources(path)]
+    parts = [TablePairs(table, languages, columns, header) for table in tables]
+    sources, targets = ({part.sides[side] for part in parts} - {None} for side in (0, 1))
+    is_mixed = len(parts) > 1 and (sources & targets or len(targets - {"target"}) > 1)
+    if is_mixed and not (columns or languages):
+        raise InputError("The files have other languages, or different orders. Pass --languages.")
+    names = " or ".join(table.name for table in tables)
     return _as_dataset(lambda: itertools.chain(*parts), sum(map(len, parts)), names)
 
 
+def _side(path: PathLike, encoding: str | None) -> File:
+    file = File(path, encoding)
+    if (name := formats.format_of(file)) not in ("text", "segments"):
+        raise InputError(f"{file.name} is {name}, not one side of a corpus. Give it as --pairs.")
+    return file
+
+
 def _sentences(file: File) -> Iterator[str]:
-    if documents.XML_START.match(file.start):
-        lines = documents.xml_segments(file)
+    if formats.format_of(file) == "segments":
+        lines = bitext.segments(file)
     elif _TALK_TAG.match(file.start):
         lines = itertools.filterfalse(_TALK_TAG.match, file.lines())
     else:
         lines = file.lines()
     return (unicodedata.normalize("NFC", line) for line in lines)
-
-
-def _aligned(source: File, target: File) -> Iterator[tuple[str, str]]:
-    return zip(_sentences(source), _sentences(target), strict=False)
 
 
 def _count_pairs(source: File, target: File) -> int:
@@ -138,49 +117,32 @@ def _count_pairs(source: File, target: File) -> int:
         count = text_end = 0
         for count, line in enumerate(_sentences(file), 1):
             text_end = count if line.strip() else text_end
-        if not text_end or "<tmx" in file.start:
-            raise InputError(f"{file.name} is empty, or is not one side of a corpus (see --pairs).")
+        if not text_end:
+            raise InputError(f"{file.name} is empty.")
         counts.append(count)
         text_ends.append(text_end)
     if max(text_ends) > min(counts):
         raise InputError(
             f"The files are not aligned: {source.name} has {counts[0]} lines and {target.name} has "
-            f"{counts[1]} lines. Each line of one must be the translation of the same line of the "
-            "other."
+            f"{counts[1]} lines. Each line of one must translate the same line of the other."
         )
     names = f"{source.name} and {target.name}"
-    first = list(itertools.islice(_aligned(source, target), checks.SAMPLE_ROWS))
+    pairs = zip(_sentences(source), _sentences(target), strict=False)
+    first = list(itertools.islice(pairs, checks.SAMPLE_ROWS))
     checks.check_pairs(first, f"{names}, line 1")
-    logger.info(
-        "%s: %s pairs.\n  %s", names, f"{min(counts):,}", "\n  ".join(checks.show_pairs(first))
-    )
+    shown = "".join(f"\n  {checks.show(pair, ' -> ')}" for pair in first[:2])
+    logger.info("%s: %s pairs.%s", names, f"{min(counts):,}", shown)
     return min(counts)
 
 
-def _as_dataset(
-    read: Callable[[], Iterable[tuple[str, str]]], count: int, name: str
-) -> tf.data.Dataset:
+def _as_dataset(read: Callable[[], Iterator[Pair]], count: int, name: str) -> tf.data.Dataset:
     def generate() -> Iterator[Chunk]:
-        seen = 0
-        for chunk in _chunks(read()):
-            seen += len(chunk[0])
-            if seen > count:
+        pairs, seen = read(), 0
+        while chunk := list(itertools.islice(pairs, _CHUNK_PAIRS)):
+            if (seen := seen + len(chunk)) > count:
                 break
-            yield chunk
+            yield [source.encode() for source, _ in chunk], [target.encode() for _, target in chunk]
         if seen != count:
             raise InputError(f"{name} changed while in use: it no longer holds {count} pairs.")
 
     return from_chunks(generate, count)
-
-
-def _chunks(pairs: Iterable[tuple[str, str]]) -> Iterator[Chunk]:
-    sources, targets, size = [], [], 0
-    for source, target in pairs:
-        sources.append(source.encode())
-        targets.append(target.encode())
-        size += len(source) + len(target) + 2
-        if size >= _CHUNK_CHARACTERS:
-            yield sources, targets
-            sources, targets, size = [], [], 0
-    if sources:
-        yield sources, targets

@@ -11,17 +11,20 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from keras_unidrop.data.readers import delimited, documents
-from keras_unidrop.data.readers.delimited import Row
+from keras_unidrop.data.readers import bitext, delimited, documents, formats
+from keras_unidrop.data.readers.delimited import Dialect, Row
+from keras_unidrop.data.readers.documents import JsonDocument, Record
 from keras_unidrop.data.readers.lines import File, explained
+from keras_unidrop.data.readers.names import TEXT_NAME, fold
 from keras_unidrop.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+Content = Literal["labelled", "pairs", "texts"]
+
 _SAMPLE_LINES = 200
-_SAMPLE_CHARACTERS = 1 << 16
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 _FASTTEXT_LABEL_AND_COMMA = re.compile(r"(__label__[^\s,;]+)\s*[,;]")
@@ -29,23 +32,17 @@ _FASTTEXT_LABEL_AND_COMMA = re.compile(r"(__label__[^\s,;]+)\s*[,;]")
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Rows that can be read many times.
+    """Rows that can be read many times."""
 
-    Attributes:
-        name: What messages call it.
-        rows: Yields every row, with its cells as they are stored.
-        names: The columns' names, if the format keeps them apart from the rows.
-        unit: What a row's place counts.
-        separator: That of a text file, in which a row can have the wrong number of cells.
-        file: Where the rows come from, if that is one file.
-    """
-
-    name: str
-    rows: Callable[[], Iterable[Row]]
-    names: list[str] | None = None
-    unit: str = "line"
-    separator: str | None = None
+    name: str  # What messages call it.
+    rows: Callable[[], Iterable[Row]]  # Yields every row, with its cells as they are stored.
+    names: list[str] | None = None  # The columns', if the format keeps them apart from the rows.
+    unit: str = "line"  # What a row's place counts.
+    separator: str | None = None  # A text file's, in which a row can have too many cells.
     file: File | None = None
+    records: Callable[[], Iterable[Record]] | None = None  # The rows, if they are stored by key.
+    document: JsonDocument | None = None
+    sheet: str | None = None
 
     def at(self, place: Any) -> str:
         """Names a row, for a message."""
@@ -57,14 +54,14 @@ def cell_text(cell: Any) -> str:
     if isinstance(cell, str):
         if not cell.isascii():  # A JSON escape may spell half of a surrogate pair.
             cell = unicodedata.normalize("NFC", cell.encode(errors="replace").decode())
-        return cell.replace("\n", " ").strip()
+        return cell.replace("\r\n", " ").replace("\r", " ").replace("\n", " ").strip()
     if isinstance(cell, bytes):
         return cell_text(cell.decode(errors="replace"))
     if hasattr(cell, "tolist"):
         return cell_text(cell.tolist())
     if isinstance(cell, bool | list | tuple | set | dict):
         plain = list(cell) if isinstance(cell, set) else cell
-        return json.dumps(plain, ensure_ascii=False, default=lambda item: cell_text(item))
+        return json.dumps(plain, ensure_ascii=False, default=cell_text)
     return "" if str(cell) in ("None", "nan", "<NA>", "NaT") else str(cell)
 
 
@@ -83,77 +80,88 @@ def as_sources(path: Any) -> list[Any]:
     return sources
 
 
-def from_records(
-    name: str, read: Callable[[], Iterable[documents.Record]], unit: str, file: File | None = None
-) -> Table:
-    """Returns a table with a column for each key of any record."""
-    keys = list(dict.fromkeys(key for _, record in read() for key in record))
+def from_records(name: str, read: Callable[[], Iterable[Record]], unit: str, **more: Any) -> Table:
+    """Returns a table with a column for each key of the records."""
+    counts = collections.Counter(key for _, record in read() for key in record)
+    # With a new key in each record, a column for every key would take quadratic time.
+    often = max(counts.values(), default=0) / 100
+    keys = [key for index, key in enumerate(counts) if index < 100 or counts[key] >= often]
+    if len(keys) < len(counts):
+        logger.warning("%s: of its %d keys, the rare ones are not read.", name, len(counts))
 
     def rows() -> Iterator[Row]:
-        return ((place, [record.get(key) for key in keys]) for place, record in read())
+        return ((place, [*map(record.get, keys)]) for place, record in read())
 
-    return Table(name, rows, [str(key) for key in keys], unit, file=file)
+    return Table(name, rows, [*map(str, keys)], unit, records=read, **more)
 
 
 def read_table(
     source: Any,
+    content: Content,
     encoding: str | None = None,
     separator: str | None = None,
     quote: str | None = None,
-    *,
-    has_labels: bool = False,
+    sheet: str | None = None,
 ) -> Table:
-    """Opens a table. With `has_labels`, a line's first word may be taken for its label."""
-    table = _stored_table(source, encoding, has_labels)
-    if isinstance(table, File):
-        return _text_table(
-            table, _SEPARATOR_NAMES.get(separator or "", separator), quote, has_labels
-        )
-    if separator or quote:
-        logger.warning(
-            "%s: `separator` and `quote` are for CSV and TSV, and do nothing here.", table.name
-        )
+    """Opens a table. The arguments after `content` are those of `read_labelled`."""
+    if is_frame(source):
+        table = from_records("the DataFrame", partial(_frame_records, source), "row")
+        features = getattr(source, "features", None) if hasattr(source, "column_names") else None
+        table = _with_class_names(table, features.to_dict()) if features else table
+    elif content == "labelled" and os.path.isdir(source):
+        with explained(os.fspath(source)):
+            rows = list(_folder_rows(Path(source), encoding))
+        table = Table(os.fspath(source), lambda: rows, ["label", "text"], "file")
+    else:
+        file = File(source, encoding)
+        separator = _SEPARATOR_NAMES.get(separator or "", separator)
+        table = _stored_table(file, content, sheet) or _text_table(file, content, separator, quote)
+    if ((separator or quote) and not table.separator) or (sheet and not table.sheet):
+        message = "%s: `separator` and `quote` are for CSV and TSV alone, and `sheet` for xlsx."
+        logger.warning(message, table.name)
     return table
 
 
-def _stored_table(source: Any, encoding: str | None, has_labels: bool) -> Table | File:
-    """Returns the table of a format that marks its cells itself, or else the file of text."""
-    if is_frame(source):
-        return from_records("the DataFrame", partial(_frame_records, source), "row")
-    if has_labels and os.path.isdir(source):
-        with explained(os.fspath(source)):
-            rows = list(_folder_rows(Path(source), encoding))
-        return Table(os.fspath(source), lambda: rows, ["label", "text"], "file")
-    file = File(source, encoding)
-    if not file.start and not any(map(str.strip, file.lines())):
-        raise InputError(f"{file.name} is empty.")
-    if file.is_workbook:
-        rows = documents.workbook_rows(file)
-        return Table(file.name, lambda: rows, unit="row", file=file)
-    if file.start.startswith("PAR1") or file.has_suffix("parquet"):
-        return from_records(file.name, partial(documents.parquet_records, file), "row", file)
-    if documents.XML_START.match(file.start):
-        if "<tmx" not in file.start:
-            raise InputError(
-                f"{file.name} is XML, but not TMX. Give IWSLT's as --source and --target."
-            )
-        return from_records(file.name, partial(documents.tmx_records, file), "line", file)
-    if file.has_suffix("json", "jsonl") or re.match(r'(\[\s*)?\{\s*"|\[\s*\[\s*"', file.start):
-        if file.start[:1] == "{" and (
-            file.has_suffix("jsonl") or _has_object_on_first_line(file.lines)
-        ):
-            return from_records(file.name, partial(documents.json_lines, file), "line", file)
-        records = documents.json_document(file)
-        return from_records(file.name, lambda: records, "item", file)
-    return file
+def _stored_table(file: File, content: Content, sheet: str | None) -> Table | None:
+    """Returns the table of a format that marks its cells itself."""
+    name, kind = file.name, formats.format_of(file)
+    if kind == "xlsx":
+        sheet, rows = documents.workbook_rows(file, sheet)
+        return Table(name, lambda: rows, unit="row", file=file, sheet=sheet)
+    if kind == "Parquet":
+        names, features = documents.parquet_columns(file)
+        table = Table(name, partial(documents.parquet_rows, file), names, "row", file=file)
+        return _with_class_names(table, features) if content == "labelled" else table
+    if kind == "JSON" and documents.is_json_lines(file):
+        return from_records(name, partial(documents.json_lines, file), "line", file=file)
+    if kind == "JSON":
+        document = documents.json_document(file)
+        read = partial(enumerate, document.rows, 1)
+        if isinstance(document.rows[0], list):  # Its first row may be a header.
+            return Table(name, read, unit="item", file=file, document=document)
+        return from_records(name, read, "item", file=file, document=document)
+    if kind == "text":
+        return None
+    if kind == "segments":
+        raise InputError(f"{name} is one side of a corpus. Give both, as --source and --target.")
+    if content == "labelled":
+        raise InputError(f"{name} is {kind}, which has no labels. Give it to `train --pairs`.")
+    if kind == "TMX":
+        return from_records(name, partial(bitext.tmx_records, file), "line", file=file)
+    entries = bitext.xliff_entries(file) if kind == "XLIFF" else bitext.gettext_entries(file)
+    return from_records(name, bitext.finished(name, entries).__iter__, "line", file=file)
 
 
-def _has_object_on_first_line(read: Callable[[int], Iterator[str]]) -> bool:
-    lines = list(itertools.islice(filter(str.strip, read(documents.MAX_JSON_LINE_BYTES)), 2))
-    return len(lines) == 2 and lines[0].rstrip().endswith("}")
+def _with_class_names(table: Table, features: Mapping[str, Any]) -> Table:
+    classes = [documents.declared_classes(features.get(name)) for name in table.names or ()]
+
+    def rows() -> Iterator[Row]:
+        return ((at, [*map(documents.class_name, cells, classes)]) for at, cells in table.rows())
+
+    return dataclasses.replace(table, rows=rows) if any(classes) else table
 
 
-def _frame_records(frame: Any) -> Iterable[documents.Record]:
+def _frame_records(frame: Any) -> Iterable[Record]:
     if isinstance(frame, list):
         return enumerate(frame)
     names = list(getattr(frame, "column_names", getattr(frame, "columns", frame)))
@@ -175,59 +183,57 @@ def _folder_rows(folder: Path, encoding: str | None) -> Iterator[Row]:
             yield path.relative_to(folder), [path.parent.name, text]
 
 
-def _text_table(file: File, separator: str | None, quote: str | None, has_labels: bool) -> Table:
+def _text_table(file: File, content: Content, separator: str | None, quote: str | None) -> Table:
     if separator == "" or (quote not in (None, "none") and len(quote or "") > 1):
-        raise InputError(
-            "`separator` must not be empty, and `quote` is one character or 'none'. "
-            f"Received: separator={separator!r}, quote={quote!r}"
-        )
-    sample, size = [], 0
-    for line in filter(str.strip, file.lines()):
-        sample.append(line)
-        size += len(line)
-        if len(sample) == _SAMPLE_LINES or size > _SAMPLE_CHARACTERS:
-            break
+        raise InputError("`separator` must not be empty, and `quote` is one character or 'none'.")
+    lines = itertools.islice(filter(str.strip, file.lines()), _SAMPLE_LINES)
+    sample = [line.replace("\r", " ") for line in lines]
     if not sample:
         raise InputError(f"{file.name} is empty.")
     has_prefixes = 2 * sum(bool(_FASTTEXT_LABEL.search(line)) for line in sample) > len(sample)
     has_header = "__label__" not in sample[0] and re.search("[,;\t]", sample[0])
     if separator in (None, " ") and has_prefixes and not has_header:
         return _fasttext(file, sample)
-    if separator == " " and has_labels:
+    separator = separator or _separator(file, sample, content)
+    if separator == " " and content == "labelled":
         return _label_lines(file)
-    if separator is None and not any("\t" in line for line in sample):
-        if all(" ||| " in f" {line} " for line in sample):
-            separator = "|||"
-        elif all(re.search(r"\.@\w+$|\s@(pos|neg|neu)\w*$", line) for line in sample[:3]):
-            separator = "@"  # As in the Financial PhraseBank.
-    dialect = delimited.sniff(sample, separator)
-    says_table = file.has_suffix("csv", "tsv")
-    if separator is None and dialect.separator != "\t":
-        regularity = delimited.regularity(sample, dialect)
-        may_be_label_lines = has_labels and regularity < (0.5 if says_table else 0.9)
-        if may_be_label_lines and _starts_with_labels(file, may_be_words=not says_table):
-            return _label_lines(file)
-        has_only_prose_commas = dialect.separator == "," and not any(
-            map(delimited.SEPARATING_COMMA.search, sample)
-        )
-        if regularity < 0.5 or (has_only_prose_commas and not has_labels and not says_table):
-            # One column.
-            dialect = delimited.Dialect("," if file.has_suffix("csv") else "\t", '"')
-    if quote is not None and len(dialect.separator) == 1:
-        dialect = dialect._replace(quote="" if quote == "none" else quote)
-    elif delimited.quotes_are_text(file, dialect):
-        dialect = dialect._replace(quote="")
-    if not has_labels and dialect.separator + " " not in sample[0]:
-        dialect = dialect._replace(skips_spaces=False)  # `classify` writes cells back as they are.
+    if separator is None:
+        return Table(file.name, lambda: enumerate(([x] for x in file.lines()), 1), file=file)
+    # `classify` writes the cells back, so there a space is skipped only if the first line has it.
+    has_spaces = content != "texts" or separator + " " in sample[0]
+    dialect = Dialect(separator, skips_spaces=has_spaces and separator in (",", ";", "|"))
+    if quote is None or len(separator) > 1:
+        quote = delimited.find_quote(file, sample, dialect)
+    dialect = dialect._replace(quote="" if quote == "none" else quote)
     rows = partial(delimited.read_rows, file, dialect)
-    return Table(file.name, rows, separator=dialect.separator, file=file)
+    return Table(file.name, rows, separator=separator, file=file)
+
+
+def _separator(file: File, sample: list[str], content: Content) -> str | None:
+    """Returns the mark between the cells, " " for `label text` lines, or `None` for plain lines."""
+    declared = {"csv": ",", "tsv": "\t"}.get(file.suffix)
+    if hint := re.fullmatch(r'"?sep=(.)"?', sample[0]):  # Excel's.
+        return hint[1]
+    if declared == "\t" and any("\t" in line for line in sample):
+        return declared
+    if content == "texts" and TEXT_NAME.fullmatch(fold(sample[0].strip('"'))):
+        return declared  # The header has one column.
+    if content != "texts" and not any("\t" in line for line in sample):
+        if all(" ||| " in f" {line} " for line in sample):
+            return "|||"
+        if all(re.search(r"\.@\w+$|\s@(pos|neg|neu)\w*$", line) for line in sample[:3]):
+            return "@"  # As in the Financial PhraseBank.
+    found = delimited.find_separator(file, sample, content)
+    if not found and content == "labelled" and _starts_with_labels(file, not declared):
+        return " "
+    return found or declared
 
 
 def _starts_with_labels(file: File, may_be_words: bool) -> bool:
     firsts = collections.Counter(line.split(None, 1)[0] for line in file.lines() if line.strip())
     # Sentences repeat their first words too, but many of those come only once.
     once = sum(count == 1 for count in firsts.values())
-    repeat = 2 * len(firsts) <= firsts.total() and 4 * once <= len(firsts)
+    repeat = 2 * len(firsts) <= firsts.total() and 4 * once <= len(firsts) and "The" not in firsts
     return all(map(str.isdecimal, firsts)) or (may_be_words and repeat)
 
 

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 Options = Mapping[str, Any]
 
-_DIALECT = ("encoding", "separator", "quote")
+_LAYOUT = ("encoding", "header", "separator", "quote", "sheet")
 
 
 def pairs_in(settings: Options, *files: Any) -> tf.data.Dataset:
@@ -33,7 +33,7 @@ def pairs_in(settings: Options, *files: Any) -> tf.data.Dataset:
         return data.read_parallel(*files, encoding=settings["encoding"])
     if held and not is_frame(held[0]):
         return pairs_dataset(held[0])
-    options = _some(settings, "languages", "columns", "header", *_DIALECT)
+    options = _some(settings, "languages", "columns", *_LAYOUT)
     if settings["tfds"]:  # The languages are those of the training data, which is in another form.
         options["languages"] = None
     return data.read_pairs(*(held or files), **options)
@@ -52,7 +52,7 @@ def read_pairs(settings: Options) -> tuple[tf.data.Dataset, tf.data.Dataset | No
             "Name the training data in one way: --source with --target, or --pairs, or --tfds."
         )
     if not (settings["pairs"] or settings["valid_pairs"]):
-        unused = "columns", "header", "separator", "quote"
+        unused = "columns", "header", "separator", "quote", "sheet"
         _warn_if_set(settings, "--pairs", *unused, *([] if settings["tfds"] else ["languages"]))
     valid, train = named_pairs(settings, "valid_"), named_pairs(settings)
     if train is None:
@@ -88,9 +88,10 @@ def examples_in(
     if isinstance(files, InMemory):
         files = files.data
         if not is_frame(files):
-            _warn_if_set(settings if weighted else {}, "tables", "text", "label", "weight")
+            unused = "text", "label", "weight", "skip_unlabelled", "decimal"
+            _warn_if_set(settings if weighted else {}, "tables", *unused)
             return _as_rows(files, options["multi_label"])
-    return read_rows(files, **options, **_some(settings, *_DIALECT))
+    return read_rows(files, **options, **_some(settings, "decimal", *_LAYOUT))
 
 
 def examples_of_split(
@@ -123,7 +124,8 @@ def _columns(settings: Options, multi_label: bool | None, weighted: bool) -> dic
     if multi_label is None and settings.get("regression"):
         multi_label = False  # Then 3,12 is a score.
     weight = settings["weight"] if weighted else None
-    return {**_some(settings, "text", "label"), "multi_label": multi_label, "weight": weight}
+    named = _some(settings, "text", "label", "skip_unlabelled")
+    return {**named, "multi_label": multi_label, "weight": weight}
 
 
 def _as_rows(examples: Any, multi_label: bool | None) -> list[tuple]:

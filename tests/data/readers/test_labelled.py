@@ -76,8 +76,8 @@ def test_a_sample_file_gives_its_rows(name, options, count, first, names):
     ("name", "message"),
     [
         ("unknown_header.csv", "0/1 columns. The columns are: 0: 'id', 1: 'comment_text'"),
-        ("two_label_ids.tsv", r"line 2: '0,3' may be .* 0\.3.*--multi-label.*--regression"),
-        ("scores_with_na.csv", "line 19: the label 'NA' is no number"),
+        ("two_label_ids.tsv", r"line 2: '0,3' looks like .*--multi-label.* 0\.3.*--regression"),
+        ("scores_with_na.csv", "line 19: the label 'NA' may mean that there is none"),
         ("no_label_column.csv", "60 classes for 60 rows, so no column looks like a label"),
     ],
 )
@@ -89,8 +89,7 @@ def test_an_implausible_sample_file_is_refused(name, message):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("totals_row.csv", "line 14: the class '12' has only this example"),
-        ("codes.csv", "'250', '250.0', '250.00' merge"),
+        ("totals_row.csv", "left out 1 row(s) of totals"),
     ],
 )
 def test_a_doubtful_sample_file_gets_a_warning(caplog, name, message):
@@ -109,7 +108,7 @@ def test_any_word_among_scores_is_named(read, word):
 def test_the_log_shows_examples_as_they_were_understood(caplog):
     with caplog.at_level("INFO", "keras_unidrop"):
         read_rows(INPUTS / "fasttext_tab_several.txt")
-    assert "'The jacket broke on day one' -> ['neg', 'urgent']" in caplog.text
+    assert "'The jacket broke on day one' -> ('neg', 'urgent')" in caplog.text
 
 
 def workbook(path):
@@ -207,7 +206,7 @@ def test_a_fault_is_named_with_its_line(read, content, options, message):
 
 def test_a_column_of_labels_with_no_1_gets_a_warning(caplog):
     read_rows(INPUTS / "unknown_header.csv", multi_label=True)
-    assert "no example has the label(s) 'insult'" in caplog.text
+    assert "no example has the label(s) ['insult']" in caplog.text
 
 
 def test_a_first_row_with_no_label_is_not_skipped_silently(read, caplog):

@@ -3,7 +3,6 @@ import gzip
 import io
 import lzma
 import os
-import tarfile
 import tracemalloc
 import unicodedata
 import zipfile
@@ -84,6 +83,12 @@ def test_lines_end_at_lf_alone(write):
     assert list(read_lines(path)) == ["a\rb", "c\u2028d\x0b\x0c\x85", "e"]
 
 
+def test_lines_end_at_cr_in_a_file_without_lf(write):
+    assert list(read_lines(write(b"a\rb\r" * 200_000))) == ["a", "b"] * 200_000
+    with pytest.raises(InputError, match="bare CR"):
+        list(read_stream(io.BytesIO(b"a\rb\r"), "stdin"))
+
+
 @pytest.mark.parametrize("data", [b"", b"\xef\xbb\xbf", gzip.compress(b"", mtime=0)])
 def test_an_empty_file_has_no_lines(write, data):
     assert list(read_lines(write(data))) == []
@@ -92,6 +97,7 @@ def test_an_empty_file_has_no_lines(write, data):
 def test_encoding_applies_unless_there_is_a_byte_order_mark(write):
     assert list(read_lines(write("Köln €\n".encode("cp1252")), "cp1252")) == ["Köln €"]
     assert list(read_lines(write(TEXT.encode("utf-16-be")), "utf-16-be")) == LINES
+    assert list(read_lines(write("一二".encode("utf-16-le")), "utf-16-le")) == ["一二"]
     assert list(read_lines(write(TEXT.encode("utf-8-sig")), "cp1252")) == LINES
 
 
@@ -115,9 +121,6 @@ def test_undecodable_bytes_name_the_line(write, good_lines, bad):
         (FORMS["gzip"][:-8] + b"12345678", None, "damaged or cut short"),
         (zipped(TEXT)[:-30], None, "damaged or cut short"),
         (zipped(TEXT, "a.txt", "b.txt"), None, "zip archive with 2 data files"),
-        (gzip.compress(tarfile.TarInfo("a.txt").tobuf()), None, "tar archive"),
-        (b"a\rb\rc\r", None, "bare CR"),
-        (b"a line\r" * 200_000, None, "bare CR"),
     ],
     ids=lambda value: "data" if isinstance(value, bytes) else None,
 )

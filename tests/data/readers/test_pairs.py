@@ -76,18 +76,17 @@ def test_the_tags_of_iwslt_and_wmt_are_no_sentences(tmp_path):
     assert as_pairs(pairs) == [("Ja & so", "Yes & so")]
 
 
-@pytest.mark.parametrize("reader", [ud.data.read_pairs, ud.data.read_tsv])
-def test_ids_and_a_stray_tab_are_refused(reader):
+def test_ids_and_a_stray_tab_are_refused():
     with pytest.raises(InputError, match="column 0 holds no text"):
-        reader(INPUTS / "id_columns.tsv")
-    assert len(reader(INPUTS / "id_columns.tsv", columns=(1, 3))) == 40
+        read(INPUTS / "id_columns.tsv")
+    assert len(read(INPUTS / "id_columns.tsv", columns=(1, 3))) == 40
     with pytest.raises(InputError, match=r"line 1: .* wider than the rest.*--columns"):
-        reader(INPUTS / "stray_tab.tsv")
+        read(INPUTS / "stray_tab.tsv")
 
 
 def test_with_named_columns_a_wider_row_gets_a_warning(caplog):
     assert len(read(INPUTS / "stray_tab.tsv", columns=(0, 1))) == 3
-    assert "line 1: the first of 1 row(s) wider" in caplog.text
+    assert caplog.text.count("line 1: expected 2 columns, found 3") == 1
 
 
 @pytest.mark.parametrize(
@@ -96,7 +95,7 @@ def test_with_named_columns_a_wider_row_gets_a_warning(caplog):
         (INPUTS / "pairs.csv", {"languages": ("de", "fr")}, "the language 'fr'"),
         (INPUTS / "stray_tab.tsv", {"languages": ("de", "en")}, "have no header"),
         (INPUTS / "pairs.csv", {"languages": ("de", "en"), "columns": (0, 1)}, "not both"),
-        (INPUTS / "talk.de.xml", {}, "XML, but not TMX"),
+        (INPUTS / "talk.de.xml", {}, "one side of a corpus.*--source"),
         (FRAME.assign(fr="oui"), {}, "--languages or --columns"),
         ([FRAME, NESTED], {}, "different orders"),
     ],

@@ -4,7 +4,7 @@ import os
 import pytest
 import tensorflow as tf
 
-from keras_unidrop.data.readers.parallel import read_parallel, read_tsv
+from keras_unidrop.data.readers.parallel import read_pairs, read_parallel
 from keras_unidrop.errors import InputError
 
 
@@ -68,7 +68,7 @@ def test_a_pipe_is_refused(tmp_path):
     with pytest.raises(InputError, match="cannot be read twice"):
         read_parallel(pipe, pipe)
     with pytest.raises(InputError, match="cannot be read twice"):
-        read_tsv(pipe)
+        read_pairs(pipe)
 
 
 def test_relative_paths_survive_a_change_of_folder(files, tmp_path, monkeypatch):
@@ -86,9 +86,9 @@ def test_a_file_that_shrinks_later_is_named(files):
         listed(pairs)
 
 
-def test_read_tsv(tmp_path):
+def test_pairs_in_utf_16_can_be_read_twice(tmp_path):
     path = tmp_path / "pairs.tsv"
     path.write_text("id\ten\tde\n1\tHello\tHallo\n\n2\tRegards\tGrüße\n", encoding="utf-16")
-    pairs = read_tsv(path, columns=("de", "en"))
+    pairs = read_pairs(path, columns=("de", "en"))
     assert len(pairs) == 2
     assert listed(pairs) == listed(pairs) == [("Hallo", "Hello"), ("Grüße", "Regards")]

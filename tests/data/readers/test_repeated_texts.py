@@ -6,7 +6,6 @@ from keras_unidrop.data.examples import as_list
 
 def test_no_held_out_text_of_a_file_with_repeats_is_in_training():
     examples = ud.data.read_labelled(Path(__file__).parent / "inputs" / "repeated_texts.csv")
-    for by_text in (True, False):
-        parts = ud.data.stratified_split(examples, by_text=by_text)
-        train, valid = ({texts for texts, _ in as_list(part)} for part in parts)
-        assert valid and train.isdisjoint(valid) == by_text
+    parts = ud.data.stratified_split(examples)
+    train, valid = ({texts for texts, _ in as_list(part)} for part in parts)
+    assert valid and train.isdisjoint(valid)

@@ -97,8 +97,11 @@ def test_the_guess_is_logged(tmp_path, caplog):
 
 
 def test_slips_get_a_warning(tmp_path, caplog):
-    assert len(read(tmp_path, "text,label\na,Yes\n,yes\nb,no\n")) == 3
-    assert "line 3: the first of 1 blank" in caplog.text and "only in case" in caplog.text
+    rows = read(tmp_path, "text,label\na,Yes\n,yes\nb,no\nc,yes\n")
+    assert [label for _, label in rows] == ["yes", "yes", "no", "yes"]
+    assert (
+        "line 3: the first of 1 blank" in caplog.text and "usual spelling: {'Yes'}" in caplog.text
+    )
 
 
 def test_a_label_called_question_is_not_a_header(tmp_path):

@@ -13,8 +13,8 @@ BODY = "Hallo\tHello\nJa, gut\tYes, fine\n"
 PAIRS = [("Hallo", "Hello"), ("Ja, gut", "Yes, fine")]
 
 
-def tsv_pairs(path, columns=(0, 1), header=None):
-    return TablePairs(read_table(path, separator="tab"), None, columns, header)
+def tsv_pairs(path, columns=None, header=None):
+    return TablePairs(read_table(path, "pairs", separator="tab"), None, columns, header)
 
 
 @pytest.fixture
@@ -66,10 +66,9 @@ def test_a_skipped_header_is_logged(read, caplog):
     assert "The header is line 1.\n  'Hallo' -> 'Hello'" in message
 
 
-@pytest.mark.parametrize("header", ["id\tde\ten", "target\tsource\tnote"])
-def test_default_columns_that_contradict_the_header_warn(read, caplog, header):
-    read(f"{header}\na\tb\tc\n")
-    assert "name the two columns" in caplog.text
+@pytest.mark.parametrize("header", ["id\tde\ten", "note\tsource\ttarget"])
+def test_the_header_names_the_columns(read, header):
+    assert read(f"{header}\na\tb\tc\n") == [("b", "c")]
 
 
 @pytest.mark.parametrize("columns", [(2, 1), ("english", "GERMAN"), ["English", 1]])
@@ -117,8 +116,8 @@ def test_a_spreadsheets_quoting_is_undone(read, text, pairs):
     [
         (BODY + "\nallein\n", {}, r"pairs.tsv, line 4: expected 2 columns, found 1"),
         (BODY, {"columns": (1, 2)}, "no single column 2"),
-        ("de,en\nHallo,Hello\n", {}, "not separated by tabs.*--pairs"),
-        ("Title\nde;en\nJa, gut;Yes, fine\n", {}, "not separated by tabs"),
+        ("de,en\nHallo,Hello\n", {}, "do not have two columns.*--separator"),
+        ("Title\nde;en\nJa, gut;Yes, fine\n", {}, "do not have two columns"),
         ("de\ten\n" + BODY, {"columns": ("de", "fr")}, "no single column 'fr'.* 'de', 1: 'en'"),
         ("de\ten\ten\n" + BODY, {"columns": ("de", "en")}, "no single column 'en'"),
         (BODY, {"columns": ("de", "en"), "header": False}, "must be numbers"),
