@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 
 import keras_unidrop as ud
-from keras_unidrop.tokens import END_ID
+from keras_unidrop.tokens import OUR_IDS
 
 VOCABULARY_SIZE = 4000
 BATCH_TOKENS = 2048
@@ -29,7 +29,7 @@ def prepare(work: Path, data_dir: str | None) -> Path:
         write_subwords(folder / f"train.{language}", folder / f"subwords.{language}", tokenizer)
         for language in ("de", "en")
     ]
-    closed = [([*s, END_ID], [*t, END_ID]) for s, t in zip(*sides, strict=True)]
+    closed = [([*s, OUR_IDS.end], [*t, OUR_IDS.end]) for s, t in zip(*sides, strict=True)]
     (folder / "batches.json").write_text(json.dumps(_sorted_batches(closed)))
     return folder
 
@@ -41,7 +41,7 @@ def write_lines(path: Path, lines: list[str]) -> None:
 
 def write_vocabulary(path: Path, tokenizer: ud.data.Tokenizer) -> None:
     """Writes OpenNMT-tf's vocabulary, which leaves out the unknown id and adds it as the last."""
-    write_lines(path, ["<blank>", "<s>", "</s>", *tokenizer.vocabulary[END_ID + 1 :]])
+    write_lines(path, ["<blank>", "<s>", "</s>", *tokenizer.vocabulary[OUR_IDS.end + 1 :]])
 
 
 def write_subwords(text: Path, out: Path, tokenizer: ud.data.Tokenizer) -> list[list[int]]:

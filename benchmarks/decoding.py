@@ -12,7 +12,7 @@ from benchmarks.corpus import write_subwords, write_vocabulary
 from benchmarks.rounds import Result, interleave, ratio, spread
 from benchmarks.training import OURS
 from keras_unidrop.inference.loading import load_trainable_translator
-from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
+from keras_unidrop.tokens import OUR_IDS
 
 SHIPPED = Path(__file__).parents[1] / "saved_models" / "de_en"
 _PEER = "OpenNMT-tf"
@@ -57,7 +57,8 @@ def _prepare(model: Path, corpus: Path, folder: Path) -> dict[str, Any]:
 def _weights_for_opennmt(model: keras.Model) -> Iterator[np.ndarray]:
     """Yields them in the order in which `systems/opennmt_decoding.py` assigns them."""
     table = model.get_layer("embedding").embeddings.numpy()
-    yield table[[PAD_ID, START_ID, *range(END_ID, len(table)), UNKNOWN_ID]]
+    padding, start, end, unknown = OUR_IDS
+    yield table[[padding, start, *range(end, len(table)), unknown]]
     positions = model.get_layer("source_positions")(np.zeros((1, 256, table.shape[1]), "float32"))
     for stack in ("encoder", "decoder"):
         yield np.pad(positions[0], [(1, 0), (0, 0)])  # It counts positions from 1.

@@ -1,22 +1,30 @@
-"""The token ids that the tokenizer, the pipeline, the models and the search agree on."""
+"""The special token ids. A tokenizer has them, and the pipeline and the search take its."""
 
 from typing import NamedTuple
 
-PAD_ID = 0
-UNKNOWN_ID = 1
-START_ID = 2
-END_ID = 3
 
-# Word dropout leaves these alone.
-PROTECTED_IDS = (PAD_ID, START_ID, END_ID)
+class SpecialIds(NamedTuple):
+    """A vocabulary's special ids. The start id may be the padding id, as in Marian and T5."""
+
+    padding: int
+    start: int
+    end: int
+    unknown: int
+
+
+OUR_IDS = SpecialIds(padding=0, start=2, end=3, unknown=1)  # Those of a tokenizer that we train.
+
+# The defaults of what is given no tokenizer: its padding, and what word dropout leaves alone.
+PAD_ID = OUR_IDS.padding
+PROTECTED_IDS = OUR_IDS[:3]
 
 
 class Framing(NamedTuple):
-    """The special ids around a classifier's text. A pretrained tokenizer has its own."""
+    """How a classifier's text, or a pair, is laid out between special ids."""
 
-    padding: int = PAD_ID
-    start: int = START_ID
-    end: int = END_ID
+    padding: int
+    start: int
+    end: int
     ends_between: int = 1  # How many end ids stand between the sentences of a pair.
     second_type: int = 1  # The type id of a pair's second sentence.
 

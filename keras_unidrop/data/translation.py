@@ -17,7 +17,7 @@ from keras_unidrop.data.subword_dropout import SubwordSplitter
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.recipe.presets import PRESETS
-from keras_unidrop.tokens import END_ID, FEWEST_BATCH_TOKENS, PAD_ID, START_ID
+from keras_unidrop.tokens import FEWEST_BATCH_TOKENS, SpecialIds
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
 
@@ -92,7 +92,7 @@ def translation_dataset(
     )
     pipeline = Pipeline(
         folder,
-        functools.partial(_element, dropper, splitter, pack),
+        functools.partial(_element, tokenizer.special_ids, dropper, splitter, pack),
         dropper,
         splitter,
         shuffle,
@@ -107,6 +107,7 @@ def translation_dataset(
 
 
 def _element(
+    special: SpecialIds,
     dropper: TokenDropper | None,
     splitter: SubwordSplitter | None,
     pack: bool,
@@ -115,22 +116,24 @@ def _element(
     seed: tf.Tensor,
 ) -> tuple:
     if dropper is not None:
-        source = dropper.drop_from_rows(source, _sentence_numbers(source), seed)
+        source = dropper.drop_from_rows(source, _sentence_numbers(source, special.end), seed)
     if splitter is not None:
         source = splitter.split_rows(source, fold_in(seed, 1))
         labels = splitter.split_rows(labels, fold_in(seed, 2))
     # The decoder reads each label's predecessor, and the start id before a sentence's first.
-    previous = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=END_ID)
-    target = tf.where(labels == PAD_ID, PAD_ID, tf.where(previous == END_ID, START_ID, previous))
+    previous = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=special.end)
+    target = tf.where(previous == special.end, special.start, previous)
+    target = tf.where(labels == special.padding, labels, target)
     inputs = {"source": source, "target": target}
     if pack:
         for side, ids in (("source", source), ("target", labels)):
-            inputs[f"{side}_segments"] = tf.where(ids == PAD_ID, 0, _sentence_numbers(ids) + 1)
+            numbers = _sentence_numbers(ids, special.end) + 1
+            inputs[f"{side}_segments"] = tf.where(ids == special.padding, 0, numbers)
     return inputs, labels
 
 
-def _sentence_numbers(rows: tf.Tensor) -> tf.Tensor:
-    return tf.cumsum(tf.cast(rows == END_ID, tf.int32), axis=1, exclusive=True)
+def _sentence_numbers(rows: tf.Tensor, end_id: int) -> tf.Tensor:
+    return tf.cumsum(tf.cast(rows == end_id, tf.int32), axis=1, exclusive=True)
 
 
 def _report(corpus: Corpus) -> None:

@@ -16,7 +16,7 @@ from keras_unidrop.data.word_dropout_fields import (
 )
 from keras_unidrop.dropout.dataset_marks import mark_word_dropout
 from keras_unidrop.dropout.rates import UniDropConfig
-from keras_unidrop.dropout.vocabulary import UNSPACED, special_ids_of
+from keras_unidrop.dropout.vocabulary import UNSPACED, vocabulary_of
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import PAD_ID, PROTECTED_IDS
 from keras_unidrop.utils import checks
@@ -76,7 +76,7 @@ def word_dropout(
     noisy = ids.cache().apply(ud.data.word_dropout(0.5, 0.2, fields="text", seed=1))
     ```
     """
-    special = None if tokenizer is None else special_ids_of(tokenizer)
+    special = None if tokenizer is None else vocabulary_of(tokenizer)
     if isinstance(rates := sequence_keep, UniDropConfig):
         if token != 0.2:
             raise InputError("Give either a UniDropConfig or `token`, not both.")

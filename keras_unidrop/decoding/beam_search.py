@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
+from keras_unidrop.tokens import OUR_IDS, SpecialIds
 
 # (newest ids (sentences, beams), position, beam state, sentence state)
 #   -> (logits (sentences, beams, vocabulary), beam state)
@@ -49,6 +49,7 @@ def beam_search(
     beam_size: int | tf.Tensor,
     length_penalty: float | tf.Tensor = 1.0,
     blank_ids: Sequence[int] = (),
+    special: SpecialIds = OUR_IDS,
 ) -> Beams:
     """Finds the sequences with the highest log-probability / length ** `length_penalty`.
 
@@ -63,6 +64,7 @@ def beam_search(
         beam_size: The hypotheses for each sentence.
         length_penalty: 0 ranks by log-probability, 1 by its mean over the tokens.
         blank_ids: Ids that show no text. A hypothesis does not end while it has only these.
+        special: The tokenizer's special ids.
     """
     batch = tf.size(max_lengths)
     width = tf.reduce_max(tf.concat([max_lengths, [0]], 0)) + 1
@@ -71,14 +73,15 @@ def beam_search(
     def advance(position: tf.Tensor, now: _Open, results: Beams) -> tuple:
         logits, beam_state = step(now.ids[:, :, -1], position, now.beam_state, now.sentence_state)
         at_limit = position >= tf.gather(max_lengths, now.rows)
-        totals, parents, tokens = _best_continuations(logits, now, at_limit, beam_size)
+        totals, parents, tokens = _best_continuations(logits, now, at_limit, beam_size, special)
         ids = tf.concat([tf.gather(now.ids, parents, batch_dims=1), tokens[..., None]], 2)
         shows_text = tf.reduce_all(tokens[..., None] != blank, -1)
 
-        ends = (tokens == END_ID) & (totals > _NEVER)
+        ends = (tokens == special.end) & (totals > _NEVER)
         slots = now.finished[:, None] + tf.cumsum(tf.cast(ends, tf.int32), 1, exclusive=True)
         places = tf.stack([tf.broadcast_to(now.rows[:, None], tf.shape(slots)), slots], -1)[ends]
-        ended = tf.pad(ids[ends][:, 1:], [[0, 0], [0, width - position - 1]])
+        gap = [[0, 0], [0, width - position - 1]]
+        ended = tf.pad(ids[ends][:, 1:], gap, constant_values=special.padding)
         scores = totals[ends] / tf.cast(position + 1, tf.float32) ** length_penalty
         results = Beams(
             tf.tensor_scatter_nd_update(results.ids, places, ended),
@@ -98,14 +101,14 @@ def beam_search(
     start = _Open(
         tf.range(batch),
         tf.zeros([batch], tf.int32),
-        tf.fill([batch, beam_size, 1], START_ID),
+        tf.fill([batch, beam_size, 1], special.start),
         tf.one_hot(tf.zeros([batch], tf.int32), beam_size, 0.0, _NEVER),
         tf.zeros([batch, beam_size], tf.bool),
         tf.nest.map_structure(lambda rows: tf.repeat(rows, beam_size, 0), beam_state),
         sentence_state,
     )
     empty = Beams(
-        tf.zeros([batch, beam_size, width], tf.int32), tf.fill([batch, beam_size], _NEVER)
+        tf.fill([batch, beam_size, width], special.padding), tf.fill([batch, beam_size], _NEVER)
     )
     initial = (tf.constant(0), start, empty)
     _, _, results = tf.while_loop(
@@ -119,22 +122,26 @@ def beam_search(
 
 
 def _best_continuations(
-    logits: tf.Tensor, now: _Open, at_limit: tf.Tensor, beam_size: int | tf.Tensor
+    logits: tf.Tensor,
+    now: _Open,
+    at_limit: tf.Tensor,
+    beam_size: int | tf.Tensor,
+    special: SpecialIds,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Returns total log-probabilities, parent beams and tokens, each `(sentences, beams)`."""
     every = tf.nn.log_softmax(tf.cast(logits, tf.float32))
     # The rules are applied to each beam's few best tokens rather than to the whole vocabulary.
-    # The four special ids may be among them, and the end id is put back as the first.
-    count = tf.minimum(beam_size + 4, tf.shape(every)[-1])
+    # The special ids may be among them, and the end id is put back as the first.
+    count = tf.minimum(beam_size + len(special), tf.shape(every)[-1])
     best, tokens = _top_k(every, count)
-    is_special = tf.reduce_any(tokens[..., None] == [PAD_ID, UNKNOWN_ID, START_ID, END_ID], -1)
+    is_special = tf.reduce_any(tokens[..., None] == list(special), -1)
     best = tf.where(is_special | at_limit[:, None, None], _NEVER, best)
-    end = every[..., END_ID]
+    end = every[..., special.end]
     end = tf.where(
         at_limit[:, None], tf.maximum(end, _LOWEST_END), tf.where(now.has_text, end, _NEVER)
     )
     best = tf.concat([end[..., None], best], -1) + now.log_probabilities[..., None]
-    tokens = tf.pad(tokens, [[0, 0], [0, 0], [1, 0]], constant_values=END_ID)
+    tokens = tf.pad(tokens, [[0, 0], [0, 0], [1, 0]], constant_values=special.end)
 
     flat = [tf.size(now.rows), beam_size * (count + 1)]
     totals, chosen = tf.math.top_k(tf.reshape(best, flat), beam_size)

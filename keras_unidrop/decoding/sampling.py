@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_unidrop.decoding.beam_search import Beams, Step, state_invariant
-from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
+from keras_unidrop.tokens import SpecialIds
 
 _NEVER = float("-inf")
 
@@ -45,7 +45,8 @@ def sample(
     max_lengths: tf.Tensor,
     uniform: tf.Tensor,
     how: Sampling,
-    blank_ids: Sequence[int] = (),
+    blank_ids: Sequence[int],
+    special: SpecialIds,
 ) -> Beams:
     """Returns one hypothesis for each sentence, with a score of 0. The rules are `beam_search`'s.
 
@@ -65,14 +66,16 @@ def sample(
     ) -> tuple:
         logits, state = step(newest[:, None], position, *states)
         every = tf.range(tf.shape(logits)[-1])
-        banned = tf.reduce_any(every[:, None] == [PAD_ID, UNKNOWN_ID, START_ID], 1)
-        banned |= (every == END_ID) & ~has_text[:, None]
+        banned = tf.reduce_any(
+            every[:, None] == [special.padding, special.unknown, special.start], 1
+        )
+        banned |= (every == special.end) & ~has_text[:, None]
         logits = tf.where(banned, _NEVER, tf.cast(logits[:, 0], tf.float32))
         tokens = draw(logits, tf.gather(uniform[:, position], rows), how)
-        tokens = tf.where(position >= tf.gather(max_lengths, rows), END_ID, tokens)
+        tokens = tf.where(position >= tf.gather(max_lengths, rows), special.end, tokens)
         places = tf.stack([rows, tf.fill(tf.shape(rows), position)], 1)
         has_text |= tf.reduce_all(tokens[:, None] != blank, 1)
-        staying = tf.where(tokens != END_ID)[:, 0]
+        staying = tf.where(tokens != special.end)[:, 0]
         going_on = tf.nest.map_structure(
             lambda tensor: tf.gather(tensor, staying), (rows, tokens, has_text, (state, states[1]))
         )
@@ -81,10 +84,10 @@ def sample(
     initial = (
         tf.constant(0),
         tf.range(batch),
-        tf.fill([batch], START_ID),
+        tf.fill([batch], special.start),
         tf.zeros([batch], tf.bool),
         (beam_state, sentence_state),
-        tf.zeros([batch, width], tf.int32),
+        tf.fill([batch, width], special.padding),
     )
     invariants = tf.nest.map_structure(state_invariant, initial)
     ids = tf.while_loop(

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_unidrop.data.tokenization.placeholders import first_equal
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
-from keras_unidrop.tokens import END_ID, PAD_ID, UNKNOWN_ID
+from keras_unidrop.tokens import SpecialIds
 
 _BREAKS = r"[\s\p{Cc}\x{2028}\x{2029}]+"
 _NEVER = float("-inf")
@@ -14,24 +14,27 @@ _NEVER = float("-inf")
 NO_SCORE = -1e9
 
 
-def cap(source_length: Any) -> Any:
+def longest_translation(source_length: Any) -> Any:
     """Returns the most subwords that a translation of so many subwords may have."""
     return 2 * source_length + 10
 
 
-def with_end(ids: tf.RaggedTensor) -> tf.Tensor:
+def with_end(ids: tf.RaggedTensor, special: SpecialIds) -> tf.Tensor:
     """Closes each row with the end id, and pads."""
-    return tf.concat([ids, tf.fill([ids.nrows(), 1], END_ID)], axis=1).to_tensor()
+    closed = tf.concat([ids, tf.fill([ids.nrows(), 1], special.end)], axis=1)
+    return closed.to_tensor(special.padding)
 
 
-def before_end(rows: tf.Tensor, vocabulary_size: int) -> tf.RaggedTensor:
+def before_end(rows: tf.Tensor, tokenizer: Tokenizer) -> tf.RaggedTensor:
     """Reverses `with_end` for rows from a client. An id out of range becomes the unknown id.
 
     Whatever follows a row's end is ignored, as TF Serving's batching does not pad with zeros.
     """
-    is_open = tf.cumsum(tf.cast((rows == END_ID) | (rows == PAD_ID), tf.int32), 1) == 0
+    special = tokenizer.special_ids
+    closes = (rows == special.end) | (rows == special.padding)
+    is_open = tf.cumsum(tf.cast(closes, tf.int32), 1) == 0
     lengths = tf.math.count_nonzero(is_open, 1)
-    known = tf.where((rows >= 0) & (rows < vocabulary_size), rows, UNKNOWN_ID)
+    known = tf.where((rows >= 0) & (rows < tokenizer.vocabulary_size), rows, special.unknown)
     return tf.RaggedTensor.from_row_lengths(known[is_open], lengths, validate=False)
 
 
@@ -43,7 +46,7 @@ def as_line(tokenizer: Tokenizer, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor
 def ranked_texts(
     tokenizer: Tokenizer, ids: tf.Tensor, scores: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Spells `(batch, beams, length)` ids, and keeps the best of those that spell one text."""
+    """Turns `(batch, beams, length)` ids into texts. Of equal texts, the best one stays."""
     texts = as_line(tokenizer, tf.reshape(ids, [-1, tf.shape(ids)[2]]))
     return distinct(tf.reshape(texts, tf.shape(scores)), scores)
 

@@ -1,4 +1,4 @@
-"""Raw text or ids in, translations out: the graphs that Python and the export both run."""
+"""Translating and scoring raw text or ids: the graphs that Python and the export both run."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -8,8 +8,7 @@ import tensorflow as tf
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
 from keras_unidrop.decoding.beam_search import Beams, Step, beam_search
 from keras_unidrop.decoding.sampling import Sampling, sample
-from keras_unidrop.decoding.sentences import before_end, cap, ranked_texts, with_end
-from keras_unidrop.tokens import END_ID, PAD_ID, START_ID
+from keras_unidrop.decoding.sentences import before_end, longest_translation, ranked_texts, with_end
 
 _CHUNK_SENTENCES = 64
 
@@ -38,13 +37,13 @@ class TextSearch:
         self._tokenizer = tokenizer
         self._beam_size = beam_size
         self._max_source_length = max_source_length
-        self._max_output_length = cap(max_source_length)
+        self._max_output_length = longest_translation(max_source_length)
         if max_output_length is not None:
             self._max_output_length = min(max_output_length, self._max_output_length)
 
         def search(source: tf.Tensor, max_lengths: tf.Tensor) -> Beams:
             settings = max_lengths, beam_size, length_penalty, _blank_ids(tokenizer)
-            return beam_search(*model.start(source), *settings)
+            return beam_search(*model.start(source), *settings, tokenizer.special_ids)
 
         # A function of its own, so that an export holds the model's graph once.
         signature = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
@@ -58,7 +57,7 @@ class TextSearch:
             `truncated`, `(batch,)`. A blank input gets one empty translation with a score of 0.
             Slots for which there is no further distinct text are empty, with a score of -inf.
         """
-        return self._spelt(text, self._beam_size, self._search_rows)
+        return self._decode_to_text(text, self._beam_size, self._search_rows)
 
     def sample(self, text: tf.Tensor, seeds: tf.Tensor, how: Sampling) -> dict[str, tf.Tensor]:
         """Returns the same for one random translation of each string, given two seeds for each."""
@@ -70,52 +69,54 @@ class TextSearch:
                 fn_output_signature=tf.float32,
             )
             settings = max_lengths, uniform, how, _blank_ids(self._tokenizer)
-            return sample(*self._model.start(source), *settings)
+            return sample(*self._model.start(source), *settings, self._tokenizer.special_ids)
 
-        return self._spelt(text, 1, sample_rows)
+        return self._decode_to_text(text, 1, sample_rows)
 
     def _search_rows(self, rows: tf.Tensor, source: tf.Tensor, max_lengths: tf.Tensor) -> Beams:
         return self._search(source, max_lengths)
 
-    def _spelt(self, text: tf.Tensor, slots: Any, find: Callable) -> dict[str, tf.Tensor]:
+    def _decode_to_text(self, text: tf.Tensor, slots: Any, find: Callable) -> dict[str, tf.Tensor]:
         ids, truncated = tokenize_start(self._tokenizer, text, self._max_source_length)
         blank = (
             tf.fill([tf.size(text), slots], ""),
             tf.one_hot(tf.zeros_like(text, tf.int32), slots, 0.0, float("-inf")),
         )
-        texts, scores = self._each(
+        texts, scores = self._for_each_sentence(
             ids, find, lambda beams: ranked_texts(self._tokenizer, *beams), blank
         )
         return {"translations": texts, "scores": scores, "truncated": truncated}
 
     def from_ids(self, token_ids: tf.Tensor) -> dict[str, tf.Tensor]:
         """Translates rows as `with_end` gives them, into such rows."""
-        limit = self._max_source_length
-        ids = before_end(token_ids[:, : limit + 1], self._tokenizer.vocabulary_size)
+        limit, special = self._max_source_length, self._tokenizer.special_ids
+        ids = before_end(token_ids[:, : limit + 1], self._tokenizer)
         width = self._max_output_length + 1
 
         def best(beams: Beams) -> tuple:
-            gap = width - tf.shape(beams.ids)[2]
-            return tf.pad(beams.ids[:, 0], [[0, 0], [0, gap]]), beams.scores[:, 0]
+            gap = [[0, 0], [0, width - tf.shape(beams.ids)[2]]]
+            return tf.pad(beams.ids[:, 0], gap, constant_values=special.padding), beams.scores[:, 0]
 
         zeros = tf.zeros(tf.shape(token_ids)[:1], tf.int32)
-        blank = tf.one_hot(zeros, width, END_ID, PAD_ID), tf.cast(zeros, tf.float32)
-        found, scores = self._each(ids[:, :limit], self._search_rows, best, blank)
-        used = tf.math.count_nonzero(tf.reduce_any(found != PAD_ID, 0), dtype=tf.int32)
+        blank = tf.one_hot(zeros, width, special.end, special.padding), tf.cast(zeros, tf.float32)
+        found, scores = self._for_each_sentence(ids[:, :limit], self._search_rows, best, blank)
+        used = tf.math.count_nonzero(tf.reduce_any(found != special.padding, 0), dtype=tf.int32)
         truncated = ids.row_lengths() > limit
         return {"translation_ids": found[:, :used], "score": scores, "truncated": truncated}
 
-    def _each(self, ids: tf.RaggedTensor, find: Callable, finish: Callable, blank: tuple) -> tuple:
+    def _for_each_sentence(
+        self, ids: tf.RaggedTensor, find: Callable, finish: Callable, blank: tuple
+    ) -> tuple:
         """Returns `blank`, with `finish(find(...))` in the rows of the sentences that have ids."""
         lengths = tf.cast(ids.row_lengths(), tf.int32)
         order = tf.argsort(lengths, stable=True)
-        max_lengths = tf.minimum(cap(lengths), self._max_output_length)
+        max_lengths = tf.minimum(longest_translation(lengths), self._max_output_length)
 
         def work(rows: tf.Tensor) -> tuple:
-            source = with_end(tf.gather(ids, rows))
+            source = with_end(tf.gather(ids, rows), self._tokenizer.special_ids)
             return finish(find(rows, source, tf.gather(max_lengths, rows)))
 
-        return in_chunks(work, order[tf.gather(lengths, order) > 0], _CHUNK_SENTENCES, blank)
+        return _in_chunks(work, order[tf.gather(lengths, order) > 0], _CHUNK_SENTENCES, blank)
 
 
 def _blank_ids(tokenizer: Tokenizer) -> list[int]:
@@ -134,30 +135,37 @@ def tokenize_pairs(
     message = "The two sides must have equally many entries."
     tf.debugging.assert_equal(tf.size(sources), tf.size(targets), message)
     source, source_cut = tokenize_start(tokenizer, sources, max_source_length)
-    target, target_cut = tokenize_start(tokenizer, targets, cap(max_source_length))
+    target, target_cut = tokenize_start(tokenizer, targets, longest_translation(max_source_length))
     return source, target, source_cut | target_cut
 
 
 def score_pairs(
-    logits_of: Callable, source: tf.RaggedTensor, target: tf.RaggedTensor, truncated: tf.Tensor
+    logits_of: Callable,
+    tokenizer: Tokenizer,
+    source: tf.RaggedTensor,
+    target: tf.RaggedTensor,
+    truncated: tf.Tensor,
 ) -> dict[str, tf.Tensor]:
     """Returns each target's `log_probability` and `length`, which both count its end."""
+    special = tokenizer.special_ids
     lengths = tf.cast(target.row_lengths(), tf.int32) + 1
 
     def work(rows: tf.Tensor) -> tf.Tensor:
-        labels = with_end(tf.gather(target, rows))
-        previous = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=START_ID)
-        logits = logits_of(with_end(tf.gather(source, rows)), previous)
+        labels = with_end(tf.gather(target, rows), special)
+        previous = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=special.start)
+        logits = logits_of(with_end(tf.gather(source, rows), special), previous)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, tf.cast(logits, tf.float32))
-        return -tf.reduce_sum(tf.where(labels != PAD_ID, losses, 0.0), 1)
+        return -tf.reduce_sum(tf.where(labels != special.padding, losses, 0.0), 1)
 
     order = tf.argsort(lengths, stable=True)
-    totals = in_chunks(work, order, _CHUNK_PAIRS, tf.zeros_like(lengths, tf.float32))
+    totals = _in_chunks(work, order, _CHUNK_PAIRS, tf.zeros_like(lengths, tf.float32))
     return {"log_probability": totals, "length": lengths, "truncated": truncated}
 
 
-def in_chunks(work: Callable[[tf.Tensor], Any], rows: tf.Tensor, size: int, results: Any) -> Any:
+def _in_chunks(work: Callable[[tf.Tensor], Any], rows: tf.Tensor, size: int, results: Any) -> Any:
     """Returns `results` with the given rows replaced, in one graph loop.
+
+    It takes a few rows at a time, so that a request's size does not set the memory.
 
     Args:
         work: Takes at most `size` row numbers. Returns their part of each of the results.

@@ -37,7 +37,7 @@ def word_start_ids(ids: Mapping[str, int]) -> list[int]:
 _PADDING_TOKENS = ("[PAD]", "<pad>")
 
 
-class SpecialIds(NamedTuple):
+class Vocabulary(NamedTuple):
     """The padding id, all ids that are never dropped, and those that begin a word if known."""
 
     padding: int
@@ -45,11 +45,11 @@ class SpecialIds(NamedTuple):
     word_starts: list[int] | None = None
 
 
-def special_ids_of(tokenizer: Any) -> SpecialIds:
+def vocabulary_of(tokenizer: Any) -> Vocabulary:
     """Reads ours, a `TextVectorization`, one of keras-hub's, or one of Hugging Face's."""
     if hasattr(tokenizer, "framing"):
         framing = tokenizer.framing
-        return SpecialIds(framing.padding, framing.protected_ids, tokenizer.word_start_ids)
+        return Vocabulary(framing.padding, framing.protected_ids, tokenizer.word_start_ids)
     if hasattr(tokenizer, "adapt") and hasattr(tokenizer, "get_vocabulary"):
         return _text_vectorization(tokenizer)
     if hasattr(tokenizer, "all_special_ids"):  # transformers
@@ -65,28 +65,28 @@ def special_ids_of(tokenizer: Any) -> SpecialIds:
     )
 
 
-def _text_vectorization(layer: Any) -> SpecialIds:
+def _text_vectorization(layer: Any) -> Vocabulary:
     """Id 0 pads and id 1 is an unknown word. Tutorials mark a target's ends with words."""
     words = [str(word) for word in layer.get_vocabulary()]
     marks = [i for i, word in enumerate(words) if word.lower() in ("[start]", "[end]")]
-    return SpecialIds(0, (0, *marks), list(range(len(words))))
+    return Vocabulary(0, (0, *marks), list(range(len(words))))
 
 
-def _tokenizer_json(spec: Mapping[str, Any]) -> SpecialIds:
-    ids = vocabulary_in(spec)
+def _tokenizer_json(spec: Mapping[str, Any]) -> Vocabulary:
+    ids = ids_by_subword(spec)
     special = [token["id"] for token in spec["added_tokens"] if token["special"]]
     usual = next((ids[token] for token in _PADDING_TOKENS if token in ids), None)
     return _of((spec.get("padding") or {}).get("pad_id", usual), special, ids)
 
 
-def vocabulary_in(spec: Mapping[str, Any]) -> dict[str, int]:
+def ids_by_subword(spec: Mapping[str, Any]) -> dict[str, int]:
     """Returns each subword's id, given the content of a `tokenizer.json`."""
     ids = spec["model"]["vocab"]
     ids = ids if isinstance(ids, dict) else {piece: i for i, (piece, _) in enumerate(ids)}
     return ids | {token["content"]: token["id"] for token in spec.get("added_tokens", ())}
 
 
-def _keras_hub(tokenizer: Any) -> SpecialIds:
+def _keras_hub(tokenizer: Any) -> Vocabulary:
     ids = {piece: tokenizer.token_to_id(piece) for piece in tokenizer.get_vocabulary()}
     # A bare WordPiece tokenizer declares no special tokens, though its vocabulary has BERT's.
     usual = [ids[token] for token in ("[PAD]", "[CLS]", "[SEP]", "[MASK]") if token in ids]
@@ -94,7 +94,7 @@ def _keras_hub(tokenizer: Any) -> SpecialIds:
     return _of(padding, [*tokenizer.special_token_ids, *usual], ids)
 
 
-def _of(padding: int | None, special: list[int], ids: Mapping[str, int]) -> SpecialIds:
+def _of(padding: int | None, special: list[int], ids: Mapping[str, int]) -> Vocabulary:
     padding = int(padding or 0)
     protected = tuple(sorted({padding, *map(int, special)}))
-    return SpecialIds(padding, protected, word_start_ids(ids))
+    return Vocabulary(padding, protected, word_start_ids(ids))

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.decoding import lines
-from keras_unidrop.decoding.sentences import NO_SCORE, cap
+from keras_unidrop.decoding.sentences import NO_SCORE, longest_translation
 from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation import translation as metrics
 from keras_unidrop.inference.model_graphs import ModelGraphs
@@ -73,7 +73,7 @@ class BaseTranslator(abc.ABC):
         )
         if max_output_length is not None:
             checks.check_integer(
-                "max_output_length", max_output_length, maximum=cap(_LONGEST_SOURCE)
+                "max_output_length", max_output_length, maximum=longest_translation(_LONGEST_SOURCE)
             )
         self.max_output_length = max_output_length and int(max_output_length)
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from keras_unidrop import migration
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
-from keras_unidrop.decoding.sentences import cap, ranked_texts
+from keras_unidrop.decoding.sentences import longest_translation, ranked_texts
 from keras_unidrop.decoding.text_search import tokenize_pairs
 from keras_unidrop.errors import ExportError, InputError
 from keras_unidrop.inference.base_translator import BaseTranslator
@@ -18,7 +18,6 @@ from keras_unidrop.storage import ctranslate2_spec, run_folder
 from keras_unidrop.storage.ctranslate2_reader import read_model
 from keras_unidrop.storage.rebuilding import reading_model
 from keras_unidrop.storage.saved_model.writer import HEADER, SAMPLE_TEXTS, write_header
-from keras_unidrop.tokens import PAD_ID, START_ID
 from keras_unidrop.utils.files import atomically, read_header
 
 FORMAT_VERSION = 2
@@ -32,7 +31,7 @@ def write(folder: Path, translator: Any, quantization: str | None, check: bool) 
     """Writes a float32 `Translator` to a new folder, and returns that."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is taken. A CTranslate2 export needs a new or empty folder.")
-    positions = cap(translator.max_source_length) + 2
+    positions = longest_translation(translator.max_source_length) + 2
     spec = ctranslate2_spec.specification(translator.model, translator.tokenizer, positions)
     spec.optimize(quantization)
     with atomically(folder.resolve()) as partial:
@@ -94,8 +93,9 @@ class CTranslate2Translator(BaseTranslator):
     def _search_sentences(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> Any:
         ids, truncated = self._tokenize(text)
         sources = self._as_pieces(ids)
-        caps = [min(cap(len(s)), self.max_output_length or cap(len(s))) for s in sources]
-        found = np.zeros((len(sources), beam_size, max(caps)), "int32")
+        special, most = self._tokenizer.special_ids, self.max_output_length or np.inf
+        limits = [min(longest_translation(len(source)), most) for source in sources]
+        found = np.full((len(sources), beam_size, max(limits)), special.padding, "int32")
         scores = np.full((len(sources), beam_size), -np.inf, "float32")
         scores[:, 0] = 0
 
@@ -106,9 +106,9 @@ class CTranslate2Translator(BaseTranslator):
                 num_hypotheses=beam_size,
                 length_penalty=length_penalty,
                 max_input_length=0,
-                max_decoding_length=caps[rows[-1]],
+                max_decoding_length=limits[rows[-1]],
                 disable_unk=True,
-                suppress_sequences=[[self._pieces[PAD_ID]], [self._pieces[START_ID]]],
+                suppress_sequences=[[self._pieces[i]] for i in (special.padding, special.start)],
                 return_scores=True,
             )
 
@@ -117,7 +117,8 @@ class CTranslate2Translator(BaseTranslator):
             rows = order[start : start + _CHUNK_SENTENCES]
             for row, result in zip(rows, search(rows), strict=True):
                 # It takes one length limit for a batch, and ours is each sentence's own.
-                if caps[row] < caps[rows[-1]] and max(map(len, result.hypotheses)) >= caps[row]:
+                longest = max(map(len, result.hypotheses))
+                if limits[row] < limits[rows[-1]] and longest >= limits[row]:
                     (result,) = search([row])
                 for slot, pieces in enumerate(result.hypotheses):
                     found[row, slot, : len(pieces)] = [self._ids[piece] for piece in pieces]

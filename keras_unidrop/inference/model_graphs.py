@@ -55,4 +55,4 @@ class ModelGraphs:
 
     def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
         pairs = tokenize_pairs(self.tokenizer, text, translation, self._max_source_length)
-        return score_pairs(TransformerStepper(self.model).logits, *pairs)
+        return score_pairs(TransformerStepper(self.model).logits, self.tokenizer, *pairs)

@@ -63,6 +63,11 @@ class Translator(BaseTranslator):
                 f"{tokenizer.vocabulary_size}. Build the model with "
                 "vocabulary_size=tokenizer.vocabulary_size."
             )
+        if model.special_ids[:3] != (special := tokenizer.special_ids[:3]):
+            raise InputError(
+                f"The model's padding, start and end ids are {model.special_ids[:3]}, and the "
+                f"tokenizer's {special}. Build the model with special_ids={special}."
+            )
         self.model = model
         self.tokenizer = tokenizer
         self.seen_texts: SeenTexts | None = None  # A run and `load` set it.

@@ -10,7 +10,6 @@ import numpy as np
 from keras import ops
 
 from keras_unidrop.layers.linear import project
-from keras_unidrop.tokens import PAD_ID
 from keras_unidrop.utils import checks, segments
 from keras_unidrop.utils.typing import Tensor
 
@@ -63,7 +62,7 @@ class TiedEmbedding(keras.layers.Layer):
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
         if self.mask_zero and not keras.backend.is_float_dtype(inputs.dtype):
-            return ops.not_equal(inputs, PAD_ID)
+            return ops.not_equal(inputs, 0)
         return previous_mask
 
     def compute_output_spec(self, inputs: Tensor, reverse: bool = False) -> Tensor:

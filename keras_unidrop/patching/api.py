@@ -11,7 +11,7 @@ import keras
 
 from keras_unidrop.dropout.dataset_marks import DataDropoutCheck
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
-from keras_unidrop.dropout.vocabulary import SpecialIds, special_ids_of
+from keras_unidrop.dropout.vocabulary import Vocabulary, vocabulary_of
 from keras_unidrop.errors import InputError
 from keras_unidrop.patching.hooks import hooks_on
 from keras_unidrop.patching.noise import AppliedNoise
@@ -154,14 +154,14 @@ def _auto(
     return auto.choose_for_any_model(*sizes, model.count_params(), decoders, pretrained)
 
 
-def _special_ids(model: keras.Model, plan: Plan, tokenizer: Any, notes: list[str]) -> SpecialIds:
+def _special_ids(model: keras.Model, plan: Plan, tokenizer: Any, notes: list[str]) -> Vocabulary:
     if not plan.rates.blanks_tokens:
         if tokenizer is not None:
             raise InputError('`tokenizer` is for word dropout in the model: data_mode="blank".')
-        return SpecialIds(0, (0,))
+        return Vocabulary(0, (0,))
     if tokenizer is None:
         tokenizer = getattr(getattr(model, "preprocessor", None), "tokenizer", None)
-    special = SpecialIds(0, (0,)) if tokenizer is None else special_ids_of(tokenizer)
+    special = Vocabulary(0, (0,)) if tokenizer is None else vocabulary_of(tokenizer)
     if plan.rates.whole_words and special.word_starts is None:
         raise InputError("`whole_words` needs a `tokenizer` that marks where words start.")
     notes.append(f"Word dropout leaves the ids {list(special.protected)} alone.")

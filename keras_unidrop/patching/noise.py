@@ -9,7 +9,7 @@ from keras import ops
 
 from keras_unidrop import layers
 from keras_unidrop.dropout.noise import NoiseLayer, random_bits, site_seed, survives
-from keras_unidrop.dropout.vocabulary import SpecialIds
+from keras_unidrop.dropout.vocabulary import Vocabulary
 from keras_unidrop.patching.hooks import Call, Hooks, hooks_on
 from keras_unidrop.patching.layer_tables import attention_layout, part
 from keras_unidrop.patching.parts import Layer, walk
@@ -35,7 +35,7 @@ class AppliedNoise:
     """The hooks of one call to `apply`, which `remove` takes off again."""
 
     def __init__(
-        self, model: keras.Model, plan: Plan, special_ids: SpecialIds, seed: int | None
+        self, model: keras.Model, plan: Plan, special_ids: Vocabulary, seed: int | None
     ) -> None:
         self.model = model
         self.plan = plan

@@ -12,7 +12,6 @@ import numpy as np
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.errors import InputError, MissingExtraError
 from keras_unidrop.models import Transformer
-from keras_unidrop.tokens import END_ID, START_ID, UNKNOWN_ID
 
 ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "silu": "SWISH", "swish": "SWISH"}
 # Which of our maps each of its maps joins.
@@ -59,11 +58,11 @@ def specification(model: Transformer, tokenizer: Tokenizer, positions: int) -> A
         place = functools.reduce(_child, path.split("/"), spec)
         (_set_norm if path.endswith("layer_norm") else _set_linear)(place, *layers)
 
-    pieces = list(tokenizer.vocabulary)
+    pieces, special = list(tokenizer.vocabulary), tokenizer.special_ids
     spec.register_source_vocabulary(pieces)
     spec.register_target_vocabulary(pieces)
-    spec.config.unk_token, spec.config.eos_token = pieces[UNKNOWN_ID], pieces[END_ID]
-    spec.config.bos_token = spec.config.decoder_start_token = pieces[START_ID]
+    spec.config.unk_token, spec.config.eos_token = pieces[special.unknown], pieces[special.end]
+    spec.config.bos_token = spec.config.decoder_start_token = pieces[special.start]
     spec.config.add_source_eos = True
     spec.config.layer_norm_epsilon = model.encoder.blocks[0].layer.architecture.layer_norm_epsilon
     spec.validate()

@@ -12,13 +12,14 @@ from keras_unidrop.utils.typing import Tensor
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
 class TokenCrossEntropy(keras.losses.Loss):
-    """Cross-entropy of logits, averaged over the labels that are not padding (id 0).
+    """Cross-entropy of logits, averaged over the labels that are not padding.
 
     A model with `TrainerMixin`, such as `Transformer`, validates with it unsmoothed, so that
     `exp(val_loss)` is the perplexity.
 
     Args:
         label_smoothing: The share of the target that is spread over the whole vocabulary.
+        padding_id: The label that does not count. A `Transformer` goes by its own.
 
     Example:
 
@@ -33,20 +34,23 @@ class TokenCrossEntropy(keras.losses.Loss):
         label_smoothing: float = 0.1,
         reduction: str | None = "mean_with_sample_weight",
         name: str = "token_cross_entropy",
+        padding_id: int = PAD_ID,
         **kwargs: Any,
     ) -> None:
         super().__init__(reduction=reduction, name=name, **kwargs)
+        self.padding_id = checks.check_integer("padding_id", padding_id, minimum=0)
         self.label_smoothing = checks.check_rate("label_smoothing", label_smoothing)
 
     def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Any = None) -> Tensor:
-        weights = ops.cast(ops.not_equal(y_true, PAD_ID), self.dtype)
+        weights = ops.cast(ops.not_equal(y_true, self.padding_id), self.dtype)
         return super().__call__(y_true, y_pred, weigh(weights, sample_weight))
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         return token_losses(y_true, y_pred, self.label_smoothing)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "label_smoothing": self.label_smoothing}
+        own = {"label_smoothing": self.label_smoothing, "padding_id": self.padding_id}
+        return {**super().get_config(), **own}
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import keras
 from keras import ops
 
-from keras_unidrop.tokens import PAD_ID
 from keras_unidrop.training.contract import (
     check_embeddings,
     check_rate_callbacks,
@@ -164,7 +163,7 @@ class TrainerMixin(_Model):
     def label_mask(self, y: Tensor, y_pred: Tensor) -> Tensor | None:
         """Returns which labels count, or `None` for all. By default, the output's Keras mask."""
         if isinstance(self.loss, TokenCrossEntropy):
-            return ops.not_equal(y, PAD_ID)
+            return ops.not_equal(y, self.loss.padding_id)
         return mask_of(y_pred)
 
     def compute_loss_sums(

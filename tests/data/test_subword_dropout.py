@@ -23,14 +23,14 @@ def texts_of(tokenizer, rows):
 @given(st.lists(st.sampled_from([*support.SOURCES, "<s> 東京 <0x41>"]), min_size=1), st.integers(0))
 def test_the_text_stays_the_same_however_full_the_rows_are(tokenizer, texts, seed):
     rows = tokenizer.tokenize(texts).to_tensor()
-    split = SubwordSplitter(tokenizer.vocabulary, 0.9).split_rows(rows, [seed % 2**31, 0])
+    split = SubwordSplitter(tokenizer.vocabulary, 0, 0.9).split_rows(rows, [seed % 2**31, 0])
     assert tokenizer.detokenize(split).numpy().tolist() == [text.encode() for text in texts]
 
 
 def test_the_stated_share_of_subwords_is_split(tokenizer):
     whole = tokenizer.vocabulary.index("▁THE")
     rows = tf.pad(tf.fill([400, 10], whole), [[0, 0], [0, 10]])
-    split = SubwordSplitter(tokenizer.vocabulary, 0.2).split_rows(rows, [1, 2])
+    split = SubwordSplitter(tokenizer.vocabulary, 0, 0.2).split_rows(rows, [1, 2])
     assert np.count_nonzero(split == whole) / 4000 == pytest.approx(0.8, abs=0.02)
 
 

@@ -46,7 +46,7 @@ def test_cached_and_uncached_decoding_agree(name, request):
     call = tf.function(model, reduce_retracing=True)
     for text in MIXED[:3]:
         source, target = [*tokenizer.tokenize(text).numpy(), 3], [2]
-        while target[-1] != 3 and len(target) <= sentences.cap(len(source) - 1):
+        while target[-1] != 3 and len(target) <= sentences.longest_translation(len(source) - 1):
             logits = call({"source": tf.constant([source]), "target": tf.constant([target])})
             lowest = 3 if len(target) > 1 else 4
             target.append(lowest + int(np.argmax(logits[0, -1, lowest:])))

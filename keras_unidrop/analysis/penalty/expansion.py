@@ -16,7 +16,6 @@ from keras_unidrop.dropout.noise import override_masks
 from keras_unidrop.dropout.rates import GROUPS, UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.models.unidrop_model import UniDropModel
-from keras_unidrop.tokens import PAD_ID
 from keras_unidrop.training import TokenCrossEntropy, TrainerMixin
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.typing import Tensor
@@ -119,7 +118,7 @@ def _loss(model: Any, inputs: Any, labels: Tensor) -> Tensor:
         return model.compute_loss(inputs, labels, outputs, training=False)
     # The training loss has a hand-written gradient, which has no derivative of its own.
     picked = ops.take_along_axis(ops.log_softmax(outputs), labels[..., None], axis=-1)[..., 0]
-    counted = ops.cast(ops.not_equal(labels, PAD_ID), picked.dtype)
+    counted = ops.cast(model.label_mask(labels, outputs), picked.dtype)
     return -ops.sum(picked * counted) / ops.sum(counted)
 
 

@@ -142,11 +142,11 @@ class _Stock:
         self._scores = 1.05 * self._sizes + 0.003 * np.log1p(self._counts)
 
 
-def fill_rows(side: Side, rows: np.ndarray, width: int) -> np.ndarray:
-    """Writes each sentence into its row, after the earlier ones of that row, and pads with 0."""
+def fill_rows(side: Side, rows: np.ndarray, width: int, padding: int = 0) -> np.ndarray:
+    """Writes each sentence into its row, after the earlier ones of that row, and pads."""
     token_rows = np.repeat(rows, side.lengths)
     order = np.argsort(token_rows, kind="stable")
     used = np.bincount(token_rows)
-    table = np.zeros((len(used), width), "<i4")
+    table = np.full((len(used), width), padding, "<i4")
     table[np.arange(width) < used[:, None]] = side.ids[order]
     return table

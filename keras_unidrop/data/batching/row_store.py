@@ -88,7 +88,8 @@ def write_corpus(
         shapes = packing.padded_shapes(counts, batch_tokens)
         if pack:
             shapes = [packing.packed_shape(counts, batch_tokens)]
-        writers = [BlockWriter(folder, Bucket(f"{i}-", s)) for i, s in enumerate(shapes)]
+        padding = tokenizer.special_ids.padding
+        writers = [BlockWriter(folder, Bucket(f"{i}-", s), padding) for i, s in enumerate(shapes)]
         for source, target in tokenized.chunks():
             _distribute(source, target, limit, writers, pack)
     buckets = [bucket for writer in writers if (bucket := writer.close()).batches]
@@ -134,15 +135,16 @@ def _distribute(
             rows = packing.assign_rows(sources.lengths, targets.lengths, shape)
             # The rows come in order of length, and a block should be a fair sample.
             rows = np.argsort(np.arange(rows.max() + 1) * 0.6180339887 % 1)[rows]
-        source_rows = packing.fill_rows(sources, rows, shape.source_width)
-        writer.add(np.hstack([source_rows, packing.fill_rows(targets, rows, shape.target_width)]))
+        sides = (sources, shape.source_width), (targets, shape.target_width)
+        writer.add(np.hstack([packing.fill_rows(s, rows, w, writer.padding) for s, w in sides]))
 
 
 class BlockWriter:
     """Cuts a stream of rows into one bucket's blocks."""
 
-    def __init__(self, folder: Path, bucket: Bucket) -> None:
+    def __init__(self, folder: Path, bucket: Bucket, padding: int = 0) -> None:
         self.bucket = bucket
+        self.padding = padding
         # Checkpoints store the checksum, so this text stays as it is.
         header = "Shape(rows={}, source_width={}, target_width={})".format(*bucket.shape)
         self.checksum = hashlib.sha256(header.encode())
@@ -159,9 +161,8 @@ class BlockWriter:
     def close(self) -> Bucket:
         """Fills the last batch with empty rows."""
         if len(self._rows):
-            self._rows = np.pad(
-                self._rows, [(0, -len(self._rows) % self.bucket.shape.rows), (0, 0)]
-            )
+            missing = -len(self._rows) % self.bucket.shape.rows
+            self._rows = np.pad(self._rows, [(0, missing), (0, 0)], constant_values=self.padding)
             self._write(len(self._rows))
         return dataclasses.replace(self.bucket, batches=self._batches)
 

@@ -12,7 +12,6 @@ from keras_unidrop.data.pair_chunks import as_tensors, chunks_of
 from keras_unidrop.data.tokenization.by_word import ByWord
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.errors import InputError
-from keras_unidrop.tokens import END_ID
 
 # Checkpoints store what depends on the first of these, and on the product of the others.
 _HASHED_PAIRS = 256
@@ -62,7 +61,8 @@ class TokenizedPairs:
             starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
             kept = ids.values.numpy()[np.arange(len(starts)) - starts < max_length]
             lengths = np.minimum(lengths, max_length)
-            return Side(np.insert(kept, np.cumsum(lengths), END_ID), lengths + 1)
+            closed = np.insert(kept, np.cumsum(lengths), tokenizer.special_ids.end)
+            return Side(closed, lengths + 1)
 
         for chunk in chunks_of(pairs, _READ_PAIRS):
             source, target = map(encode, as_tensors(chunk))

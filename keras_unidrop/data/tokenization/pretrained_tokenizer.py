@@ -9,7 +9,7 @@ from typing import Any, Self
 import tensorflow as tf
 
 from keras_unidrop.data.tokenization.base import TokenizerFile
-from keras_unidrop.dropout.vocabulary import vocabulary_in, word_start_ids
+from keras_unidrop.dropout.vocabulary import ids_by_subword, word_start_ids
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import Framing
 from keras_unidrop.utils import hub
@@ -50,7 +50,7 @@ class PretrainedTokenizer(TokenizerFile):
     def __init__(self, proto: bytes) -> None:
         try:
             spec = json.loads(proto)
-            ids = vocabulary_in(spec)
+            ids = ids_by_subword(spec)
             in_graph = is_wordpiece(spec)
             template = _pair_template(spec.get("post_processor"))
         except (ValueError, LookupError, TypeError, AttributeError) as error:

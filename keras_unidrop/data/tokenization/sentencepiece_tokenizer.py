@@ -24,7 +24,7 @@ from keras_unidrop.data.tokenization.placeholders import PLACEHOLDERS
 from keras_unidrop.dropout.vocabulary import HAN, UNSPACED, word_start_ids
 from keras_unidrop.errors import InputError
 from keras_unidrop.recipe.presets import PRESETS
-from keras_unidrop.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID, Framing
+from keras_unidrop.tokens import OUR_IDS, Framing, SpecialIds
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.text_operations import tensorflow_text
 
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 _SAMPLE_SENTENCES = 400_000
 _SAMPLE_SENTENCE_BYTES = 2048
 _USUAL_MOST_IDS = PRESETS["mini"].vocabulary_size
-_FIXED_IDS = END_ID + 1 + len(PLACEHOLDERS) + 256  # The last are the bytes.
+_FIXED_IDS = len(OUR_IDS) + len(PLACEHOLDERS) + 256  # The last are the bytes.
 # With no spaces to stop them, merges would run on into whole phrases.
 _PHRASE = re.compile(f"(?:[{HAN}].*){{4}}|[{UNSPACED}]{{9}}")
 _COVERAGE = 0.9995  # SentencePiece gives ids to the characters that make up this share of the text.
@@ -58,21 +58,25 @@ class Tokenizer(TokenizerFile):
     ```
     """
 
-    framing = Framing()
+    special_ids = OUR_IDS
 
     def __init__(self, proto: bytes) -> None:
         try:
             # Given an empty file, the constructor of version 0.2.1 loads nothing and crashes later.
             pieces = sentencepiece.SentencePieceProcessor()
             pieces.LoadFromSerializedProto(proto)
-            special = (pieces.pad_id(), pieces.unk_id(), pieces.bos_id(), pieces.eos_id())
+            special = SpecialIds(pieces.pad_id(), pieces.bos_id(), pieces.eos_id(), pieces.unk_id())
         except (RuntimeError, ValueError, OSError) as error:
             raise InputError("This is not a SentencePiece model.") from error
-        if special != (PAD_ID, UNKNOWN_ID, START_ID, END_ID):
+        if special.start < 0:  # Without a start id, a decoder starts with padding.
+            special = special._replace(start=special.padding)
+        if special != self.special_ids:
+            ids = "pad_id={0}, unk_id={3}, bos_id={1} and eos_id={2}".format
             raise InputError(
-                "The SentencePiece model must have pad_id=0, unk_id=1, bos_id=2 and eos_id=3, "
-                f"but has {special}."
+                f"The SentencePiece model must have {ids(*self.special_ids)}, "
+                f"but has {ids(*special)}."
             )
+        self.framing = Framing(*special[:3])
         super().__init__(proto)
         self._pieces = tuple(pieces.id_to_piece(i) for i in range(pieces.get_piece_size()))
         with tf.init_scope():
@@ -98,7 +102,7 @@ class Tokenizer(TokenizerFile):
                 them, `translation_dataset` teaches a model to copy, and `Translator` relies on it.
         """
         if vocabulary_size is not None:
-            checks.check_integer("vocabulary_size", vocabulary_size, minimum=END_ID + 1)
+            checks.check_integer("vocabulary_size", vocabulary_size, minimum=len(OUR_IDS))
         checks.check_flag("placeholders", placeholders)
         sample = _sample(_sentences(texts), seed)
         if not sample:
@@ -127,7 +131,7 @@ class Tokenizer(TokenizerFile):
     @property
     def has_placeholders(self) -> bool:
         """Whether it was trained with `placeholders=True`."""
-        return self._pieces[END_ID + 1 :][: len(PLACEHOLDERS)] == tuple(PLACEHOLDERS)
+        return self._pieces[len(OUR_IDS) :][: len(PLACEHOLDERS)] == tuple(PLACEHOLDERS)
 
     @property
     def word_start_ids(self) -> list[int]:
@@ -228,10 +232,10 @@ def _learn(sentences: list[str], vocabulary_size: int, placeholders: bool) -> by
                 hard_vocab_limit=False,
                 byte_fallback=True,
                 normalization_rule_tsv=str(rules),
-                pad_id=PAD_ID,
-                unk_id=UNKNOWN_ID,
-                bos_id=START_ID,
-                eos_id=END_ID,
+                pad_id=OUR_IDS.padding,
+                unk_id=OUR_IDS.unknown,
+                bos_id=OUR_IDS.start,
+                eos_id=OUR_IDS.end,
                 minloglevel=2,
                 **(copying if placeholders else {}),
             )

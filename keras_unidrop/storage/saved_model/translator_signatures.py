@@ -28,10 +28,10 @@ def translator_signatures(
 
     def tokenize(text: tf.Tensor) -> Outputs:
         ids, truncated = tokenize_start(tokenizer, text, limit)
-        return {"token_ids": with_end(ids), "truncated": truncated}
+        return {"token_ids": with_end(ids, tokenizer.special_ids), "truncated": truncated}
 
     def detokenize(token_ids: tf.Tensor) -> Outputs:
-        return {"text": as_line(tokenizer, before_end(token_ids, tokenizer.vocabulary_size))}
+        return {"text": as_line(tokenizer, before_end(token_ids, tokenizer))}
 
     def ranked(text: tf.Tensor) -> Outputs:
         found = handling.translate(text, lambda sentences, _: from_text(sentences))
@@ -43,7 +43,7 @@ def translator_signatures(
 
     def score(text: tf.Tensor, translation: tf.Tensor) -> Outputs:
         sides = handling.for_scoring(text, translation)
-        found = score_pairs(stepper.logits, *tokenize_pairs(tokenizer, *sides, limit))
+        found = score_pairs(stepper.logits, tokenizer, *tokenize_pairs(tokenizer, *sides, limit))
         divisor = tf.cast(found["length"], tf.float32) ** settings["length_penalty"]
         return {"score": found["log_probability"] / divisor, **found}
 

@@ -178,4 +178,6 @@ def _needed_by(gradients: Tensors, forward: set[tf.Operation], inputs: Tensors) 
             kept.append(tensor)
         else:
             waiting += tensor.op.inputs
+            # `prune` follows control edges too, such as those in a norm's mixed-precision gradient.
+            waiting += [output for op in tensor.op.control_inputs for output in op.outputs]
     return kept

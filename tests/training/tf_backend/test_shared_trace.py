@@ -95,3 +95,31 @@ def test_both_models_share_in_training_and_testing(traced):
         model.train_on_batch(*batch)
         model.test_on_batch(*batch)
         assert len(traced) == 2
+
+
+@pytest.mark.parametrize(
+    ("dtype", "layer_rate", "normalize_first", "depth"),
+    [
+        ("mixed_bfloat16", 0.5, False, 3),
+        ("mixed_bfloat16", 0.0, True, 1),
+        ("mixed_float16", 0.5, True, 2),
+        ("mixed_float16", 0.0, False, 2),
+        ("mixed_float16", 0.5, False, 1),
+    ],
+)
+def test_mixed_precision_trains_under_xla(dtype, layer_rate, normalize_first, depth):
+    """At a width of 128, the products of a dropped layer stand behind branches."""
+    model = support.small_classifier(
+        rates=support.NO_DROPOUT.replace(encoder_layer=layer_rate),
+        num_encoder_layers=depth,
+        hidden_dim=128,
+        intermediate_dim=128,
+        normalize_first=normalize_first,
+        dtype=dtype,
+    )
+    model.compile(keras.optimizers.SGD(0.05), jit_compile=True, auto_scale_loss=False)
+    before = model.get_weights()
+    losses = [model.train_on_batch(BATCH[0]["source"], np.ones(4, "int32"))[0] for _ in range(8)]
+    assert np.isfinite(losses).all() and losses[-1] < losses[0]
+    pairs = zip(model.weights, before, strict=True)
+    assert all((new.numpy() != old).any() for new, old in pairs if new.name == "kernel")
