@@ -70,7 +70,7 @@ def main(path: str, epochs: str = "10") -> None:
     model = build(words, classes)
 
     model = ud.apply(model, ud.UniDropConfig(data_mode="blank"))
-    print(ud.describe(model))
+    ud.describe(model)
 
     history = model.fit(*train, validation_data=valid, epochs=int(epochs), verbose=2).history
     print(f"Best validation accuracy: {max(history['val_accuracy']):.3f}")

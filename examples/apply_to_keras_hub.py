@@ -26,7 +26,7 @@ def main(path: str, out: str, preset: str = "hf://distilbert/distilbert-base-unc
     # The pipeline deletes words and the model drops the rest, so both get the same rates.
     rates = ud.UniDropConfig().without("structure", "qkv")
     model = ud.apply(model, rates)
-    print(ud.describe(model))
+    ud.describe(model)
     model.fit(train.apply(ud.data.word_dropout(rates)), epochs=2, verbose=2)
     model.save(out)
 

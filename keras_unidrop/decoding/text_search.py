@@ -60,7 +60,7 @@ class TextSearch:
         return self._decode_to_text(text, self._beam_size, self._search_rows)
 
     def sample(self, text: tf.Tensor, seeds: tf.Tensor, how: Sampling) -> dict[str, tf.Tensor]:
-        """Returns the same for one random translation of each string, given two seeds for each."""
+        """Draws a translation of each string, from two seeds each, in the form of `from_text`."""
 
         def sample_rows(rows: tf.Tensor, source: tf.Tensor, max_lengths: tf.Tensor) -> Beams:
             uniform = tf.map_fn(
@@ -120,7 +120,7 @@ class TextSearch:
 
 
 def _blank_ids(tokenizer: Tokenizer) -> list[int]:
-    """The bare word mark, and the bytes that spell white space or control characters."""
+    """Returns the ids that show no text: the bare word mark, white space and control bytes."""
     blank = {"▁", "<0x7F>", *(f"<0x{byte:02X}>" for byte in range(0x21))}
     return [i for i, piece in enumerate(tokenizer.vocabulary) if piece in blank]
 

@@ -13,7 +13,7 @@ _SUBWORD_DROPOUT = "keras_unidrop.subword_dropout"
 
 
 def mark_word_dropout(dataset: Any) -> Any:
-    """Returns the dataset with the mark."""
+    """Returns the dataset with the mark of word dropout."""
     return _mark(dataset, _WORD_DROPOUT)
 
 
@@ -28,7 +28,7 @@ def has_word_dropout(data: Any) -> bool | None:
 
 
 def has_subword_dropout(data: Any) -> bool | None:
-    """The same for subword dropout."""
+    """Whether `data` has the mark of subword dropout, or `None` if it hides its options."""
     return _has(data, _SUBWORD_DROPOUT)
 
 

@@ -1,9 +1,9 @@
 """Structure dropout of whole layers: LayerDrop."""
 
-import contextlib
-import contextvars
+import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, Self
 
 import keras
@@ -11,37 +11,50 @@ from keras import ops
 
 from keras_unidrop.dropout.noise import NoiseLayer, overriding_mask, random_bits, survives
 from keras_unidrop.utils import checks
+from keras_unidrop.utils.context import set_within
 from keras_unidrop.utils.typing import Tensor
 
-_kept: contextvars.ContextVar[Tensor | None] = contextvars.ContextVar("kept", default=None)
+# Inside a `LayerDrop` in training: whether the running layer's outputs will be used.
+KEPT: ContextVar[Tensor | None] = ContextVar("kept", default=None)
+# The `LayerDrop` with each `id` runs as `caller(layer, function, arguments)`, to share a trace.
+CALLERS: ContextVar[dict[int, Callable]] = ContextVar("callers")
 
 
-_callers: contextvars.ContextVar[dict[int, Callable]] = contextvars.ContextVar("callers")
+class RandomSkip(NoiseLayer):
+    """LayerDrop itself: one draw a call, which chooses between a layer's outputs and its inputs.
+
+    `LayerDrop` puts it around a layer, and `apply` between two places in anyone's model.
+    """
+
+    def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(seed=seed, **{**kwargs, "autocast": False})
+        self.rate = checks.check_rate("rate", rate)
+
+    def draw(self) -> Tensor:
+        """Returns whether to keep the layer. All replicas draw the same."""
+        return survives(random_bits(self.next_key(per_replica=False), 0), self.rate)
+
+    def choose(self, keep: Tensor, outputs: Tensor, inputs: Tensor) -> Tensor:
+        """Returns the outputs if `keep`, and else the inputs."""
+        return ops.where(keep, outputs, ops.cast(inputs, outputs.dtype))
 
 
-@contextlib.contextmanager
-def calling_through(callers: dict[int, Callable]) -> Iterator[None]:
-    """Has the `LayerDrop` with each `id` run as `caller(layer, function, arguments)`."""
-    token = _callers.set(callers)
-    try:
-        yield
-    finally:
-        _callers.reset(token)
+def change_first(outputs: Any, change: Callable, inputs: Tensor, name: str) -> Any:
+    """Returns the outputs of the layer `name`, with `change` applied to the first.
 
-
-def is_kept() -> Tensor | None:
-    """Returns whether the running layer's outputs will be used, or `None` outside a `LayerDrop`."""
-    return _kept.get()
-
-
-@contextlib.contextmanager
-def _keeping(keep: Tensor) -> Iterator[None]:
-    outer = is_kept()
-    token = _kept.set(keep if outer is None else ops.logical_and(outer, keep))
-    try:
-        yield
-    finally:
-        _kept.reset(token)
+    That one must be shaped like `inputs`. Others, such as a cache, pass as they are.
+    """
+    are_several = isinstance(outputs, tuple | list)
+    first, *others = outputs if are_several else [outputs]
+    before, after = tuple(inputs.shape), tuple(getattr(first, "shape", ()))
+    sizes = zip(before, after, strict=False)
+    if len(before) != len(after) or any(None not in (a, b) and a != b for a, b in sizes):
+        raise ValueError(
+            f"LayerDrop cannot skip '{name}': it needs a layer that keeps its first argument's "
+            f"shape, but this one turns {before} into {after}. Leave LayerDrop out, as "
+            '`rates.without("structure")` does.'
+        )
+    return type(outputs)([change(first), *others]) if are_several else change(first)
 
 
 def _zero_unless(value: Tensor, keep: Tensor) -> Tensor:
@@ -61,7 +74,7 @@ class _ZeroUnless(keras.layers.Layer):
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
-class LayerDrop(NoiseLayer):
+class LayerDrop(RandomSkip):
     """Replaces a layer by the identity with probability `rate` in each training call.
 
     One draw serves the whole batch and all replicas, and nothing is rescaled. A dropped layer
@@ -88,11 +101,10 @@ class LayerDrop(NoiseLayer):
     def __init__(
         self, layer: keras.layers.Layer, rate: float, seed: int | None = None, **kwargs: Any
     ) -> None:
-        super().__init__(seed=seed, **{**kwargs, "autocast": False})
+        super().__init__(rate, seed, **kwargs)
         if not isinstance(layer, keras.layers.Layer):
             raise ValueError(f"`layer` must be a Keras layer. Received: layer={layer!r}")
         self.layer = layer
-        self.rate = checks.check_rate("rate", rate)
         self._zero_unless = _ZeroUnless()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -115,12 +127,12 @@ class LayerDrop(NoiseLayer):
         kwargs.pop("training", None)
         kwargs |= kwargs.pop("plain_arguments", None) or {}
         outputs = self.layer(*_symbolic((inputs, *args)), **_symbolic(kwargs))
-        return keras.tree.map_structure(
-            lambda tensor: keras.KerasTensor(tensor.shape, tensor.dtype),
-            self._with_first(
-                inputs, outputs, lambda first: keras.KerasTensor(inputs.shape, first.dtype)
-            ),
-        )
+
+        def like_inputs(first: Tensor) -> Tensor:
+            return keras.KerasTensor(inputs.shape, first.dtype)
+
+        outputs = change_first(outputs, like_inputs, inputs, self.layer.name)
+        return keras.tree.map_structure(lambda t: keras.KerasTensor(t.shape, t.dtype), outputs)
 
     def call(
         self,
@@ -131,7 +143,7 @@ class LayerDrop(NoiseLayer):
         **kwargs: Any,
     ) -> Tensor:
         kwargs |= plain_arguments or {}
-        if caller := _callers.get({}).get(id(self)):
+        if caller := CALLERS.get({}).get(id(self)):
             return caller(self, self._call_or_drop, (inputs, args, kwargs, training))
         return self._call_or_drop(inputs, args, kwargs, training)
 
@@ -145,21 +157,13 @@ class LayerDrop(NoiseLayer):
                 factor = overriding_mask(self, first) if self.rate else None
                 return first if factor is None else inputs + (first - inputs) * factor
 
-            return self._with_first(inputs, outputs, unless_overridden)
+            return change_first(outputs, unless_overridden, inputs, self.layer.name)
         if not self.layer.built:
             self.compute_output_spec(inputs, *args, **kwargs)
-        keep = survives(random_bits(self.next_key(per_replica=False), 0), self.rate)
+        keep = self.draw()
         outputs = self._call_isolated(keep, (inputs, *args), kwargs)
-        return self._with_first(
-            inputs, outputs, lambda first: ops.where(keep, first, ops.cast(inputs, first.dtype))
-        )
-
-    def _with_first(self, inputs: Tensor, outputs: Any, change: Callable) -> Any:
-        """Checks the shape of the layer's first output, and returns all with that one changed."""
-        are_several = isinstance(outputs, tuple | list)
-        first, *others = outputs if are_several else [outputs]
-        self._check_shape(inputs, first)
-        return type(outputs)([change(first), *others]) if are_several else change(first)
+        choose = functools.partial(self.choose, keep, inputs=inputs)
+        return change_first(outputs, choose, inputs, self.layer.name)
 
     def _call_isolated(self, keep: Tensor, args: tuple, kwargs: dict[str, Any]) -> Tensor:
         """Calls the layer so that, unless `keep`, nothing flows back out of it.
@@ -178,10 +182,8 @@ class LayerDrop(NoiseLayer):
             (w, _zero_unless(ops.convert_to_tensor(w), keep)) for w in self.layer.trainable_weights
         ]
         mapping += [(variable, ops.convert_to_tensor(variable)) for variable in state]
-        with (
-            keras.StatelessScope(mapping, collect_losses=True) as scope,
-            _keeping(keep),
-        ):
+        kept = keep if KEPT.get() is None else ops.logical_and(KEPT.get(), keep)
+        with keras.StatelessScope(mapping, collect_losses=True) as scope, set_within(KEPT, kept):
             outputs = self.layer(*args, training=True, **kwargs)
         for loss in scope.losses:
             self.add_loss(_zero_unless(loss, keep))
@@ -193,16 +195,6 @@ class LayerDrop(NoiseLayer):
                 ops.where(keep, value, variable) if id(variable) in statistics else value
             )
         return outputs
-
-    def _check_shape(self, inputs: Tensor, outputs: Tensor) -> None:
-        before, after = tuple(inputs.shape), tuple(outputs.shape)
-        if len(before) != len(after) or any(
-            None not in (a, b) and a != b for a, b in zip(before, after, strict=True)
-        ):
-            raise ValueError(
-                f"LayerDrop needs a `layer` that keeps its input's shape, but "
-                f"'{self.layer.name}' turns {before} into {after}."
-            )
 
     def get_config(self) -> dict[str, Any]:
         layer = keras.saving.serialize_keras_object(self.layer)

@@ -5,10 +5,9 @@ whatever uses the mask, which is several times cheaper than the backends' own ge
 every backend gives the same bits.
 """
 
-import contextlib
-import contextvars
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import keras
@@ -79,7 +78,7 @@ def element_bits(key: Key, shape: tuple[Any, ...]) -> Tensor:
     return _mixed(rows + _spread(ops.arange(shape[-1], dtype="int32")), key)
 
 
-# Both use odd multipliers with good avalanche: the golden ratio's and the two of MurmurHash3.
+# The hash's multipliers are the golden ratio's and the two of MurmurHash3, which mix bits well.
 def _spread(index: Tensor) -> Tensor:
     return _as_uint32(index) * _uint32(0x9E3779B1)
 
@@ -117,7 +116,7 @@ class NoiseLayer(keras.layers.Layer):
         if replica is not None:
             # Golden-ratio steps keep a thousand replicas' counters a million calls apart.
             counter = counter + ops.cast(replica, "uint32") * _uint32(0x9E3779B9)
-        # One hash a site: XLA repeats it in every kernel that uses the mask, and compiles each.
+        # The key is hashed only once, as XLA repeats this in every kernel that uses the mask.
         mixed = _fold(random_bits((seed, seed), counter), 16)
         return mixed, _xor(mixed, seed)
 
@@ -141,26 +140,12 @@ class NoiseLayer(keras.layers.Layer):
         return {**super().get_config(), "seed": self.seed}
 
 
-# Takes a dropout layer and its inputs. Returns the mask to use, or `None` for no dropout.
-MaskSource = Callable[..., Tensor | None]
-
-_source: contextvars.ContextVar[MaskSource | None] = contextvars.ContextVar("masks", default=None)
-
-
-@contextlib.contextmanager
-def override_masks(source: MaskSource) -> Iterator[None]:
-    """Has each dropout layer that is called without training multiply by what `source` returns.
-
-    The loss can then be differentiated by the masks, which is how `analysis.penalties` works.
-    """
-    token = _source.set(source)
-    try:
-        yield
-    finally:
-        _source.reset(token)
+# While this is set, each dropout layer that is called without training multiplies by the mask that
+# it returns, if any. It gets the layer and its inputs. `analysis.penalties` differentiates by them.
+MASK_SOURCE: ContextVar[Callable[..., Tensor | None] | None] = ContextVar("masks", default=None)
 
 
 def overriding_mask(layer: keras.layers.Layer, *inputs: Tensor) -> Tensor | None:
-    """Returns the mask that `layer` is to use, and `None` outside `override_masks`."""
-    source = _source.get()
+    """Returns the mask that `layer` is to use, and `None` unless `MASK_SOURCE` is set."""
+    source = MASK_SOURCE.get()
     return None if source is None else source(layer, *inputs)

@@ -19,6 +19,10 @@ from keras_unidrop.utils.setting import (
 )
 
 
+class _Unnamed(float):
+    """A default rate, which unlike a named one gives way to `feature=` or `data=`."""
+
+
 def _field(
     default: Any, value_type: ValueType, help: str, group: str | None = None, **more: Any
 ) -> Any:
@@ -28,6 +32,7 @@ def _field(
     mention fields that were added later, so a new field's default must change nothing.
     """
     setting = Setting(default, value_type, help, **more)
+    default = _Unnamed(default) if isinstance(default, float) else default
     return dataclasses.field(default=default, metadata={"setting": setting, "group": group})
 
 
@@ -62,11 +67,15 @@ class UniDropConfig:
             in the model.
         data_side: `"source"`, `"target"` or `"both"`. The target needs `data_mode="blank"`.
         whole_words: Whether data dropout drops whole words rather than subwords.
+        feature: The rate of those of FD-1 to FD-4 that are not named.
+        structure: The rate of the task's LayerDrop, unless that is named: `decoder_layer` in a
+            model with a decoder, and else `encoder_layer`.
+        data: `token`, unless that is named.
 
     Example:
 
     ```python
-    rates = ud.UniDropConfig(qkv=0.2).without("structure")
+    rates = ud.UniDropConfig(feature=0.2, qkv=0.3).without("structure")
     ```
     """
 
@@ -90,8 +99,15 @@ class UniDropConfig:
     data_mode: str = _field("delete", one_of("delete", "blank"), "the form of word dropout")
     data_side: str = _field("source", one_of("source", "target", "both"), "where words are dropped")
     whole_words: bool = _field(False, BOOLEAN, "drop whole words rather than subwords")
+    feature: dataclasses.InitVar[float | None] = None
+    structure: float | None = None  # It waits here until `for_task` knows the stack.
+    data: dataclasses.InitVar[float | None] = None
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, feature: float | None, data: float | None) -> None:
+        for name, rate in _spread(feature=feature, data=data).items():
+            if isinstance(getattr(self, name), _Unnamed):
+                object.__setattr__(self, name, rate)
+        object.__setattr__(self, "structure", optional(RATE).check("structure", self.structure))
         for name, setting in FIELDS.items():
             object.__setattr__(self, name, setting.type.check(name, getattr(self, name)))
         if self.data_mode == "delete" and self.data_side != "source":
@@ -114,11 +130,23 @@ class UniDropConfig:
         for name in names:
             checks.check_choice("name", name, (*GROUPS, *DROPOUTS))
         fields = [field for name in names for field in GROUPS.get(name, (name,))]
-        return self.replace(**dict.fromkeys(fields, 0))
+        rates = dataclasses.replace(self, structure=None) if "structure" in names else self
+        return rates.replace(**dict.fromkeys(fields, 0))
 
-    def replace(self, **changes: Any) -> Self:
-        """Returns a copy with some fields changed."""
-        return dataclasses.replace(self, **changes)
+    def replace(
+        self, *, feature: float | None = None, data: float | None = None, **changes: Any
+    ) -> Self:
+        """Returns a copy with some fields or groups changed, and all else as it is."""
+        if changes.get("structure") is not None:
+            changes = {"encoder_layer": None, "decoder_layer": None, **changes}
+        return dataclasses.replace(self, **(_spread(feature=feature, data=data) | changes))
+
+    def for_task(self, *, has_decoder: bool) -> Self:
+        """Fills in LayerDrop's open rates. It goes to the decoder, or else to the encoder."""
+        rate = 0.1 if self.structure is None else self.structure
+        encoder, decoder = (0.0, rate) if has_decoder else (rate, 0.0)
+        filled = self.with_defaults(encoder_layer=encoder, decoder_layer=decoder)
+        return filled.replace(structure=None)
 
     def with_defaults(self, **defaults: float) -> Self:
         """Returns a copy in which those of the named fields that are `None` get the given rates."""
@@ -138,6 +166,8 @@ class UniDropConfig:
         """Returns the fields as values that JSON and YAML hold."""
         config = dataclasses.asdict(self)
         config["head_schedule"] = self.head_schedule and list(self.head_schedule)
+        if self.structure is None:
+            del config["structure"]
         return config
 
     @classmethod
@@ -146,25 +176,32 @@ class UniDropConfig:
         return cls(**config)
 
 
-FIELDS: dict[str, Setting] = {
-    field.name: field.metadata["setting"] for field in dataclasses.fields(UniDropConfig)
-}
+_METADATA = {f.name: f.metadata for f in dataclasses.fields(UniDropConfig) if f.metadata}
+FIELDS: dict[str, Setting] = {name: metadata["setting"] for name, metadata in _METADATA.items()}
 GROUPS = {
-    group: tuple(f.name for f in dataclasses.fields(UniDropConfig) if f.metadata["group"] == group)
+    group: tuple(name for name, metadata in _METADATA.items() if metadata["group"] == group)
     for group in ("feature", "structure", "data")
 }
 DROPOUTS = ("residual", *(name for names in GROUPS.values() for name in names))
 
 
-def as_config(unidrop: UniDropConfig | Mapping[str, Any] | None) -> UniDropConfig:
-    """Reads an `unidrop=` argument. `None` stands for the default rates."""
-    if unidrop is None:
+def _spread(**rates: float | None) -> dict[str, Any]:
+    """Returns the fields that `feature=` and `data=` stand for, with their rates."""
+    fields = {"feature": GROUPS["feature"], "data": ("token",)}
+    given = {group: RATE.check(group, rate) for group, rate in rates.items() if rate is not None}
+    return {name: rate for group, rate in given.items() for name in fields[group]}
+
+
+def as_config(unidrop: UniDropConfig | Mapping[str, Any] | str | None) -> UniDropConfig:
+    """Reads an `unidrop=` argument. `None` and "on" stand for the paper's rates."""
+    if unidrop is None or unidrop == "on":
         return UniDropConfig()
+    if unidrop == "off":
+        return UniDropConfig.off()
     if isinstance(unidrop, Mapping):
         return UniDropConfig.from_config(unidrop)
     if not isinstance(unidrop, UniDropConfig):
         raise InputError(
-            "`unidrop` must be a UniDropConfig, such as UniDropConfig() or UniDropConfig.off(). "
-            f"Received: unidrop={unidrop!r}"
+            f'`unidrop` must be a UniDropConfig, "on" or "off". Received: unidrop={unidrop!r}'
         )
     return unidrop

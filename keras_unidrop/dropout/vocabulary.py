@@ -46,7 +46,7 @@ class Vocabulary(NamedTuple):
 
 
 def vocabulary_of(tokenizer: Any) -> Vocabulary:
-    """Reads ours, a `TextVectorization`, one of keras-hub's, or one of Hugging Face's."""
+    """Reads our tokenizers, a `TextVectorization`, and those of keras-hub and Hugging Face."""
     if hasattr(tokenizer, "framing"):
         framing = tokenizer.framing
         return Vocabulary(framing.padding, framing.protected_ids, tokenizer.word_start_ids)

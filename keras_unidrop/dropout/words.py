@@ -83,8 +83,8 @@ class WordDropout(NoiseLayer):
         dropped = self._draw(self.next_key(), token_ids, segment_ids)
         return ops.where(dropped[..., None], ops.zeros((), inputs.dtype), inputs)
 
-    def _units(self, token_ids: Tensor | None, segment_ids: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns whether each token may be dropped, and the number of what it is dropped with."""
+    def units(self, token_ids: Tensor | None, segment_ids: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns whether each token may be dropped, and a number that a word's tokens share."""
         ordinary = segment_ids > 0
         if token_ids is not None:
             protected = _is_among(token_ids, self.protected_ids)
@@ -98,7 +98,7 @@ class WordDropout(NoiseLayer):
 
     def _draw(self, key: Key, token_ids: Tensor | None, segment_ids: Tensor) -> Tensor:
         """Returns `(batch, length)`, true for the tokens to drop."""
-        ordinary, word = self._units(token_ids, segment_ids)
+        ordinary, word = self.units(token_ids, segment_ids)
         together = segments.same_sentence(segment_ids, segment_ids)  # (batch, length, length)
         # Even indices draw for sentences and odd ones for words.
         sentence_bits = random_bits(key, 2 * segments.sentence_index(segment_ids))

@@ -93,7 +93,8 @@ class CTranslate2Translator(BaseTranslator):
     def _search_sentences(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> Any:
         ids, truncated = self._tokenize(text)
         sources = self._as_pieces(ids)
-        special, most = self._tokenizer.special_ids, self.max_output_length or np.inf
+        special = self._tokenizer.special_ids
+        most = self.max_output_length or longest_translation(self.max_source_length)
         limits = [min(longest_translation(len(source)), most) for source in sources]
         found = np.full((len(sources), beam_size, max(limits)), special.padding, "int32")
         scores = np.full((len(sources), beam_size), -np.inf, "float32")

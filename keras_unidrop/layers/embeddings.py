@@ -1,8 +1,7 @@
 """Token embeddings, and sinusoidal and learned positions."""
 
-import contextlib
-import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import keras
@@ -12,6 +11,10 @@ from keras import ops
 from keras_unidrop.layers.linear import project
 from keras_unidrop.utils import checks, segments
 from keras_unidrop.utils.typing import Tensor
+
+# While this is set, `PositionEmbedding` passes its inputs through it first. That is how adversarial
+# training reads and shifts the word embeddings.
+EMBEDDING_HOOK: ContextVar[Callable[[Tensor], Tensor] | None] = ContextVar("hook", default=None)
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -140,7 +143,8 @@ class PositionEmbedding(keras.layers.Layer):
         mask: Tensor | None = None,
         inputs_mask: Tensor | None = None,
     ) -> Tensor:
-        inputs = hooked(inputs)
+        if hook := EMBEDDING_HOOK.get():
+            inputs = hook(inputs)
         if positions is not None:
             return inputs + self._encode(positions, inputs.shape[-1])
         table = self._encode(ops.arange(ops.shape(inputs)[1], dtype="int32"), inputs.shape[-1])
@@ -169,24 +173,3 @@ class PositionEmbedding(keras.layers.Layer):
             "max_length": self.max_length,
             "seed": self.seed,
         }
-
-
-Hook = Callable[[Tensor], Tensor]
-
-_hook: contextvars.ContextVar[Hook | None] = contextvars.ContextVar("embeddings", default=None)
-
-
-@contextlib.contextmanager
-def hooking_embeddings(hook: Hook) -> Iterator[None]:
-    """Has `PositionEmbedding` pass its inputs through `hook` first."""
-    token = _hook.set(hook)
-    try:
-        yield
-    finally:
-        _hook.reset(token)
-
-
-def hooked(embeddings: Tensor) -> Tensor:
-    """Returns what the hook makes of them, or outside `hooking_embeddings` the same tensor."""
-    hook = _hook.get()
-    return embeddings if hook is None else hook(embeddings)

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_unidrop.dropout.layer_drop import is_kept
+from keras_unidrop.dropout.layer_drop import KEPT
 from keras_unidrop.dropout.noise import sublayer_arguments
 from keras_unidrop.utils.backend import branches_are_cheap
 from keras_unidrop.utils.typing import Tensor
@@ -23,7 +23,7 @@ def project(inputs: Tensor, kernel: Tensor) -> Tensor:
     A product's operands are in memory anyway.
     """
     rows, kernel = ops.reshape(inputs, (-1, inputs.shape[-1])), ops.convert_to_tensor(kernel)
-    needed, units = is_kept(), kernel.shape[-1]
+    needed, units = KEPT.get(), kernel.shape[-1]
     is_large = math.prod(kernel.shape) >= _SMALLEST_SKIPPED_KERNEL
     if needed is not None and is_large and branches_are_cheap():
         shape = (ops.shape(rows)[0], units)

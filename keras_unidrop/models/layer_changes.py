@@ -26,7 +26,7 @@ def layers_with_weights(parent: Any, prefix: str = "") -> Iterator[tuple[str, An
 
 
 def changes_in(model: keras.Model) -> Changes:
-    """Returns them as JSON."""
+    """Returns each layer's LoRA, quantization and frozen state, as values that JSON holds."""
     found = {}
     for path, layer in layers_with_weights(model):
         own: dict[str, Any] = {}
@@ -43,7 +43,7 @@ def changes_in(model: keras.Model) -> Changes:
 
 
 def repeat_changes(model: keras.Model, changes: Mapping[str, Mapping[str, Any]]) -> None:
-    """Makes them in a new model."""
+    """Applies what `changes_in` returned to a new model."""
     layers = dict(layers_with_weights(model))
     for path, own in changes.items():
         layer = layers[path]

@@ -30,7 +30,8 @@ class Transformer(UniDropModel, keras.Model):
         hidden_dim: The model's width.
         intermediate_dim: The feed-forward networks' inner width.
         num_heads: The heads in each attention. It must divide `hidden_dim`.
-        unidrop: The dropout rates, by default `UniDropConfig()`. Give the pipeline the same.
+        unidrop: The dropout rates, `"off"`, or `"on"` for the paper's, which is the default. Give
+            the pipeline the same.
         normalize_first: Pre-norm rather than post-norm.
         activation: The name of the feed-forward networks' activation.
         use_bias: Whether the blocks' linear maps and the norms have biases.
@@ -68,7 +69,7 @@ class Transformer(UniDropModel, keras.Model):
         hidden_dim: int = 512,
         intermediate_dim: int = 2048,
         num_heads: int = 8,
-        unidrop: UniDropConfig | None = None,
+        unidrop: UniDropConfig | str | None = None,
         normalize_first: bool = False,
         activation: str = "relu",
         use_bias: bool = True,

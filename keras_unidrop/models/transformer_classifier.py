@@ -82,7 +82,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
         hidden_dim: int = 512,
         intermediate_dim: int = 2048,
         num_heads: int = 8,
-        unidrop: UniDropConfig | None = None,
+        unidrop: UniDropConfig | str | None = None,
         normalize_first: bool = False,
         activation: str = "relu",
         use_bias: bool = True,
@@ -154,15 +154,15 @@ class TransformerClassifier(UniDropModel, keras.Model):
                 `model.safetensors`.
             tokenizer: `PretrainedTokenizer.from_pretrained(source)`, for its special ids.
             num_classes: As for the class.
-            **kwargs: The class's arguments other than the encoder's size. With
-                `unidrop=UniDropConfig.off()`, the encoder keeps the dropouts of its pretraining.
+            **kwargs: The class's arguments other than the encoder's size. Without `unidrop`, or
+                with `"off"`, the encoder keeps the dropouts of its pretraining and gets no others.
         """
         encoder = PretrainedEncoder(source)
-        given = as_config(kwargs.pop("unidrop", None))
-        is_off = given == UniDropConfig.off()  # That is standard fine-tuning.
-        rates = given.with_defaults(residual=encoder.own_dropouts["residual"])
-        if is_off:
+        given = kwargs.pop("unidrop", None)
+        rates = as_config("off" if given is None else given)
+        if rates == UniDropConfig.off():  # That is standard fine-tuning.
             rates = rates.replace(**encoder.own_dropouts)
+        rates = rates.with_defaults(residual=encoder.own_dropouts["residual"])
         model = cls(
             num_classes=num_classes,
             unidrop=rates,

@@ -46,7 +46,9 @@ def apply(
 
     Args:
         model: A functional, sequential or subclassed model with attention.
-        rates: By default `UniDropConfig()`, the paper's. Or `"auto"`, with `examples` and `epochs`.
+        rates: `"on"` for the paper's, with words blanked inside the model. `"off"` for none.
+            `"auto"`, with `examples` and `epochs`. Or a `UniDropConfig`, by default the paper's
+            with words deleted by the pipeline.
         blocks: The layers that LayerDrop may skip, or their names, where they are not found.
         embedding: The token embedding, or the source's and the target's, likewise.
         head: The last linear map, likewise.
@@ -65,7 +67,7 @@ def apply(
     x = x + keras.layers.MultiHeadAttention(2, 8)(x, x)
     x = x + keras.layers.Dense(16)(keras.layers.Dense(32, "relu")(x))
     model = keras.Model(ids, keras.layers.Dense(2)(keras.layers.GlobalAveragePooling1D()(x)))
-    model = ud.apply(model, ud.UniDropConfig(data_mode="blank"))
+    model = ud.apply(model, "on")
     ud.describe(model)
     ```
     """
@@ -78,7 +80,10 @@ def apply(
         notes.append(reason)
     elif examples is not None or epochs is not None or pretrained:
         raise InputError('`examples`, `epochs` and `pretrained` are for rates="auto".')
-    plan = Plan(structure, as_config(rates))  # type: ignore[arg-type]
+    elif isinstance(rates, str):
+        rates = as_config(checks.check_choice("rates", rates, ("on", "off", "auto")))
+        rates = rates.replace(data_mode="blank")  # No pipeline of ours is there to delete words.
+    plan = Plan(structure, as_config(rates))
     special_ids = _special_ids(model, plan, tokenizer, notes)
     if seed is not None:
         checks.check_integer("seed", seed, minimum=0)
@@ -99,12 +104,15 @@ def apply(
 
 
 def describe(model: keras.Model) -> Description:
-    """Returns, as text, which dropout `apply` has put where, and what it could not reach."""
+    """Prints which dropout `apply` has put where, and what it missed. Returns that text too."""
     if hooks := hooks_on(model):
-        return vars(hooks.owner.model)["_unidrop_description"]
-    _check_model(model)
-    plan = Plan(find_structure(model, [], [], []), UniDropConfig())
-    return describe_plan(plan, f"UniDrop is not applied to '{model.name}'. It would add:", [])
+        text = vars(hooks.owner.model)["_unidrop_description"]
+    else:
+        _check_model(model)
+        plan = Plan(find_structure(model, [], [], []), UniDropConfig())
+        text = describe_plan(plan, f"UniDrop is not applied to '{model.name}'. It would add:", [])
+    print(text)
+    return text
 
 
 def remove(model: Model) -> Model:
@@ -156,7 +164,7 @@ def _auto(
 
 def _special_ids(model: keras.Model, plan: Plan, tokenizer: Any, notes: list[str]) -> Vocabulary:
     if not plan.rates.blanks_tokens:
-        if tokenizer is not None:
+        if tokenizer is not None and plan.rates.data_mode != "blank":
             raise InputError('`tokenizer` is for word dropout in the model: data_mode="blank".')
         return Vocabulary(0, (0,))
     if tokenizer is None:

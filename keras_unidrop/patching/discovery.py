@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import keras
 
 from keras_unidrop.layers import LayerDrop, TiedEmbedding
-from keras_unidrop.patching.functional_graph import Graph
+from keras_unidrop.patching.functional_graph import FunctionalGraph
 from keras_unidrop.patching.layer_tables import BlockLayout, attention_layout, block_layout, part
 from keras_unidrop.patching.parts import (
     Block,
@@ -69,7 +69,7 @@ class _Finder:
             self.visit(child)
         if not self.free_attentions(layer):
             return
-        if graph := Graph(layer):
+        if graph := FunctionalGraph(layer):
             for block in graph.blocks():
                 if not self._taken & set(map(id, block.attentions)):
                     self.blocks.append(block)
@@ -178,7 +178,7 @@ def find_heads(model: keras.Model, blocks: list[Block]) -> list[LinearMap]:
     """Returns the linear maps that give the outputs, or none if they cannot be told."""
     in_blocks = {id(layer) for block in blocks for a in block.attentions for layer in walk(a)}
     in_blocks |= {id(each.layer) for block in blocks for each in block.feed_forward_outputs}
-    if graph := Graph(model):
+    if graph := FunctionalGraph(model):
         return [head for head in graph.heads() or [] if id(head.layer) not in in_blocks]
     # A subclassed model has no graph. Its head is the one map whose output nothing else reads.
     maps = {id(layer): (layer, own) for layer in walk(model) if (own := widths(layer))}

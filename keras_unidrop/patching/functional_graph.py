@@ -34,7 +34,7 @@ class _Residual(NamedTuple):
         return [node for node in self.branch if attention_layout(node.operation)]
 
 
-class Graph:
+class FunctionalGraph:
     """A functional or sequential model's operations. Any other layer has none."""
 
     def __init__(self, model: Layer) -> None:
@@ -132,7 +132,7 @@ class Graph:
                 continue
             if len(stacks_in(node)) < 2:
                 sides.append("source" if id(node.outputs[0]) in feeds_encoder else "target")
-            elif inner := Graph(node.operation).embedding_sides(embeddings, blocks):
+            elif inner := FunctionalGraph(node.operation).embedding_sides(embeddings, blocks):
                 sides += inner
             else:
                 return None
@@ -146,7 +146,7 @@ class Graph:
     def _head(self, tensor: Any) -> list[LinearMap] | None:
         while node := self._producers.get(id(tensor)):
             layer = node.operation
-            if inner := Graph(layer):
+            if inner := FunctionalGraph(layer):
                 return inner.heads()
             if widths(layer):
                 before = self._producers.get(id(node.main_input))

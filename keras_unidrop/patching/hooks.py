@@ -10,6 +10,7 @@ from typing import Any
 
 from keras_unidrop.patching.parts import Layer
 from keras_unidrop.utils import keras_internals
+from keras_unidrop.utils.context import set_within
 
 
 @dataclasses.dataclass
@@ -83,13 +84,10 @@ class Hooks:
             if told is None and innermost is not None:
                 told = keras_internals.training_in_context(self._layer)
             training = training if told is None else bool(told)
-            token = _current.set((training, shared, self))
-            try:
+            with set_within(_current, (training, shared, self)):
                 if training and (self.before or self.after or self.around):
                     return self._call_in_training(method, args, kwargs, shared)
                 return method(*args, **kwargs)
-            finally:
-                _current.reset(token)
 
         return wrapped
 

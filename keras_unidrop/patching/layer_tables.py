@@ -107,7 +107,7 @@ def attention_layout(layer: Any) -> AttentionLayout | None:
 
 
 def block_layout(layer: Any) -> BlockLayout | None:
-    """The same among the blocks."""
+    """Returns the layout registered for this block's class, or for its nearest base class."""
     return _look_up(_BLOCKS, layer)
 
 

@@ -1,4 +1,4 @@
-"""Hooking the package's dropout layers to the sites of a plan."""
+"""Hooking the layers of `dropout/` to the sites of a plan."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,7 +8,8 @@ import keras
 from keras import ops
 
 from keras_unidrop import layers
-from keras_unidrop.dropout.noise import NoiseLayer, random_bits, site_seed, survives
+from keras_unidrop.dropout.layer_drop import RandomSkip, change_first
+from keras_unidrop.dropout.noise import NoiseLayer, site_seed
 from keras_unidrop.dropout.vocabulary import Vocabulary
 from keras_unidrop.patching.hooks import Call, Hooks, hooks_on
 from keras_unidrop.patching.layer_tables import attention_layout, part
@@ -18,17 +19,11 @@ from keras_unidrop.utils import keras_internals
 from keras_unidrop.utils.typing import Tensor
 
 
-class _SkipBlock(NoiseLayer):
-    """Returns a block's outputs, or with probability `rate` its inputs."""
-
-    def __init__(self, rate: float, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.rate = rate
-        self.built = True
+class _SkipBlock(RandomSkip):
+    """LayerDrop after a block has run. As a layer's call, it keeps the outputs' Keras mask."""
 
     def call(self, outputs: Tensor, inputs: Tensor) -> Tensor:
-        keep = survives(random_bits(self.next_key(per_replica=False), 0), self.rate)
-        return ops.where(keep, outputs, ops.cast(inputs, outputs.dtype))
+        return self.choose(self.draw(), outputs, inputs)
 
 
 class AppliedNoise:
@@ -119,6 +114,7 @@ class AppliedNoise:
 
     def _on_block(self, site: Site, **options: Any) -> NoiseLayer:
         skip = _SkipBlock(site.added_rate, **options)
+        skip.built = True
         (entry, position), name = site.detail.entry, self.plan.structure.name(site.layer)
 
         def keep_inputs(call: Call) -> None:
@@ -132,16 +128,8 @@ class AppliedNoise:
             call.shared[id(skip)] = [t for t in candidates if id(t) not in context] or candidates
 
         def choose(call: Call, outputs: Any) -> Any:
-            # Further outputs, such as T5's position bias, are needed by the later blocks.
-            hidden, *others = outputs if isinstance(outputs, tuple | list) else [outputs]
             inputs = call.shared.pop(id(skip))[0]
-            if not ops.is_tensor(hidden) or not _is_same_shape(hidden, inputs):
-                raise ValueError(
-                    f"LayerDrop cannot skip {name}, whose output is not shaped like its first "
-                    "argument. Set `encoder_layer` and `decoder_layer` to 0."
-                )
-            hidden = skip(hidden, inputs)
-            return type(outputs)([hidden, *others]) if isinstance(outputs, tuple | list) else hidden
+            return change_first(outputs, lambda first: skip(first, inputs), inputs, name)
 
         self.hooks(entry).before.append(keep_inputs)
         if entry is site.layer and len(site.detail.attentions) > 1:
@@ -191,8 +179,3 @@ def _tensors_of(call: Call) -> list[Tensor]:
     return [
         value for value in keras.tree.flatten([*call.arguments.values()]) if ops.is_tensor(value)
     ]
-
-
-def _is_same_shape(first: Tensor, second: Tensor) -> bool:
-    sizes = zip(first.shape, second.shape, strict=False)
-    return len(first.shape) == len(second.shape) and all(None in (a, b) or a == b for a, b in sizes)

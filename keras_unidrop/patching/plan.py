@@ -15,11 +15,9 @@ from keras_unidrop.patching.discovery import (
     sides_by_owner,
     unknown_attentions,
 )
-from keras_unidrop.patching.functional_graph import Graph
+from keras_unidrop.patching.functional_graph import FunctionalGraph
 from keras_unidrop.patching.layer_tables import attention_layout, part
 from keras_unidrop.patching.parts import Block, Layer, LinearMap, dropout_rate, paths
-
-_PAPERS_LAYER_RATE = 0.1
 
 
 class Site(NamedTuple):
@@ -84,7 +82,7 @@ def find_structure(
         )
     most = 2 if structure.is_encoder_decoder else 1
     structure.embeddings = structure.embeddings or find_embeddings(model, most)
-    structure.embedding_sides = Graph(model).embedding_sides(structure.embeddings, found)
+    structure.embedding_sides = FunctionalGraph(model).embedding_sides(structure.embeddings, found)
     structure.fixed_sides = sides_by_owner(model, structure.embeddings, found)
     automatic = find_heads(model, found)
     own_rates = {id(head.layer): head.own_rate for head in automatic}
@@ -104,10 +102,7 @@ class Plan:
     def __init__(self, structure: Structure, rates: UniDropConfig) -> None:
         has_decoder = any(block.is_decoder for block in structure.blocks)
         self.structure = structure
-        self.rates = rates.with_defaults(
-            encoder_layer=0.0 if has_decoder else _PAPERS_LAYER_RATE,
-            decoder_layer=_PAPERS_LAYER_RATE if has_decoder else 0.0,
-        )
+        self.rates = rates.for_task(has_decoder=has_decoder)
         self.sites: list[Site] = []
         self.gaps: list[str] = []
         self._plan_embeddings()
@@ -155,11 +150,8 @@ class Plan:
             self._gap(rate, f"{name} lacks LayerDrop: its block's ends were not found. {remedy}")
 
     def _plan_attention(self, attention: Layer, block: Block) -> None:
-        rates, name, layout = (
-            self.rates,
-            self.structure.name(attention),
-            attention_layout(attention),
-        )
+        rates, name = self.rates, self.structure.name(attention)
+        layout = attention_layout(attention)
         assert layout is not None
         own = {field: part(attention, source) for field, source in layout.own_rates.items()}
         for projection in (layout.query, layout.key, layout.value):
@@ -202,10 +194,13 @@ _PLACES = {
 
 
 class Description(str):
-    """Text that also shows as it is at a prompt or in a notebook."""
+    """Text that `describe` has printed, so a prompt or a notebook does not show it again."""
 
     def __repr__(self) -> str:
-        return str(self)
+        return ""
+
+    def _ipython_display_(self) -> None:
+        pass
 
 
 def describe_plan(plan: Plan, heading: str, notes: list[str]) -> Description:

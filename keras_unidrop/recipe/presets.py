@@ -34,11 +34,11 @@ class Preset:
 
     def translator_rates(self, rates: UniDropConfig) -> UniDropConfig:
         """Fills in the rates that were left to the preset and to the task of translation."""
-        return rates.with_defaults(residual=self.residual, encoder_layer=0.0, decoder_layer=0.1)
+        return rates.with_defaults(residual=self.residual).for_task(has_decoder=True)
 
     def classifier_rates(self, rates: UniDropConfig) -> UniDropConfig:
         """Does the same for the task of classification."""
-        return rates.with_defaults(residual=self.residual, encoder_layer=0.1, decoder_layer=0.0)
+        return rates.with_defaults(residual=self.residual).for_task(has_decoder=False)
 
     def classifier_architecture(self) -> dict[str, Any]:
         """Returns the encoder's size as arguments of `TransformerClassifier`."""

@@ -1,4 +1,4 @@
-"""Where our step meets Keras's contract: overridden methods, and arguments that cannot work."""
+"""Where our step meets Keras's contract: overridden methods, masks, and unusable arguments."""
 
 import inspect
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from keras import ops
 from keras_unidrop.layers.embeddings import PositionEmbedding
 from keras_unidrop.training.loss import mean_loss
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.keras_internals import learning_rate_of, sublayers
+from keras_unidrop.utils.keras_internals import attached_mask, learning_rate_of, sublayers
 from keras_unidrop.utils.typing import Tensor
 
 _SETS_THE_RATE = (keras.callbacks.ReduceLROnPlateau, keras.callbacks.LearningRateScheduler)
@@ -84,3 +84,20 @@ def check_rate_callbacks(model: keras.Model, callbacks: Sequence[Any]) -> None:
                 f"{type(callback).__name__} sets the learning rate, but this optimizer follows a "
                 "schedule. Compile with a plain rate: model.compile(keras.optimizers.Adam(1e-3))."
             )
+
+
+class _MaskReader(keras.layers.Layer):
+    """Keras hands a layer its input's mask, wherever the backend keeps it."""
+
+    def call(self, inputs: Tensor, mask: Any = None) -> Any:
+        return mask
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> None:
+        return None
+
+
+def mask_of(tensor: Tensor) -> Tensor | None:
+    """Returns the Keras mask that a tensor carries, on any backend, or `None`."""
+    if keras.config.backend() == "jax":  # Its arrays take no attributes.
+        return _MaskReader(name="mask_reader", autocast=False)(tensor)
+    return attached_mask(tensor)

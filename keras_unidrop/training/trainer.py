@@ -12,6 +12,7 @@ from keras import ops
 from keras_unidrop.training.contract import (
     check_embeddings,
     check_rate_callbacks,
+    mask_of,
     only_loss_weight,
     refuse_hidden_steps,
     supports_xla,
@@ -24,7 +25,6 @@ from keras_unidrop.training.loss import (
     token_losses,
     weigh,
 )
-from keras_unidrop.training.masks import mask_of
 from keras_unidrop.training.progress import Progress
 from keras_unidrop.training.progress_callbacks import (
     CountSteps,

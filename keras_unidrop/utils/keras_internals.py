@@ -59,8 +59,8 @@ def as_one_replica(
             vars(owner)[name] = value
 
 
-def mask_of(tensor: Any) -> Any:
-    """Returns the Keras mask that a tensor carries, or `None`. Keras has no public accessor."""
+def attached_mask(tensor: Any) -> Any:
+    """Returns the mask that Keras has set on a tensor, or `None`. It has no public accessor."""
     return getattr(tensor, "_keras_mask", None)
 
 

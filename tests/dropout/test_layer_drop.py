@@ -95,7 +95,7 @@ def test_statistics_and_penalties_follow_the_draw(rate, moves):
 
 
 def test_a_layer_that_changes_the_shape_is_refused():
-    with pytest.raises(ValueError, match="keeps its input's shape"):
+    with pytest.raises(ValueError, match="keeps its first argument's shape"):
         layers.LayerDrop(keras.layers.Dense(1), 0.1)(INPUTS, training=True)
 
 

@@ -46,3 +46,33 @@ def test_it_is_frozen_and_survives_json():
     assert ud.UniDropConfig.from_config(json.loads(json.dumps(rates.get_config()))) == rates
     with pytest.raises(dataclasses.FrozenInstanceError):
         rates.qkv = 0.5
+
+
+def test_a_groups_rate_changes_that_group_and_gives_way_to_a_named_field():
+    features = dict.fromkeys(("attention", "activation", "qkv", "output"), 0.2)
+    assert ud.UniDropConfig(feature=0.2) == ud.UniDropConfig(**features)
+    assert ud.UniDropConfig(feature=0.2, qkv=0.1) == ud.UniDropConfig(**features | {"qkv": 0.1})
+    assert ud.UniDropConfig(data=0.3) == ud.UniDropConfig(token=0.3)
+    off = ud.UniDropConfig.off()
+    assert off.replace(feature=0.2, data=0.3) == off.replace(**features, token=0.3)
+    for group in ("feature", "structure", "data"):
+        with pytest.raises(ValueError, match=f"`{group}`"):
+            ud.UniDropConfig(**{group: 1.5})
+
+
+@pytest.mark.parametrize(
+    ("rates", "translators", "classifiers"),
+    [
+        (ud.UniDropConfig(), (0, 0.1), (0.1, 0)),
+        (ud.UniDropConfig(structure=0.3), (0, 0.3), (0.3, 0)),
+        (ud.UniDropConfig(structure=0.3, encoder_layer=0.2), (0.2, 0.3), (0.2, 0)),
+        (ud.UniDropConfig.off().replace(structure=0.3), (0, 0.3), (0.3, 0)),
+        (ud.UniDropConfig(structure=0.3).without("structure"), (0, 0), (0, 0)),
+    ],
+)
+def test_the_structure_rate_is_that_of_the_tasks_layer_drop(rates, translators, classifiers):
+    rates = ud.UniDropConfig.from_config(rates.get_config())
+    for has_decoder, expected in ((True, translators), (False, classifiers)):
+        found = rates.for_task(has_decoder=has_decoder)
+        assert (found.encoder_layer, found.decoder_layer) == expected
+        assert "structure" not in found.get_config()

@@ -1,6 +1,7 @@
 """A Transformer behaves as Keras users expect."""
 
 import json
+import sys
 import warnings
 from unittest import mock
 
@@ -212,6 +213,45 @@ def test_fused_attention_gives_the_same_logits_and_gradients(monkeypatch):
     any_size = {name: tf.TensorSpec([None, None], tf.int32) for name in inputs}
     traced = tf.function(lambda x: model(x), input_signature=[any_size])
     support.assert_all_close(traced(inputs), model(inputs))
+
+
+@pytest.mark.parametrize(
+    ("name", "device", "is_enabled", "expected"),
+    [
+        ("jax", "gpu", True, True),
+        ("jax", "gpu", False, False),
+        ("jax", "tpu", True, False),
+        ("jax", "cpu", True, False),
+        ("torch", "gpu", True, True),
+        ("torch", "gpu", False, False),
+        ("tensorflow", "gpu", True, False),
+    ],
+)
+def test_attention_is_fused_only_where_that_is_right_and_allowed(
+    name, device, is_enabled, expected
+):
+    library = mock.Mock(default_backend=lambda: device)
+    library.cuda.is_available = lambda: device == "gpu"
+    with (
+        mock.patch("keras.config.backend", lambda: name),
+        mock.patch.dict(sys.modules, {name: library}),
+    ):
+        try:
+            if not is_enabled:
+                keras.config.disable_flash_attention()
+            assert backend.has_fused_attention() == expected
+        finally:
+            keras.config.enable_flash_attention()
+
+
+@pytest.mark.parametrize("make", [support.small_model, support.small_classifier])
+def test_a_model_without_biases_is_one_whose_biases_are_zero(make, tmp_path):
+    with_biases, model = make(), make(use_bias=False)
+    inputs = INPUTS if model.kind == "translator" else INPUTS["source"]
+    assert {w.path for w in model.weights if w.name in ("bias", "beta")} <= {"head/bias"}
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    support.assert_all_close(loaded(inputs), with_biases(inputs))
 
 
 @pytest.mark.parametrize("make", [support.small_model, support.small_classifier])

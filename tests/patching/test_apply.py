@@ -1,4 +1,5 @@
 import json
+import sys
 
 import keras
 import numpy as np
@@ -197,6 +198,33 @@ def test_auto_follows_the_data_and_says_why():
     assert "FD-3" in text and "Word dropout" in text and "would overfit" in text
 
 
+def test_on_off_and_a_groups_rate_mean_what_the_commands_words_do(recwarn):
+    def sites(rates):
+        lines = ud.describe(ud.apply(model, rates)).splitlines()
+        return {(line[2:15].strip(), float(line[15:21])) for line in lines if line[:2] == "  "}
+
+    model, _ = stock_models.inline()
+    features = [f"FD-{number}" for number in "1234"]
+    papers = {*((name, 0.1) for name in (*features, "LayerDrop")), ("Word dropout", 0.2)}
+    assert sites("on") == papers
+    rates = ud.UniDropConfig(feature=0.3, structure=0.4, data=0.5, data_mode="blank")
+    assert sites(rates) == {
+        *((n, 0.3) for n in features),
+        ("LayerDrop", 0.4),
+        ("Word dropout", 0.5),
+    }
+    assert sites("off") == set()
+    support.assert_all_close(model(IDS, training=True), model(IDS), 0)
+    assert not recwarn
+
+
+def test_describe_prints_and_a_prompt_does_not_repeat_it(capsys):
+    text = ud.describe(ud.apply(stock_models.inline()[0], "on"))
+    assert "FD-3" in text and capsys.readouterr().out == text + "\n"
+    sys.__displayhook__(text)
+    assert not capsys.readouterr().out.strip()
+
+
 class HomeMade(layers.Layer):
     def build(self, shape):
         self.q, self.k, self.v, self.o = (layers.Dense(WIDTH) for _ in range(4))
@@ -265,7 +293,7 @@ def test_mistakes_are_explained_and_change_nothing():
         (model, {"head": "tail"}, "'tail' is none of them"),
         (model, {"head": "query"}, "could be any of: block_0/"),
         (model, {"rates": "auto"}, "`examples`"),
-        (model, {"rates": "on"}, "must be a UniDropConfig"),
+        (model, {"rates": "of"}, "`rates`.*auto"),
         (model, {"epochs": 3}, 'for rates="auto"'),
         (model, {"rates": BLANK.replace(whole_words=True)}, "`tokenizer`"),
     ]:

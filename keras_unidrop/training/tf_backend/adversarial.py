@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from keras_unidrop.layers.embeddings import hooking_embeddings
+from keras_unidrop.layers.embeddings import EMBEDDING_HOOK
+from keras_unidrop.utils.context import set_within
 
 
 @contextlib.contextmanager
@@ -18,7 +19,7 @@ def recording_embeddings(tape: tf.GradientTape) -> Iterator[list[tf.Tensor]]:
         seen.append(embeddings)
         return embeddings
 
-    with hooking_embeddings(record):
+    with set_within(EMBEDDING_HOOK, record):
         yield seen
 
 
@@ -27,7 +28,7 @@ def shifting(
 ) -> contextlib.AbstractContextManager:
     """Returns a context in which the model's embeddings get `worst_shift` added."""
     shift = tf.stop_gradient(worst_shift(embeddings, slope, size))
-    return hooking_embeddings(lambda each: each + shift)
+    return set_within(EMBEDDING_HOOK, lambda each: each + shift)
 
 
 def worst_shift(embeddings: tf.Tensor, slope: tf.Tensor, size: float) -> tf.Tensor:

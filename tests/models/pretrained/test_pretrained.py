@@ -105,9 +105,16 @@ def test_every_weight_but_the_head_is_loaded_and_special_tokens_stay_text(make, 
     loaded = np.concatenate([weight.ravel() for weight in model.get_weights()[:-2]])
     unused = 3 + (2 * tiny_models.WIDTH if make is tiny_models.roberta else 0)
     assert np.isin(loaded, values).all() and len(set(loaded)) == len(values) - unused
-    assert model.unidrop.encoder_layer == 0.1
     ids = tokenizer.tokenize(["a [SEP] [PAD] </s> <pad> b"]).values.numpy()
     assert not set(ids) & set(tokenizer.framing.protected_ids)
+
+
+def test_an_encoder_keeps_its_own_dropouts_unless_others_are_named(tmp_path):
+    own = {"hidden_dropout_prob": 0.15, "attention_probs_dropout_prob": 0.25}
+    model, tokenizer = load(tiny_models.bert(tmp_path, **own))
+    assert model.unidrop == ud.UniDropConfig.off().replace(residual=0.15, attention=0.25)
+    model = ud.models.TransformerClassifier.from_pretrained(tmp_path, tokenizer, 2, unidrop="on")
+    assert model.unidrop == ud.UniDropConfig(residual=0.15, encoder_layer=0.1, decoder_layer=0.0)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
-"""The paper's theory as a tool: what each dropout adds to the expected loss, to second order."""
+"""The paper's theory as a tool: what each dropout adds to the expected loss, to second order.
+
+The noise is taken as independent Bernoulli draws, which can be sampled or listed in full.
+"""
 
 import functools
 import itertools
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -11,13 +14,14 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from keras_unidrop.analysis.penalty import noise_sites
-from keras_unidrop.dropout.noise import override_masks
+from keras_unidrop import layers
+from keras_unidrop.dropout.noise import MASK_SOURCE
 from keras_unidrop.dropout.rates import GROUPS, UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.models.unidrop_model import UniDropModel
 from keras_unidrop.training import TokenCrossEntropy, TrainerMixin
-from keras_unidrop.utils import checks
+from keras_unidrop.utils import checks, segments
+from keras_unidrop.utils.context import set_within
 from keras_unidrop.utils.typing import Tensor
 
 Changes = Mapping[int, np.ndarray]  # By the place of a dropout's call among all such calls.
@@ -35,6 +39,21 @@ class Penalty(NamedTuple):
     estimate: float
     measured: float
     error: float
+
+
+class NoiseSite(NamedTuple):
+    """One call of a dropout layer.
+
+    Attributes:
+        group: `"feature"`, `"structure"` or `"data"`.
+        probabilities: Each draw's probability of being 1.
+        change: Maps the draws to the layer's mask minus 1. It is linear in each draw, so
+            `change(probabilities)` is its mean.
+    """
+
+    group: str
+    probabilities: np.ndarray
+    change: Callable[[np.ndarray], np.ndarray]
 
 
 def penalties(
@@ -76,8 +95,8 @@ def penalties(
         raise InputError("`batch` must be (inputs, labels), such as next(iter(dataset)) gives.")
     inputs, labels = keras.tree.map_structure(ops.convert_to_tensor, tuple(batch))
     loss = functools.partial(_loss, _subject(model, unidrop), inputs, labels)
-    sites: list[noise_sites.NoiseSite] = []
-    with override_masks(lambda *arguments: sites.append(noise_sites.site_of(*arguments))):
+    sites: list[NoiseSite] = []
+    with set_within(MASK_SOURCE, lambda *arguments: sites.append(_site_of(*arguments))):
         clean = float(loss())
     found = {}
     for group in GROUPS:
@@ -130,14 +149,10 @@ class _Expansion:
         self._clean = clean
         self._amplitude = amplitude
 
-    def penalty(self, sites: Mapping[int, noise_sites.NoiseSite], draws: int, seed: int) -> Penalty:
+    def penalty(self, sites: Mapping[int, NoiseSite], draws: int, seed: int) -> Penalty:
         listed = [*sites.values()]
-        is_exact = noise_sites.has_few_outcomes(listed, draws)
-        outcomes = (
-            noise_sites.every_outcome(listed)
-            if is_exact
-            else noise_sites.some_outcomes(listed, draws, seed)
-        )
+        is_exact = _has_few_outcomes(listed, draws)
+        outcomes = _every_outcome(listed) if is_exact else _some_outcomes(listed, draws, seed)
         rows = []
         for weight, changes in outcomes:
             placed = dict(zip(sites, changes, strict=True))
@@ -173,5 +188,65 @@ class _Expansion:
                 return None
             return tf.cast(1 + share * (self._amplitude * change), inputs.dtype)
 
-        with override_masks(masks):
+        with set_within(MASK_SOURCE, masks):
             return self._loss()
+
+
+def _site_of(layer: Any, inputs: Tensor, *tokens: Tensor) -> NoiseSite:
+    """Describes a layer's noise, from the arguments with which it asks for its mask."""
+    if isinstance(layer, layers.LayerDrop):
+        return NoiseSite("structure", np.array([layer.rate]), lambda draws: -draws[0])
+    if isinstance(layer, layers.WordDropout):
+        return _words(layer, inputs, *tokens)
+    shape = tuple(inputs.shape)
+    return NoiseSite(
+        "feature",
+        np.broadcast_to(layer.rate, np.prod(shape)),
+        lambda draws: ((layer.rate - draws) / (1 - layer.rate)).reshape(shape),
+    )
+
+
+def _words(
+    layer: layers.WordDropout, inputs: Tensor, token_ids: Tensor, segment_ids: Tensor
+) -> NoiseSite:
+    if segment_ids is None:
+        segment_ids = segments.whole_rows(inputs)
+    ordinary, word = map(np.asarray, layer.units(token_ids, segment_ids))
+    sentence = np.asarray(segments.sentence_index(segment_ids))
+    sentences, own_sentence = np.unique(sentence[ordinary], return_inverse=True)
+    words, own_word = np.unique(word[ordinary], return_inverse=True)
+
+    def change(draws: np.ndarray) -> np.ndarray:
+        values = np.zeros(ordinary.shape)
+        values[ordinary] = -draws[own_sentence] * draws[len(sentences) + own_word]
+        return values[..., None]
+
+    probabilities = np.repeat([1 - layer.sequence_keep, layer.token], [len(sentences), len(words)])
+    return NoiseSite("data", probabilities, change)
+
+
+def _has_few_outcomes(sites: Sequence[NoiseSite], most: int) -> bool:
+    """Whether the sites' draws have no more than `most` outcomes."""
+    return sum(len(site.probabilities) for site in sites) <= np.log2(most)
+
+
+def _every_outcome(sites: Sequence[NoiseSite]) -> Iterator[tuple[float, list[np.ndarray]]]:
+    """Yields each outcome's probability, and the sites' changes in it."""
+    probabilities = np.concatenate([site.probabilities for site in sites])
+    ends = np.cumsum([len(site.probabilities) for site in sites])[:-1]
+    for outcome in itertools.product((0.0, 1.0), repeat=len(probabilities)):
+        draws = np.array(outcome)
+        changes = [site.change(own) for site, own in zip(sites, np.split(draws, ends), strict=True)]
+        yield float(np.where(draws, probabilities, 1 - probabilities).prod()), changes
+
+
+def _some_outcomes(
+    sites: Sequence[NoiseSite], count: int, seed: int
+) -> Iterator[tuple[float, list[np.ndarray]]]:
+    """Yields random outcomes of equal weight."""
+    generator = np.random.default_rng(seed)
+    for _ in range(count):
+        draws = [
+            1.0 * (generator.random(len(site.probabilities)) < site.probabilities) for site in sites
+        ]
+        yield 1 / count, [site.change(own) for site, own in zip(sites, draws, strict=True)]

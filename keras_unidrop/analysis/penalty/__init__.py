@@ -1,1 +1,0 @@
-"""What each dropout adds to the expected loss."""
