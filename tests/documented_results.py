@@ -33,8 +33,9 @@ def analysis(found):
 
 
 def apply(found):
-    assert all(name in found.shown[0] for name in ("FD-1", "FD-4", "LayerDrop", "Word dropout"))
-    assert "Not reached" not in found.shown[0] and found.trainer.jit_compile
+    text = found.shown[1]
+    assert all(name in text for name in ("FD-1", "FD-4", "LayerDrop", "Word dropout"))
+    assert "Not reached" not in text and found.trainer.jit_compile
 
 
 def recipe(found):
@@ -71,9 +72,9 @@ def layers(found):
 
 
 def method(found):
-    one, groups, plain = found.shown
-    assert (one.attention, one.qkv) == (0, 0.2)
-    assert (groups.decoder_layer, groups.token, groups.qkv) == (0, 0, 0.2)
+    fewer, plain = found.shown
+    assert (found.rates.attention, found.rates.qkv, found.rates.token) == (0.2, 0.3, 0.2)
+    assert (fewer.attention, fewer.decoder_layer, fewer.output) == (0, 0, 0.2)
     assert (plain.qkv, plain.residual) == (0, None)
 
 
@@ -138,7 +139,7 @@ DOCSTRINGS = {
     "TransformerDecoder": shows_shape(2, 5, 16),
     "TransformerEncoder": shows_shape(2, 5, 16),
     "Translator": lambda found: found.shown == [[found.translator.translate("Guten Morgen.")]],
-    "UniDropConfig": lambda found: (found.rates.qkv, found.rates.decoder_layer) == (0.2, 0),
+    "UniDropConfig": lambda found: (found.rates.qkv, found.rates.decoder_layer) == (0.3, 0),
     "WarmupSchedule": lambda f: float(f.shown[0].learning_rate) == pytest.approx(5e-4 / 4000),
     "WordDropout": lambda found: np.array_equal(found.shown[0][0, 0], found.embeddings[0, 0]),
     "apply": lambda found: found.shown[0].count("FD-3") == 3 and "LayerDrop" in found.shown[0],

@@ -126,6 +126,8 @@ def _read(
 def _checked(kind: str, source: Mapping[str, Any]) -> dict[str, Any]:
     rates, declared = source.get("unidrop"), KEYS[kind]
     if isinstance(rates, UniDropConfig):
+        if rates.structure is not None:
+            rates = rates.for_task(has_decoder=kind == "translator")
         is_off = rates == UniDropConfig.off()
         named = {} if is_off else flatten({"unidrop": rates.get_config()})
         return _checked(kind, {**named, **source, "unidrop": "off" if is_off else "on"})

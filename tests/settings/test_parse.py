@@ -129,3 +129,9 @@ def test_a_file_saved_on_windows(file, encoding):
 def test_a_mistake_names_the_file_and_its_cause(file, text, message):
     with pytest.raises(ud.errors.InputError, match=f"run.yaml: .*{message}"):
         resolve(file(text))
+
+
+def test_a_configs_structure_rate_is_the_tasks_layer_drop():
+    settings = {"unidrop": ud.UniDropConfig(structure=0.3)}
+    assert parse("translator", settings)["unidrop.decoder_layer"] == 0.3
+    assert parse("classifier", settings)["unidrop.encoder_layer"] == 0.3
