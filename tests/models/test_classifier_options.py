@@ -10,7 +10,7 @@ from support import assert_all_close, padded
 import keras_unidrop as ud
 from keras_unidrop.data.classification import batches_of
 from keras_unidrop.models import ngram_fitting
-from keras_unidrop.training.consistency import disagreement
+from keras_unidrop.training.tf_backend.second_pass import disagreement
 
 Model = ud.models.TransformerClassifier
 SKEWED = [(f"text {i}", "rare" if i < 2 else "usual") for i in range(10)]

@@ -6,7 +6,7 @@ import pytest
 import support
 import tensorflow as tf
 
-from keras_unidrop.training.tf_backend.adversarial import worst_shift
+from keras_unidrop.training.tf_backend.second_pass import worst_shift
 
 IDS, LABELS = np.array([[4, 5, 6, 0], [7, 8, 0, 0]], "int32"), np.array([1, 2])
 

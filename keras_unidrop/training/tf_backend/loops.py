@@ -19,16 +19,20 @@ import numpy as np
 from keras_unidrop.errors import TrainingInterrupted
 from keras_unidrop.training.progress import Progress
 from keras_unidrop.training.progress_callbacks import (
+    EpochLogs,
     RecordEpoch,
     listed_callbacks,
     with_epoch_records,
 )
 from keras_unidrop.training.tf_backend import replicas
-from keras_unidrop.training.tf_backend.agreement import Agreement
-from keras_unidrop.training.tf_backend.batches import Batches, as_batches, split_arrays
-from keras_unidrop.training.tf_backend.epoch_logs import EpochLogs
-from keras_unidrop.training.tf_backend.feed import Feed, check_workers_agree
-from keras_unidrop.training.tf_backend.horizon import Horizon
+from keras_unidrop.training.tf_backend.batches import (
+    Batches,
+    Feed,
+    as_batches,
+    check_workers_agree,
+    split_arrays,
+)
+from keras_unidrop.training.tf_backend.ending import Agreement, Horizon
 from keras_unidrop.training.tf_backend.steps import steps_of
 from keras_unidrop.utils.keras_internals import backed_up_epoch
 

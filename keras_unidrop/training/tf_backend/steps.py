@@ -9,10 +9,13 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_unidrop.training.consistency import with_second_pass
 from keras_unidrop.training.contract import step_loss
 from keras_unidrop.training.tf_backend import replicas
-from keras_unidrop.training.tf_backend.adversarial import recording_embeddings, shifting
+from keras_unidrop.training.tf_backend.second_pass import (
+    recording_embeddings,
+    shifting,
+    with_second_pass,
+)
 from keras_unidrop.training.tf_backend.shared_trace import sharing_traces
 from keras_unidrop.training.tf_backend.update import ReplicatedUpdate, Sums, apply_sums
 from keras_unidrop.utils.garbage import collection_paused

@@ -9,7 +9,8 @@ import support
 
 import keras_unidrop as ud
 from keras_unidrop.training.progress import Progress
-from keras_unidrop.training.tf_backend import agreement, epoch_logs, replicas
+from keras_unidrop.training.progress_callbacks import EpochLogs
+from keras_unidrop.training.tf_backend import ending, replicas
 
 X = np.arange(50, dtype="float32")[:, None]
 
@@ -21,9 +22,11 @@ def fit(*callbacks):
 
 
 def test_logs_are_read_only_when_a_callback_wants_them(monkeypatch, tmp_path):
-    reads, read = [], epoch_logs.EpochLogs.read
+    reads, read = [], EpochLogs.read
     monkeypatch.setattr(
-        epoch_logs.EpochLogs, "read", lambda self: (reads.append(self._progress.step), read(self))
+        EpochLogs,
+        "read",
+        lambda self: (reads.append(self._progress.step), read(self)),
     )
     checkpoint = ud.callbacks.Checkpoint(tmp_path, every_steps=33)
     seldom = fit(ud.callbacks.Budget(steps=45), keras.callbacks.History(), checkpoint)
@@ -44,10 +47,10 @@ def test_workers_talk_once_a_second_and_at_a_budgets_step(monkeypatch):
     monkeypatch.setattr(replicas, "is_chief", lambda strategy: True)
     monkeypatch.setattr(replicas, "sum_over_workers", lambda _, own: own)
     clock = types.SimpleNamespace(monotonic=lambda: progress.step / 16)
-    monkeypatch.setattr(agreement, "time", clock)
+    monkeypatch.setattr(ending, "time", clock)
     model = types.SimpleNamespace(distribute_strategy=None, stop_training=False)
     horizon = types.SimpleNamespace(estimate=lambda _: 0, move_to=lambda *_: None)
-    workers = agreement.Agreement(model, horizon, [ud.callbacks.Budget(steps=40)])
+    workers = ending.Agreement(model, horizon, [ud.callbacks.Budget(steps=40)])
     for progress.step in range(41):
         if workers.is_due(progress) and not workers.should_stop(progress):
             talks.append(progress.step)
