@@ -17,7 +17,9 @@ logger = logging.getLogger(__name__)
 
 Entry = tuple[int, dict[str, str], bool]  # Its line, its texts by language, and if it is fuzzy.
 
-_UNFINISHED = re.compile(r"new|initial|needs-.*")  # The states of XLIFF 1.2 and 2.
+_UNFINISHED = re.compile(r"new|initial|needs-.*|fuzzy-match")  # The states of XLIFF 1.2 and 2.
+# Babel refuses a whole catalogue for an odd date, or for a rule that is still the template's.
+_UNUSED_HEADER = re.compile(r'^"(POT?-\w+-Date:|Plural-Forms: nplurals=INTEGER).*\\n"$')
 
 
 def tmx_records(file: File) -> Iterator[Record]:
@@ -42,6 +44,7 @@ def xliff_entries(file: File) -> Iterator[Entry]:
         if unit.xpath("string((ancestor-or-self::*/@translate)[last()])") != "no":
             texts["target" if target in ("", source) else target] = _text(unit.find("{*}target"))
         state = unit.xpath("string(@state | *[local-name() = 'target']/@state)")
+        state = state or unit.xpath("string(*[local-name() = 'target']/@state-qualifier)")
         yield unit.sourceline, texts, bool(_UNFINISHED.fullmatch(state))
 
 
@@ -51,7 +54,8 @@ def gettext_entries(file: File) -> Iterator[Entry]:
 
     charset = re.search(r'^"Content-Type:.*charset=(?!CHARSET)([\w-]+)', file.start, re.MULTILINE)
     lines = File(file.path, charset[1]).lines() if charset and not file.encoding else file.lines()
-    for number, line in enumerate(text := [*map(str.strip, lines)], 1):
+    text = [_UNUSED_HEADER.sub("", line.strip()) for line in lines]
+    for number, line in enumerate(text, 1):
         if line and line[0] != "#" and line[-1] != '"':  # Babel would drop its last character.
             raise InputError(f"{file.name}, line {number}: a line of gettext ends with a quote.")
     with explained(file.name):
@@ -60,8 +64,9 @@ def gettext_entries(file: File) -> Iterator[Entry]:
         messages: Iterable[Any] = catalogue
         for message in filter(lambda message: message.id, messages):
             pairs = [(message.id, message.string)]
-            if message.pluralizable:  # The catalogue's rule says which form goes with a number.
+            if message.pluralizable:  # The catalogue's rule, if any, gives a number's form.
                 forms = [message.string[gettext.c2py(catalogue.plural_expr)(n)] for n in (1, 5)]
+                forms = forms if "plural=" in file.start else (message.string * 2)[:2]
                 pairs = list(zip(message.id, forms, strict=True))
             for source, target in pairs:
                 yield message.lineno or 0, {"source": source, language: target}, message.fuzzy

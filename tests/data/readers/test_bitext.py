@@ -98,7 +98,7 @@ CATALOGUE = r"""# Übersetzt in Köln
 msgid ""
 msgstr ""
 "Content-Type: text/plain; charset=ISO-8859-1\n"
-"PO-Revision-Date: YEAR-MO-DA HO:MI+ZONE\n"
+"PO-Revision-Date: 2020-01-01 10:00:22+0100\n"
 "Language: en_GB\n"
 
 msgctxt "station"
@@ -130,10 +130,19 @@ def test_unfinished_entries_are_left_out_and_counted(read, caplog, text, codec):
     assert read(text, codec, languages=("en", "de")) == [TRAIN[::-1]]
 
 
+def test_a_fuzzy_match_is_left_out_until_it_has_a_state(read):
+    review, match = 'state="needs-review-translation"', 'state-qualifier="fuzzy-match"'
+    assert read(XLIFF_1.replace(review, match)) == [TRAIN]
+    assert read(XLIFF_1.replace(review, f'{match} state="translated"')) == [TRAIN, ("a", "b")]
+
+
 def test_plural_forms_follow_the_catalogues_rule(read):
     entry = 'msgid ""\nmsgstr "Plural-Forms: {}\\n"\n\nmsgid "file"\nmsgid_plural "files"\n{}'
     two = entry.format("nplurals=2; plural=n != 1;", 'msgstr[0] "Datei"\nmsgstr[1] "Dateien"')
     assert read(two) == [("file", "Datei"), ("files", "Dateien")]
+    for header in ("Plural-Forms: nplurals=INTEGER; plural=EXPRESSION;", "Language: pt-br"):
+        text = two.replace('"Plural-Forms: nplurals=2; plural=n != 1;', f'""\n"{header}')
+        assert read(text) == read(two)
     one = entry.format("nplurals=1; plural=0;", 'msgstr[0] "文件"')
     assert read(one) == [("file", "文件"), ("files", "文件")]
 
