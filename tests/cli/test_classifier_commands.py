@@ -110,7 +110,7 @@ def test_mistakes_are_explained(trained, export_folder, tmp_path):
     hidden, new = (write(tmp_path / name, [("a b", name), ("c", "blame")]) for name in ("-1", "n"))
     train = "train-classifier", "--out", tmp_path / "run"
     for arguments, message in [
-        (("evaluate", model, "--data", hidden), "GLUE's hidden test"),
+        (("evaluate", model, "--data", hidden), "'-1' may mean that there is none"),
         (("evaluate", model, "--data", new), "not seen in training: 'n'"),
         (("evaluate", model), "needs --data"),
         (("evaluate", model, "--data", new, "--beam-size", 2), "takes no --beam-size"),

@@ -14,6 +14,7 @@ from keras_unidrop.cli.training_flags import given_settings
 from keras_unidrop.data.in_memory import as_pairs
 from keras_unidrop.data.readers.lines import read_lines
 from keras_unidrop.errors import InputError
+from keras_unidrop.migration import lift_config
 from keras_unidrop.runs.tasks import sources
 from keras_unidrop.settings.parse import parse as parse_settings
 
@@ -80,6 +81,12 @@ def test_the_flags_that_settle_a_reading_reach_the_readers():
         train, _ = sources.read_examples(settings)
         assert evaluation_data.examples(parse(f"evaluate run --data {flags}")) == train
         assert len(train) == count
+
+
+def test_na_stays_a_class_for_a_run_that_was_stored_before_the_question():
+    stored = dict.fromkeys(("train", "valid", "text", "label", "tfds", "tfds_dir"))
+    assert lift_config({"data": stored})["data"]["skip_unlabelled"] is False
+    assert "skip_unlabelled" not in lift_config({"data": {"train": "a.csv"}})["data"]
 
 
 def test_settings_hold_data_and_can_still_be_stored():
