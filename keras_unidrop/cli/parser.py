@@ -18,7 +18,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add_flags, summary in (
-        ("demo", _demo, "train, evaluate, export and query a small translator"),
+        ("demo", _demo, "train a small translator with and without UniDrop, and export it"),
         ("train", partial(add_run_flags, "translator"), "train a translator, or resume its run"),
         ("translate", translation_flags.add_translate, "translate the lines of standard input"),
         (
@@ -51,7 +51,7 @@ def _demo(parser: argparse.ArgumentParser) -> None:
         help="a generated corpus (the default), or real image captions",
     )
     parser.add_argument("--data-dir", metavar="DIR", help="Multi30k's files, instead of a download")
-    parser.add_argument("--minutes", type=float, metavar="M", help="how long to train")
+    parser.add_argument("--minutes", type=float, metavar="M", help="how long to train each model")
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:

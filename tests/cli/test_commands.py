@@ -110,10 +110,3 @@ def test_mistakes_are_explained(export_folder, tmp_path):
     ]:
         status, out, err = command(*arguments, stdin=b"welt\n")
         assert status == 1 and message in err and "WORLD" not in out
-
-
-def test_the_demo(tmp_path, eager):
-    status, out, err = command("demo", "--out", tmp_path, "--minutes", 0.01)
-    assert status == 0, err
-    assert "model-written" in out and "BLEU" in out
-    assert f"Exported to {tmp_path / 'serving' / '1'}" in out

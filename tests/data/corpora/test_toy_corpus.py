@@ -61,6 +61,15 @@ def test_the_grammar(corpus, english, german):
     assert [source for source in found if not re.search(german, source)] == []
 
 
+def test_the_number_of_training_pairs_can_be_chosen(tmp_path):
+    small = read(write_toy_corpus(tmp_path, train_size=30))
+    assert [len(pairs) for pairs in small.values()] == [30, 200, 200]
+    assert "30 in train" in (tmp_path / "README.txt").read_text()
+    for size in (0, 10**9):
+        with pytest.raises(InputError, match="train_size"):
+            write_toy_corpus(tmp_path, train_size=size)
+
+
 def test_an_unwritable_folder_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="Cannot write the toy corpus"):
