@@ -22,9 +22,11 @@ def test_the_tables_of_results_are_up_to_date():
 
 def test_the_readme_repeats_the_tables_figures():
     readme = (support.ROOT / "README.md").read_text("utf-8")
-    rows = re.findall(r"^\|.*", readme.partition("## Figures")[2].partition("\n## ")[0], re.M)
-    results = tables.PAGES[0].read_text("utf-8")
-    figures = re.findall(r"\d+\.\d\d", "".join(rows))
+    rows = re.findall(r"^\|.*", readme, re.M)
+    results = "".join(
+        (support.ROOT / f"docs/{n}.md").read_text("utf-8") for n in ("results", "speed")
+    )
+    figures = re.findall(r"\d+\.\d\d|[\d,]+(?= tokens/s| in keras-hub)", "".join(rows))
     assert len(figures) > 5 and all(f"| {figure} " in results for figure in figures)
 
 

@@ -12,6 +12,8 @@ from keras_unidrop.data.corpora import toy_corpus
 def test_the_demo_compares_two_runs_and_exports_one(tmp_path, eager, monkeypatch):
     monkeypatch.setattr(toy_corpus, "_HELD_OUT", 5)
     monkeypatch.setitem(demo._BUDGETS, "toy", {"steps": 2})
+    for stack in ("encoder", "decoder"):
+        monkeypatch.setitem(demo._SETTINGS["toy"], f"model.num_{stack}_layers", 1)
     status, out, err = command("demo", "--out", tmp_path)
     assert status == 0, err
     assert "model-written" in out and f"Exported to {tmp_path / 'serving' / '1'}" in out
