@@ -4,11 +4,14 @@ Nothing else in the package knows of old formats. docs/compatibility.md lists th
 `tests/stored/` has a sample of each.
 """
 
+import json
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from keras_unidrop.dropout.vocabulary import ids_by_subword
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +57,25 @@ def lift_run(header: Header, config: Callable[[], Mapping[str, Any]]) -> Header:
         budget = options and {name: options.get(name) for name in ("steps", "epochs", "minutes")}
         lifted["budget"] = budget
     return lifted
+
+
+def lift_tokenizer(header: Header, proto: bytes) -> bytes:
+    """Before format 4, a run ignored its `tokenizer.json`'s template. This states what it used."""
+    if header["format_version"] >= 4:
+        return proto
+    spec = json.loads(proto)
+    ids = ids_by_subword(spec)
+    is_bert = {"[PAD]", "[CLS]", "[SEP]"} <= ids.keys()
+    start, end = ("[CLS]", "[SEP]") if is_bert else ("<s>", "</s>")
+    names = [start, "A", end, *([] if is_bert else [end]), "B", end]
+    pair = [
+        {"Sequence" if name in ("A", "B") else "SpecialToken": {"id": name, "type_id": int(i > 2)}}
+        for i, name in enumerate(names)
+    ]
+    special = {name: {"id": name, "ids": [ids[name]], "tokens": [name]} for name in (start, end)}
+    template = {"single": pair[:3], "pair": pair, "special_tokens": special}
+    spec["post_processor"] = {"type": "TemplateProcessing", **template}
+    return json.dumps(spec, ensure_ascii=False).encode()
 
 
 def lift_ablation(header: Header) -> Header:

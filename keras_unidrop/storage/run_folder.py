@@ -68,11 +68,17 @@ def _write_header(folder: Path, header: dict[str, Any]) -> None:
 
 def open_tokenizer(folder: Path) -> AnyTokenizer:
     """Returns a run's tokenizer."""
-    is_pretrained = (header_of(folder) or {}).get("tokenizer") == PRETRAINED_TOKENIZER
+    header = header_of(folder) or {}
+    is_pretrained = header.get("tokenizer") == PRETRAINED_TOKENIZER
     path = folder / (PRETRAINED_TOKENIZER if is_pretrained else TOKENIZER)
     if not path.is_file():
         raise InputError(f"The run folder {folder} lacks {path.name}.")
-    return PretrainedTokenizer.load(path) if is_pretrained else Tokenizer.load(path)
+    if not is_pretrained:
+        return Tokenizer.load(path)
+    try:
+        return PretrainedTokenizer(migration.lift_tokenizer(header, path.read_bytes()))
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
 
 
 def is_unused(folder: Path) -> bool:

@@ -8,6 +8,7 @@ import tiny_models
 
 import keras_unidrop as ud
 from keras_unidrop.data.tokenization.classifier_inputs import encode_texts, model_inputs
+from keras_unidrop.storage import run_folder
 
 from_pretrained = ud.data.PretrainedTokenizer.from_pretrained
 
@@ -97,3 +98,16 @@ def test_another_template_is_refused(folder):
     write(folder / "tokenizer.json", post_processor=template("A:0 [SEP]:0 B:1 [SEP]:1 [CLS]:2"))
     with pytest.raises(ValueError, match=r"tokenizer\.json: .* \[CLS\]:2, is not supported"):
         from_pretrained(folder)
+
+
+@pytest.mark.parametrize(("version", "second_type"), [(3, 1), (run_folder.FORMAT_VERSION, 0)])
+def test_a_stored_run_keeps_the_types_that_it_was_trained_with(tmp_path, version, second_type):
+    processor = {"type": "RobertaProcessing", "cls": ["<s>", 0], "sep": ["</s>", 2]}
+    processor |= {"trim_offsets": True, "add_prefix_space": False}
+    write(tiny_models.roberta(tmp_path) / "tokenizer.json", post_processor=processor)
+    header = {"kind": "classifier", "tokenizer": "tokenizer.json", "settings": {"pairs": True}}
+    write(tmp_path / "run.json", format_version=version, **header)
+    tokenizer = run_folder.open_tokenizer(tmp_path)
+    assert tokenizer.framing == (1, 0, 2, 2, second_type)
+    tokenizer.save(tmp_path / "again.json")
+    assert type(tokenizer).load(tmp_path / "again.json").framing == tokenizer.framing
