@@ -74,7 +74,7 @@ training:
   devices: auto             # or cpu, a number, or names such as "gpu:0,gpu:1"
   validate_every: null      # updates; by default an epoch, but from 100 to 1,000
   monitor: val_loss         # or val_bleu
-  bleu_tokenize: null       # 13a, intl, zh, char or none; null goes by the target's script
+  bleu_tokenize: null       # 13a, intl, zh, char, ja-mecab, ko-mecab or none; null goes by the script
   patience: null            # stop after so many validations without a gain
   keep: 5                   # the best checkpoints, which the final model may average
   checkpoint_steps: null

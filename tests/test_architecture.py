@@ -10,7 +10,7 @@ import support
 # Each may import only from itself and those before it.
 ORDER = """
     version errors tokens utils dropout migration recipe settings layers patching data
-    training callbacks models decoding evaluation storage inference runs analysis cli registration
+    evaluation training callbacks models decoding storage inference runs analysis cli registration
     __main__ __init__
 """.split()  # noqa: SIM905
 PACKAGE = support.ROOT / "keras_unidrop"

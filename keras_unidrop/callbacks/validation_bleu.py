@@ -4,8 +4,7 @@ from typing import Any
 
 import keras
 
-from keras_unidrop.settings.keys import BLEU_TOKENIZERS
-from keras_unidrop.utils import checks
+from keras_unidrop.evaluation.translation import bleu_metric
 
 
 class ValidationBleu(keras.callbacks.Callback):
@@ -25,7 +24,7 @@ class ValidationBleu(keras.callbacks.Callback):
 
         super().__init__()
         if tokenize is not None:
-            checks.check_choice("tokenize", tokenize, BLEU_TOKENIZERS)
+            bleu_metric(tokenize)
         self._translator = translator
         self._sides = tuple(zip(*as_pairs(pairs), strict=True))
         self._options = {"beam_size": beam_size, "tokenize": tokenize}

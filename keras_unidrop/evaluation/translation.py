@@ -36,6 +36,18 @@ def tokenizer_for(references: Iterable[str]) -> str:
     return "zh" if han >= 0.9 * unspaced else "char"
 
 
+def bleu_metric(tokenize: str) -> BLEU:
+    """Returns sacreBLEU's BLEU with this tokenizer. Call it early to check the name."""
+    checks.check_choice("tokenize", tokenize, BLEU_TOKENIZERS)
+    try:
+        return BLEU(tokenize=tokenize, force=True)
+    except RuntimeError as error:  # MeCab, or its dictionary, is missing.
+        raise InputError(
+            f"BLEU's tokenizer {tokenize} needs MeCab and a dictionary. "
+            f'Run: pip install "sacrebleu[{tokenize.removesuffix("-mecab")}]"'
+        ) from error
+
+
 def bleu_signature(tokenize: str) -> str:
     """Returns the signature of BLEU against one reference."""
     return corpus_scores([""], [[""]], tokenize)["signature"]
@@ -53,7 +65,7 @@ def corpus_scores(
     if not translations:
         raise InputError("There are no lines to score.")
     tokenize = tokenizer_for(itertools.chain(*references)) if tokenize is None else tokenize
-    bleu = BLEU(tokenize=checks.check_choice("tokenize", tokenize, BLEU_TOKENIZERS), force=True)
+    bleu = bleu_metric(tokenize)
     chrf = CHRF()
     # To sacreBLEU a blank line is a reference of no words, which any short translation is closest
     # to. `None` is a missing one. A line needs one reference, so the first stays if all are blank.

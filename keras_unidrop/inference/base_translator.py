@@ -254,15 +254,15 @@ class BaseTranslator(abc.ABC):
             references: A translation of each. Or, as in sacreBLEU, several such lists.
             beam_size: As in `translate`.
             length_penalty: As in `translate`.
-            tokenize: The tokenizer of sacreBLEU's BLEU: "13a", "intl", "zh", "char" or "none". By
-                default the one that suits the references' script.
+            tokenize: The tokenizer of sacreBLEU's BLEU: "13a", "intl", "zh", "char", "ja-mecab",
+                "ko-mecab" or "none". By default the one that suits the references' script.
             split_sentences: As in `translate`.
         """
         sources, every = as_lines(sources), as_references(references)
         for each in every:
             metrics.check_aligned(sources, each, ("sources", "references"))
         if tokenize is not None:
-            checks.check_choice("tokenize", tokenize, metrics.BLEU_TOKENIZERS)
+            metrics.bleu_metric(tokenize)
         found = self.translate(sources, beam_size, length_penalty, split_sentences=split_sentences)
         return metrics.corpus_scores(found, every, tokenize)
 

@@ -25,8 +25,8 @@ from keras_unidrop.utils.setting import (
     text,
 )
 
-# Those of sacreBLEU's tokenizers that need no further package and no download.
-BLEU_TOKENIZERS = ("13a", "intl", "zh", "char", "none")
+# Those of sacreBLEU's tokenizers that need no download.
+BLEU_TOKENIZERS = ("13a", "intl", "zh", "char", "ja-mecab", "ko-mecab", "none")
 
 _PRESET = ValueType(one_of(*PRESETS).check, {"choices": tuple(PRESETS)})
 _DEVICES = ValueType(lambda name, value: str(value), {"metavar": "D"})

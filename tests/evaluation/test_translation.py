@@ -3,6 +3,7 @@ import json
 import pytest
 import support
 
+import keras_unidrop as ud
 from keras_unidrop.evaluation.translation import corpus_scores
 
 
@@ -51,3 +52,23 @@ def test_unequal_line_counts_are_an_error():
 )
 def test_the_tokenizer_follows_the_script(reference, name):
     assert f"|tok:{name}|" in corpus_scores([reference], [[reference]])["signature"]
+
+
+def test_mecab_splits_japanese_into_words():
+    pytest.importorskip("ipadic")
+    found = corpus_scores(["今日は本がほしいです。"], [["今日は花がほしいです。"]], "ja-mecab")
+    assert "|tok:ja-mecab-" in found["signature"]
+    words = ["今日 は 本 が ほしい です 。"], [["今日 は 花 が ほしい です 。"]]
+    assert found["bleu"] == corpus_scores(*words, "none")["bleu"]
+
+
+@pytest.mark.parametrize("language", ["ja", "ko"])
+def test_a_missing_mecab_is_named_before_training(language, monkeypatch, tmp_path):
+    monkeypatch.setattr(f"sacrebleu.tokenizers.tokenizer_{language}_mecab.MeCab", None)
+    name, advice = f"{language}-mecab", rf'pip install "sacrebleu\[{language}\]"'
+    with pytest.raises(ValueError, match=advice):
+        ud.callbacks.ValidationBleu(None, support.PAIRS, tokenize=name)
+    source, target = support.write_pairs(tmp_path, support.PAIRS)
+    with pytest.raises(ValueError, match=advice):
+        ud.train(tmp_path / "run", source=source, target=target, bleu_tokenize=name, steps=1)
+    assert not list((tmp_path / "run").glob("*"))

@@ -16,7 +16,7 @@ from keras_unidrop.data.in_memory import as_pairs
 from keras_unidrop.data.pair_chunks import chunks_of, spooled
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import suitable_vocabulary_size
 from keras_unidrop.evaluation import significance
-from keras_unidrop.evaluation.translation import bleu_signature
+from keras_unidrop.evaluation.translation import bleu_metric, bleu_signature
 from keras_unidrop.inference.loading import load_trainable_translator
 from keras_unidrop.inference.translator import Translator
 from keras_unidrop.models import Transformer
@@ -53,6 +53,7 @@ class TranslationTask(Task):
         self._pairs, self._valid_pairs = pairs, valid
         recipe = translator_recipe(request, _facts(pairs, request), speed, inherited)
         self.recipe = recipe.continuing(earlier)
+        bleu_metric(self.recipe["training.bleu_tokenize"])  # It may lack a package.
 
     def _fingerprints(self) -> tuple[np.ndarray, np.ndarray]:
         return source_fingerprints(self._pairs), source_fingerprints(self._valid_pairs)
