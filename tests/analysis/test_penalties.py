@@ -80,7 +80,7 @@ def test_on_a_smooth_transformer_the_error_shrinks_with_the_amplitude_cubed():
 def test_the_measured_penalty_is_that_of_the_layers_own_noise():
     rates = support.NO_DROPOUT.replace(encoder_layer=0.25)
     model = support.small_classifier(rates=rates)
-    model.compile()
+    model.compile(loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True))  # Unsmoothed.
     batch = np.array([[2, 5, 6, 3], [2, 7, 3, 0]]), np.array([0, 2])
     kept, dropped = sorted(
         {float(model.compute_loss(*batch, model(batch[0], training=True))) for _ in range(12)},

@@ -32,7 +32,9 @@ def test_an_update_is_the_mean_of_a_plain_and_a_shifted_one(xla, tmp_path):
     _, other, higher_loss = table_and_gradient(twin)
     assert higher_loss > loss and np.abs(other - plain).max() > 1e-3
 
-    model.compile(keras.optimizers.SGD(1.0), adversarial=0.5, jit_compile=xla, run_eagerly=not xla)
+    unsmoothed = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    options = {"adversarial": 0.5, "jit_compile": xla, "run_eagerly": not xla}
+    model.compile(keras.optimizers.SGD(1.0), unsmoothed, **options)
     assert model.train_on_batch(IDS, LABELS)[0] == pytest.approx(float(loss), rel=1e-5)
     np.testing.assert_allclose(
         model.get_layer("embedding").embeddings, table - (plain + other) / 2, atol=1e-5
