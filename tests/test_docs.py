@@ -19,7 +19,7 @@ from documented_results import PAGES as PAGE_CHECKS
 import keras_unidrop as ud
 from keras_unidrop.cli.parser import build_parser
 from keras_unidrop.recipe.presets import Preset
-from keras_unidrop.storage.saved_model import self_check
+from keras_unidrop.storage.saved_model import verification
 
 PAGES = [
     *(support.ROOT / name for name in ("README.md", "saved_models/README.md", "CHANGELOG.md")),
@@ -75,7 +75,7 @@ def workplace(tmp_path, monkeypatch, eager, request):
         (tmp_path / name).write_text("".join(f"{text},{label}\n" for text, label in rows))
     if "recipe.md" not in request.node.name and "auto_rates" not in request.node.name:
         monkeypatch.setattr(Preset, "architecture", lambda _: dict(SIZE))  # `auto` goes by size.
-    monkeypatch.setattr(self_check, "check_answers", lambda *_: None)  # It starts a process.
+    monkeypatch.setattr(verification, "check_answers", lambda *_: None)  # It starts a process.
     return tmp_path
 
 

@@ -12,7 +12,7 @@ import keras_unidrop as ud
 from keras_unidrop.recipe.presets import Preset
 from keras_unidrop.settings.keys import KEYS
 from keras_unidrop.settings.parse import flatten
-from keras_unidrop.storage.saved_model import self_check
+from keras_unidrop.storage.saved_model import verification
 
 EXAMPLES = support.ROOT / "examples"
 
@@ -37,7 +37,7 @@ def run_shrunk(monkeypatch, capsys, eager):
     monkeypatch.setattr(
         Preset, "architecture", lambda _: {**support.SMALL, "normalize_first": True}
     )
-    monkeypatch.setattr(self_check, "check_answers", lambda *_: None)  # It starts a process.
+    monkeypatch.setattr(verification, "check_answers", lambda *_: None)  # It starts a process.
 
     def run_main(name, *arguments):
         runpy.run_path(str(EXAMPLES / name))["main"](*map(str, arguments))

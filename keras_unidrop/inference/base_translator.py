@@ -12,18 +12,53 @@ import tensorflow as tf
 
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.decoding import lines
+from keras_unidrop.decoding.sampling import Sampling
 from keras_unidrop.decoding.sentences import NO_SCORE, longest_translation
+from keras_unidrop.decoding.text_search import TextSearch, score_pairs, tokenize_pairs
 from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation import translation as metrics
-from keras_unidrop.inference.model_graphs import ModelGraphs
 from keras_unidrop.inference.text import as_lines, as_references, text_chunks
-from keras_unidrop.models import Transformer
+from keras_unidrop.models.stepper import TransformerStepper
+from keras_unidrop.models.transformer import Transformer
 from keras_unidrop.utils import checks
+
+_TEXT = tf.TensorSpec([None], tf.string)
+_INTEGER, _NUMBER = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
+_SEEDS = tf.TensorSpec([None, 2], tf.int64)
 
 MAX_BEAM_SIZE = 256
 _LONGEST_SOURCE = 4096
 _REQUEST_LINES = 2048
 _LARGEST_INT32 = 2**31 - 1
+
+
+class ModelGraphs:
+    """Searching, sampling and scoring single sentences, each traced at its first use."""
+
+    def __init__(self, model: Transformer, tokenizer: Tokenizer, **limits: Any) -> None:
+        self.model = model
+        self.tokenizer = tokenizer
+        self._limits = limits  # `max_source_length` and `max_output_length`.
+        traced = functools.partial(tf.function, autograph=False)
+        self.search = traced(self._search, input_signature=[_TEXT, _INTEGER, _NUMBER])
+        self.sample = traced(
+            self._sample, input_signature=[_TEXT, _SEEDS, _NUMBER, _INTEGER, _NUMBER]
+        )
+        self.score = traced(self._score, input_signature=[_TEXT, _TEXT])
+
+    def _text_search(self, beam_size: Any = 1, length_penalty: Any = 1.0) -> TextSearch:
+        search = {"beam_size": beam_size, "length_penalty": length_penalty, **self._limits}
+        return TextSearch(TransformerStepper(self.model), self.tokenizer, **search)
+
+    def _search(self, text: tf.Tensor, beam_size: Any, length_penalty: Any) -> dict[str, Any]:
+        return self._text_search(beam_size, length_penalty).from_text(text)
+
+    def _sample(self, text: tf.Tensor, seeds: tf.Tensor, *how: tf.Tensor) -> dict[str, Any]:
+        return self._text_search().sample(text, seeds, Sampling(*how))
+
+    def _score(self, text: tf.Tensor, translation: tf.Tensor) -> dict[str, Any]:
+        pairs = tokenize_pairs(self.tokenizer, text, translation, self._limits["max_source_length"])
+        return score_pairs(TransformerStepper(self.model).logits, self.tokenizer, *pairs)
 
 
 class Hypothesis(NamedTuple):
@@ -83,8 +118,8 @@ class BaseTranslator(abc.ABC):
 
     @functools.cached_property
     def _graphs(self) -> ModelGraphs:
-        limits = self.max_source_length, self.max_output_length
-        return ModelGraphs(*self._model_and_tokenizer(), *limits)
+        limits = {name: getattr(self, name) for name in ("max_source_length", "max_output_length")}
+        return ModelGraphs(*self._model_and_tokenizer(), **limits)
 
     def _has_placeholders(self) -> bool:
         return self._graphs.tokenizer.has_placeholders

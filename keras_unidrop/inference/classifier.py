@@ -21,7 +21,7 @@ from keras_unidrop.data.tokenization.classifier_inputs import (
 from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation.thresholds import best_thresholds
 from keras_unidrop.inference.base_classifier import BaseClassifier
-from keras_unidrop.inference.export_formats import get_export_format
+from keras_unidrop.inference.exports import get_export_format
 from keras_unidrop.inference.ngram_blend import ngram_blends
 from keras_unidrop.models import TransformerClassifier
 from keras_unidrop.models.unidrop_model import plain_copy
@@ -196,7 +196,7 @@ class Classifier(BaseClassifier):
         plain = Classifier(plain_copy(self.model), self.tokenizer, **settings)
         return chosen.write(Path(path), plain, None, check)
 
-    def _saved_model_contents(self) -> writer.Contents:
+    def _write_saved_model(self, base: Path, check: bool) -> Path:
         resources = [weight.value for weight in self.model.weights]
         assets = {}
         if self.tokenizer.operations is None:
@@ -207,8 +207,8 @@ class Classifier(BaseClassifier):
             assets[run_folder.PRETRAINED_TOKENIZER] = self.tokenizer.proto
         else:
             resources.append(self.tokenizer.operations)
-        header = {**self.settings(), "labels": self.labels}
-        return writer.Contents(self.kind, self._signatures(), resources, header, assets)
+        header = {"kind": self.kind, "settings": {**self.settings(), "labels": self.labels}}
+        return writer.write(base, self._signatures(), resources, header, check, assets)
 
     def _signatures(self) -> writer.Signatures:
         names = ("text", "text_pair")[: 1 + self.pairs]

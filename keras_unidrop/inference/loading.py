@@ -5,7 +5,7 @@ from typing import Any
 
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.classifier import Classifier
-from keras_unidrop.inference.export_formats import EXPORT_FORMATS
+from keras_unidrop.inference.exports import EXPORT_FORMATS
 from keras_unidrop.inference.translator import Translator
 from keras_unidrop.storage import run_folder
 from keras_unidrop.storage.saved_model import writer

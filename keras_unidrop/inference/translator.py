@@ -5,17 +5,21 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from keras_unidrop.data.holdout import SeenTexts
-from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
+from keras_unidrop.decoding.lines import Found, LineHandling
+from keras_unidrop.decoding.sentences import NO_SCORE, as_line, before_end, with_end
+from keras_unidrop.decoding.text_search import TextSearch, score_pairs, tokenize_pairs
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.base_translator import BaseTranslator
-from keras_unidrop.inference.export_formats import get_export_format
-from keras_unidrop.models.transformer import Transformer
+from keras_unidrop.inference.exports import get_export_format
+from keras_unidrop.models import Transformer
+from keras_unidrop.models.stepper import TransformerStepper
 from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.storage import run_folder
 from keras_unidrop.storage.saved_model import writer
-from keras_unidrop.storage.saved_model.translator_signatures import translator_signatures
 from keras_unidrop.utils.files import PathLike
 
 
@@ -154,11 +158,54 @@ class Translator(BaseTranslator):
         plain = Translator(plain_copy(self.model), self.tokenizer, **settings)
         return chosen.write(Path(path), plain, quantization, check)
 
-    def _saved_model_contents(self) -> writer.Contents:
+    def _write_saved_model(self, base: Path, check: bool) -> Path:
         handling = self._line_handling(self.split_sentences)
-        signatures = translator_signatures(
-            self.model, self.tokenizer, self._graph_settings(), handling
-        )
+        signatures = _signatures(self.model, self.tokenizer, self._graph_settings(), handling)
         resources = [*(weight.value for weight in self.model.weights), self.tokenizer.operations]
         config = keras.saving.serialize_keras_object(self.model)["config"]
-        return writer.Contents(self.kind, signatures, resources, self.settings(), model=config)
+        header = {"kind": self.kind, "settings": self.settings(), "model": config}
+        return writer.write(base, signatures, resources, header, check)
+
+
+def _signatures(
+    model: Transformer, tokenizer: Tokenizer, settings: dict[str, Any], handling: LineHandling
+) -> writer.Signatures:
+    """Returns an export's signatures, fixed to `TextSearch`'s settings. See docs/export.md."""
+    rows = [tf.TensorSpec([None, None], tf.int32)]
+    stepper = TransformerStepper(model, tf.function(input_signature=rows, autograph=False))
+    search = TextSearch(stepper, tokenizer, **settings)
+    texts = [tf.TensorSpec([None], tf.string)]
+    from_text = tf.function(search.from_text, input_signature=texts, autograph=False)
+    limit = settings["max_source_length"]
+
+    def tokenize(text: tf.Tensor) -> Found:
+        ids, truncated = tokenize_start(tokenizer, text, limit)
+        return {"token_ids": with_end(ids, tokenizer.special_ids), "truncated": truncated}
+
+    def detokenize(token_ids: tf.Tensor) -> Found:
+        return {"text": as_line(tokenizer, before_end(token_ids, tokenizer))}
+
+    def ranked(text: tf.Tensor) -> Found:
+        found = handling.translate(text, lambda sentences, _: from_text(sentences))
+        return {**found, "scores": tf.maximum(found["scores"], NO_SCORE)}
+
+    def translate(text: tf.Tensor) -> Found:
+        found = n_best(text)
+        return {"translation": found["translations"][:, 0], "score": found["scores"][:, 0]}
+
+    def score(text: tf.Tensor, translation: tf.Tensor) -> Found:
+        sides = handling.for_scoring(text, translation)
+        found = score_pairs(stepper.logits, tokenizer, *tokenize_pairs(tokenizer, *sides, limit))
+        divisor = tf.cast(found["length"], tf.float32) ** settings["length_penalty"]
+        return {"score": found["log_probability"] / divisor, **found}
+
+    text = tf.constant(writer.SAMPLE_TEXTS)
+    token_ids = tokenize(text)["token_ids"]
+    signatures = writer.Signatures()
+    signatures.add("serving_default", translate, text=text)
+    n_best = signatures.add("n_best", ranked, text=text)
+    signatures.add("score", score, text=text, translation=text)
+    signatures.add("ids", search.from_ids, token_ids=token_ids)
+    signatures.add("tokenize", tokenize, text=text)
+    signatures.add("detokenize", detokenize, token_ids=token_ids)
+    return signatures

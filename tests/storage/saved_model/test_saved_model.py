@@ -17,7 +17,7 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 import keras_unidrop as ud
-from keras_unidrop.storage.saved_model import inspection, self_check
+from keras_unidrop.storage.saved_model import verification
 from keras_unidrop.storage.saved_model.session_runner import SessionModel
 
 SERVING_PYTHON = support.ROOT / ".venv-serving" / "bin" / "python"
@@ -114,15 +114,15 @@ def test_the_servers_tensorflow_runs_every_signature_without_this_package(export
         (e.folder, [("serving_default", e.request(TEXTS)), *warm_up_requests(e.folder)])
         for e in every[:-1]
     ] + [(shipped, [("serving_default", {"text": TEXTS})])]
-    answers = self_check.run_in_sessions(jobs, SERVING_PYTHON)
+    answers = verification.run_in_sessions(jobs, SERVING_PYTHON)
     for export, (_, requests), found in zip(every, jobs, answers, strict=True):
         for request, answer in zip(requests, found, strict=True):
             assert_same(answer, export.session.answer(*request))
 
 
 def test_it_holds_the_weights_and_nothing_of_training(export):
-    inspection.check_servable(export.folder)
-    operations = " ".join(inspection.operations(export.folder))
+    verification.check_servable(export.folder)
+    operations = " ".join(verification.operations(export.folder))
     assert "SentencepieceTokenizeOp" in operations or "WordpieceTokenize" in operations
     assert not any(word in operations for word in ("PyFunc", "Random", "Xla", "Bitwise"))
     variables = tf.train.list_variables(str(export.folder / "variables" / "variables"))

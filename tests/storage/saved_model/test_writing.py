@@ -11,7 +11,7 @@ import tensorflow as tf
 import tensorflow_text
 
 import keras_unidrop as ud
-from keras_unidrop.storage.saved_model import inspection, self_check, writer
+from keras_unidrop.storage.saved_model import verification, writer
 
 
 def test_each_export_is_a_new_version_with_its_own_settings(overfitted, export_folder, tmp_path):
@@ -36,9 +36,7 @@ def test_each_export_is_a_new_version_with_its_own_settings(overfitted, export_f
 def write(base, function, resources=()):
     signatures = writer.Signatures()
     signatures.add("serving_default", lambda text: {"out": function(text)}, text=tf.constant(["a"]))
-    return writer.write(
-        base, writer.Contents("translator", signatures, [*resources], {}), check=True
-    )
+    return writer.write(base, signatures, [*resources], {"kind": "translator"}, check=True)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +59,7 @@ def test_no_version_shows_before_its_check_or_after_a_wrong_answer(tmp_path, mon
         assert not writer.versions(tmp_path) and (jobs[0][0] / "saved_model.pb").exists()
         return [[{"out": [1.1]}]]
 
-    monkeypatch.setattr(self_check, "run_in_sessions", answer)
+    monkeypatch.setattr(verification, "run_in_sessions", answer)
     with pytest.raises(ud.errors.ExportError, match=r"`out`.* is \[1.1\].* gives \[1.0\]"):
         write(tmp_path, lambda text: tf.cast(tf.strings.length(text), tf.float32))
     assert not list(tmp_path.iterdir())
@@ -80,7 +78,7 @@ def test_two_exports_at_once_get_two_versions_and_leave_the_users_batching_file(
         return found
 
     monkeypatch.setattr(writer, "versions", versions)
-    monkeypatch.setattr(self_check, "check_answers", lambda *_: None)
+    monkeypatch.setattr(verification, "check_answers", lambda *_: None)
     with ThreadPoolExecutor(2) as pool:
         folders = pool.map(write, [tmp_path] * 2, [tf.strings.length, tf.strings.upper])
     assert sorted(folder.name for folder in folders) == ["1", "2"]
@@ -89,8 +87,8 @@ def test_two_exports_at_once_get_two_versions_and_leave_the_users_batching_file(
 
 def test_operations_are_held_against_the_servers_list(monkeypatch, tmp_path):
     python = support.ROOT / ".venv-serving/bin/python"
-    known = inspection.server_operations()
-    monkeypatch.setattr(inspection, "server_operations", lambda: known - {"StringLength"})
+    known = verification.server_operations()
+    monkeypatch.setattr(verification, "server_operations", lambda: known - {"StringLength"})
     with pytest.raises(ud.errors.ExportError, match="StringLength"):
         write(tmp_path, tf.strings.length)
     if not python.exists():
@@ -104,7 +102,7 @@ def test_an_export_without_its_variables_fails_in_the_new_process(export_folder,
     for path in broken.glob("variables/*.data*"):
         path.unlink()
     with pytest.raises(ud.errors.ExportError, match="does not run in a new process"):
-        self_check.run_in_sessions([(broken, [("serving_default", {"text": ["hallo"]})])])
+        verification.run_in_sessions([(broken, [("serving_default", {"text": ["hallo"]})])])
 
 
 def test_a_graph_that_writes_files_is_not_loaded(export_folder, tmp_path):
@@ -152,7 +150,7 @@ def test_unidrop_adds_nothing_to_the_inference_graph():
 def test_the_shipped_model_is_small_and_translates():
     base = support.ROOT / "saved_models" / "de_en"
     assert sum(path.stat().st_size for path in base.rglob("*") if path.is_file()) <= 10_000_000
-    inspection.check_servable(base / "1")
+    verification.check_servable(base / "1")
     lines = "Gute Nacht.\nDer Hund schläft.\n".encode()
     assert (
         support.command("translate", base, stdin=lines)[1] == "Good night.\nThe dog is sleeping.\n"
