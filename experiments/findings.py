@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from keras_unidrop.analysis.ablation.folder import AblationFolder
-from keras_unidrop.analysis.ablation.summary import Gain, Summary, gain
-from keras_unidrop.analysis.ablation.tables import signed
+from keras_unidrop.analysis.ablation.folder import AblationFolder, Gain, Summary, gain
+from keras_unidrop.analysis.ablation.report import signed
 
 NOT_RUN = "", "not run"
 _ONE_SEED = ", one seed"

@@ -12,10 +12,9 @@ from matplotlib.figure import Figure
 from experiments.findings import findings
 from experiments.run import HERE, RESULTS
 from experiments.tables import markdown, mean_and_deviation
-from keras_unidrop.analysis.ablation import plots
-from keras_unidrop.analysis.ablation.folder import AblationFolder
-from keras_unidrop.analysis.ablation.summary import Summary, summarise
-from keras_unidrop.analysis.ablation.tables import signed, table
+from keras_unidrop.analysis.ablation import report
+from keras_unidrop.analysis.ablation.folder import AblationFolder, Summary, summarise
+from keras_unidrop.analysis.ablation.report import signed, table
 
 EVIDENCE, ABLATIONS = HERE.parent / "docs" / "evidence.md", HERE / "ablations.md"
 
@@ -80,7 +79,7 @@ def _sections(dataset: str, summary: Summary, pictures: dict[Path, Figure]) -> I
             continue
         path = f"pictures/{dataset}_{name.replace(' ', '_')}.png"
         pictures[HERE / path] = (
-            plots.sweep(summary, name) if plots.is_sweep(rows) else plots.loss_curves(rows)
+            report.sweep(summary, name) if report.is_sweep(rows) else report.loss_curves(rows)
         )
         yield from (f"### {study['title']}", markdown(table(summary, study)))
         yield f"![{study['title']}]({path})"

@@ -7,7 +7,7 @@ from keras_unidrop import errors
 from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.recipe.rates import auto_rates
 from keras_unidrop.registration import register_with_keras as _register_with_keras
-from keras_unidrop.utils.allocator import pool_cpu_memory as _pool_cpu_memory
+from keras_unidrop.utils.machine import pool_cpu_memory as _pool_cpu_memory
 from keras_unidrop.version import __version__
 
 if TYPE_CHECKING:

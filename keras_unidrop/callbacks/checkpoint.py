@@ -14,8 +14,12 @@ import keras
 import numpy as np
 
 from keras_unidrop.callbacks import checkpoint_files, checkpoint_identity
-from keras_unidrop.callbacks.checkpoint_matching import NamedArrays, match
-from keras_unidrop.callbacks.variable_names import NamedVariables, state_by_name, weights_by_name
+from keras_unidrop.callbacks.checkpoint_files import (
+    NamedArrays,
+    NamedVariables,
+    state_by_name,
+    weights_by_name,
+)
 from keras_unidrop.errors import DivergedError, InputError
 from keras_unidrop.training.progress import Progress, ranked, require_log
 from keras_unidrop.utils import checks
@@ -163,7 +167,7 @@ class Checkpoint(keras.callbacks.Callback):
             logger.warning("From here on, the run differs in its %s.", ", ".join(found))
 
     def _match(self, variables: NamedVariables, stored: checkpoint_files.Stored) -> NamedArrays:
-        arrays = match(variables, stored)
+        arrays = checkpoint_files.match(variables, stored)
         if arrays is None:
             raise self._another_run("variables")
         return arrays

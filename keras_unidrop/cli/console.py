@@ -10,6 +10,10 @@ from typing import Any
 
 from tqdm import tqdm
 
+from keras_unidrop.utils.context import logging_to
+
+logger = logging.getLogger(__name__)
+
 
 class _AboveTheBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -21,28 +25,17 @@ class _AboveTheBar(logging.Handler):
 def tidy(verbose: bool) -> Iterator[None]:
     """Loads TensorFlow, and shows the package's log and warnings as plain lines."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    logger = logging.getLogger("keras_unidrop")
-    handler = _AboveTheBar()
-    before = logger.level, logger.propagate
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
 
     def show(message: Any, category: type, filename: str, *_: Any, **__: Any) -> None:
         if category is UserWarning:
             logger.warning("%s", message)
 
-    try:
+    if not verbose:
+        _load_tensorflow_quietly()
+    with logging_to(_AboveTheBar()), warnings.catch_warnings():
         if not verbose:
-            _load_tensorflow_quietly()
-        with warnings.catch_warnings():
-            if not verbose:
-                warnings.showwarning = show
-            yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(before[0])
-        logger.propagate = before[1]
+            warnings.showwarning = show
+        yield
 
 
 def _load_tensorflow_quietly() -> None:

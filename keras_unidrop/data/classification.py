@@ -10,8 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.batching import packing
-from keras_unidrop.data.batching.epochs import fold_in
-from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder
+from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder, fold_in
 from keras_unidrop.data.batching.row_store import BlockWriter, Bucket, Corpus
 from keras_unidrop.data.class_weights import ClassWeight, example_weights, weights_by_name
 from keras_unidrop.data.dropout import TokenDropper
@@ -29,8 +28,8 @@ from keras_unidrop.data.tokenization.classifier_inputs import (
 )
 from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.utils import checks
+from keras_unidrop.utils.context import collection_paused
 from keras_unidrop.utils.files import PathLike
-from keras_unidrop.utils.garbage import collection_paused
 
 logger = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from keras_unidrop.data.pair_chunks import Chunk, as_tensors, chunks_of, from_ch
 from keras_unidrop.data.tokenization import placeholders
 from keras_unidrop.data.tokenization.placeholders import NUMBER_PLACEHOLDERS, OTHER_PLACEHOLDERS
 from keras_unidrop.data.tokenization.sentence_ends import may_split, split_sentences, tidy
-from keras_unidrop.utils.cores import map_on_threads
+from keras_unidrop.utils.machine import map_on_threads
 
 Pair = tuple[str, str]
 

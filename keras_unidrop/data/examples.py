@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.in_memory import as_columns, as_texts
+from keras_unidrop.data.pair_chunks import without_autotuning
 from keras_unidrop.data.readers.checks import SAMPLE_ROWS, check_not_tags
 from keras_unidrop.data.readers.label_cells import Label as Label
 from keras_unidrop.data.readers.label_cells import as_scores, plain_numbers, tidy_label

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.data.autotune import without_autotuning
+from keras_unidrop.data.pair_chunks import without_autotuning
 from keras_unidrop.data.readers.pair_columns import TablePairs
 from keras_unidrop.data.readers.tables import is_frame, read_table
 from keras_unidrop.errors import InputError

@@ -14,8 +14,6 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.data.autotune import without_autotuning
-
 Chunk = tuple[list[bytes], list[bytes]]  # Sources, and their targets.
 
 _SPOOLED_PAIRS = 1024
@@ -87,3 +85,14 @@ def spooled(pairs: tf.data.Dataset) -> tf.data.Dataset:
 
     weakref.finalize(read, file.close)
     return from_chunks(read, count)
+
+
+def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Returns the dataset with autotuning off.
+
+    Our pipelines have nothing to tune. When the cores are busy, the tuner's thread can miss that
+    its iterator has ended, and TensorFlow then waits up to a minute for it to wake.
+    """
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)

@@ -1,15 +1,12 @@
 """From sentence pairs to the batches that `Transformer.fit` takes."""
 
-import functools
 import logging
 from typing import Any
 
 import tensorflow as tf
 
-from keras_unidrop.data.batching.epochs import fold_in
-from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder
-from keras_unidrop.data.batching.row_store import Corpus, write_corpus
-from keras_unidrop.data.batching.tokenized import check_pairs, digest
+from keras_unidrop.data.batching.pipeline import Pipeline, check_clean, corpus_folder, fold_in
+from keras_unidrop.data.batching.row_store import Corpus, check_pairs, digest, write_corpus
 from keras_unidrop.data.copy_examples import with_placeholders
 from keras_unidrop.data.dropout import TokenDropper
 from keras_unidrop.data.in_memory import pairs_dataset
@@ -82,6 +79,17 @@ def translation_dataset(
     check_clean("pairs", pairs)
     dropper = TokenDropper.of(unidrop, tokenizer)
     splitter = SubwordSplitter.of(unidrop, tokenizer)
+    special = tokenizer.special_ids
+
+    def make_element(source: tf.Tensor, labels: tf.Tensor, noise_seed: tf.Tensor) -> tuple:
+        if dropper is not None:
+            sentences = _sentence_numbers(source, special.end)
+            source = dropper.drop_from_rows(source, sentences, noise_seed)
+        if splitter is not None:
+            source = splitter.split_rows(source, fold_in(noise_seed, 1))
+            labels = splitter.split_rows(labels, fold_in(noise_seed, 2))
+        return _model_inputs(source, labels, special, pack), labels
+
     layout = (batch_tokens, max_length, pack)
     has_variants = shuffle and tokenizer.has_placeholders
     rewritten = with_placeholders(pairs, has_variants) if tokenizer.has_placeholders else pairs
@@ -90,14 +98,7 @@ def translation_dataset(
         lambda: (digest(pairs), tokenizer.proto, layout, *["variants"] * has_variants),
         lambda partial: write_corpus(partial, rewritten, tokenizer, *layout),
     )
-    pipeline = Pipeline(
-        folder,
-        functools.partial(_element, tokenizer.special_ids, dropper, splitter, pack),
-        dropper,
-        splitter,
-        shuffle,
-        seed,
-    )
+    pipeline = Pipeline(folder, make_element, dropper, splitter, shuffle, seed)
     _report(pipeline.corpus)
     widest = max(max(bucket.shape[1:]) for bucket in pipeline.corpus.buckets)
     if widest > batch_tokens:
@@ -106,20 +107,7 @@ def translation_dataset(
     return pipeline.seek()
 
 
-def _element(
-    special: SpecialIds,
-    dropper: TokenDropper | None,
-    splitter: SubwordSplitter | None,
-    pack: bool,
-    source: tf.Tensor,
-    labels: tf.Tensor,
-    seed: tf.Tensor,
-) -> tuple:
-    if dropper is not None:
-        source = dropper.drop_from_rows(source, _sentence_numbers(source, special.end), seed)
-    if splitter is not None:
-        source = splitter.split_rows(source, fold_in(seed, 1))
-        labels = splitter.split_rows(labels, fold_in(seed, 2))
+def _model_inputs(source: tf.Tensor, labels: tf.Tensor, special: SpecialIds, pack: bool) -> dict:
     # The decoder reads each label's predecessor, and the start id before a sentence's first.
     previous = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=special.end)
     target = tf.where(previous == special.end, special.start, previous)
@@ -129,7 +117,7 @@ def _element(
         for side, ids in (("source", source), ("target", labels)):
             numbers = _sentence_numbers(ids, special.end) + 1
             inputs[f"{side}_segments"] = tf.where(ids == special.padding, 0, numbers)
-    return inputs, labels
+    return inputs
 
 
 def _sentence_numbers(rows: tf.Tensor, end_id: int) -> tf.Tensor:

@@ -89,10 +89,10 @@ class BaseClassifier(abc.ABC):
             `per_class`. For scores, `pearson`, `spearman` and `mse`.
         """
         # scikit-learn and Matplotlib are slow to import.
-        from keras_unidrop.evaluation import classification, confusion
+        from keras_unidrop.evaluation import classification
 
         if picture is not None:
-            confusion.check_new_picture(picture)
+            classification.check_new_picture(picture)
             if self.labels is None or self.thresholds:
                 predicts = "several labels" if self.labels else "a score"
                 raise InputError(f"The model predicts {predicts}, so there is no confusion matrix.")
@@ -104,7 +104,7 @@ class BaseClassifier(abc.ABC):
         else:
             results = classification.class_scores(truth, found.argmax(1), self.labels)
         if picture is not None:
-            confusion.draw_confusion(results["confusion"], self.labels, picture)
+            classification.draw_confusion(results["confusion"], self.labels, picture)
         return {**results, "labels": self.labels}
 
     def _truth_and_predictions(self, examples: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from keras_unidrop import migration
 from keras_unidrop.data import PretrainedTokenizer
+from keras_unidrop.data.tokenization.base import tensorflow_text
 from keras_unidrop.data.tokenization.classifier_inputs import encode_texts
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
 from keras_unidrop.decoding.sentences import longest_translation, ranked_texts
@@ -26,7 +27,6 @@ from keras_unidrop.storage.rebuilding import read_ctranslate2, read_saved_model,
 from keras_unidrop.storage.saved_model import verification, writer
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import atomically, read_header
-from keras_unidrop.utils.text_operations import tensorflow_text
 
 _CTRANSLATE2_VERSION = 2  # Of our header in that folder.
 _CHUNK_SENTENCES = 64

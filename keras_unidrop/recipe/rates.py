@@ -54,10 +54,8 @@ def auto_rates(
     ```
     """
     checks.check_choice("task", task, ("translation", "classification"))
-    examples, epochs = (
-        checks.check_integer("examples", examples),
-        checks.check_number("epochs", epochs),
-    )
+    examples = checks.check_integer("examples", examples)
+    epochs = checks.check_number("epochs", epochs)
     size = get_preset(preset)
     if task == "classification":
         own = _BERTS_DROPOUTS if checks.check_flag("pretrained", pretrained) else None

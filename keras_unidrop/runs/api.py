@@ -9,23 +9,22 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_unidrop.data.tokenization.base import tensorflow_text
 from keras_unidrop.errors import InputError, MissingExtraError
 from keras_unidrop.inference.classifier import Classifier
 from keras_unidrop.inference.translator import Translator
 from keras_unidrop.recipe.budget import typical_speed
 from keras_unidrop.recipe.values import Earlier, Request
-from keras_unidrop.runs.identity import earlier_choices
 from keras_unidrop.runs.reporting import showing_log
 from keras_unidrop.runs.setup import Setup
 from keras_unidrop.runs.tasks import TASKS
 from keras_unidrop.runs.tasks.base import Task
-from keras_unidrop.runs.training_run import chiefs, train_in
+from keras_unidrop.runs.training_run import chiefs, earlier_choices, train_in
 from keras_unidrop.settings.parse import SettingsSource, from_keywords, parse
 from keras_unidrop.storage import run_folder
 from keras_unidrop.training import find_strategy
-from keras_unidrop.utils.cores import usable_cores
 from keras_unidrop.utils.files import PathLike
-from keras_unidrop.utils.text_operations import tensorflow_text
+from keras_unidrop.utils.machine import usable_cores
 
 
 def train(

@@ -7,7 +7,7 @@ import logging
 import math
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from keras_unidrop.runs.tasks.base import Stage
 from keras_unidrop.storage import run_folder
+from keras_unidrop.utils.context import logging_to
 from keras_unidrop.utils.files import atomically, write_atomically
 
 _DRAW_SECONDS, _LOG_SECONDS = 0.25, 30
@@ -36,22 +37,12 @@ class _AboveTheBar(logging.Handler):
             logging.getLogger().handle(record)
 
 
-@contextlib.contextmanager
-def showing_log(verbose: bool) -> Iterator[None]:
+def showing_log(verbose: bool) -> contextlib.AbstractContextManager:
     """Shows what the package logs meanwhile, unless the program has seen to that itself."""
-    logger, handler = logging.getLogger("keras_unidrop"), _AboveTheBar()
+    logger = logging.getLogger("keras_unidrop")
     if not verbose or logger.level != logging.NOTSET or logger.isEnabledFor(logging.INFO):
-        yield
-        return
-    propagated, logger.propagate = logger.propagate, False
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        logger.setLevel(logging.NOTSET)
-        logger.removeHandler(handler)
-        logger.propagate = propagated
+        return contextlib.nullcontext()
+    return logging_to(_AboveTheBar())
 
 
 class ProgressBar(keras.callbacks.Callback):

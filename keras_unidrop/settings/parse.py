@@ -1,17 +1,19 @@
-"""Checks mappings, YAML files and keywords, and lays them over each other."""
+"""Reads and checks mappings, YAML files and keywords, and lays them over each other."""
 
 import difflib
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from keras_unidrop import migration
 from keras_unidrop.dropout.rates import FIELDS, GROUPS, UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.recipe.values import BUDGETS, Request
 from keras_unidrop.settings.keys import KEYS, flag_of
-from keras_unidrop.settings.yaml_file import read_yaml
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
 
@@ -36,6 +38,8 @@ _OTHER_NAMES = {
     "batch_size": "training.batch_tokens",
     "tsv": "data.pairs",
 }
+
+_LARGEST_YAML_BYTES = 1 << 20
 
 
 def parse(kind: str, *sources: SettingsSource) -> Request:
@@ -154,3 +158,45 @@ def _suggestion(key: str, known: list[str]) -> str:
 def _closest(name: str, meanings: Mapping[str, str]) -> str | None:
     close = difflib.get_close_matches(name, meanings, n=1)
     return f"Did you mean `{meanings[close[0]]}`?" if close else None
+
+
+class _Loader(yaml.SafeLoader):
+    """Safe YAML that reads 5e-4 as a number, and refuses aliases and a repeated key."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):  # Nested ones grow without bound when printed.
+            raise InputError(f"line {self.line + 1}: aliases such as *name are not supported.")
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise InputError(f"line {key.start_mark.line + 1}: `{key.value}` is set twice.")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def read_yaml(path: Path) -> Mapping[str, Any]:
+    """Returns the file's keys and values. Errors leave naming the file to the caller."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_YAML_BYTES + 1)
+        if len(content) > _LARGEST_YAML_BYTES:
+            raise InputError("the file is over the limit of 1 MiB for settings.")
+        values = yaml.load(content, _Loader)
+    except OSError as error:
+        raise InputError(f"the file cannot be read: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"line {line} is not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError("the file is not YAML in UTF-8.") from None
+    if not isinstance(values or {}, Mapping):
+        raise InputError("the file must hold keys and values, such as `preset: mini`.")
+    return values or {}

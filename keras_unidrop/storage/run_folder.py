@@ -1,8 +1,12 @@
-"""The run folder: its files, its format version, and saving and opening its model."""
+"""The run folder: its files, its format version, its lock, and saving and opening its model."""
 
+import contextlib
 import json
+import os
+import shutil
 import warnings
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +19,7 @@ from keras_unidrop.data.holdout import SeenTexts
 from keras_unidrop.data.tokenization.classifier_inputs import AnyTokenizer
 from keras_unidrop.errors import InputError
 from keras_unidrop.models.unidrop_model import UniDropModel, plain_copy
-from keras_unidrop.settings.yaml_file import read_yaml
+from keras_unidrop.settings.parse import read_yaml
 from keras_unidrop.utils.files import PARTIAL_PREFIX, atomically, read_header, write_atomically
 from keras_unidrop.version import __version__
 
@@ -172,3 +176,33 @@ def _load(path: Path) -> Any:
             stacklevel=4,
         )
         return model
+
+
+@contextlib.contextmanager
+def locked(folder: Path, is_run: bool = True) -> Iterator[None]:
+    """Creates the folder and keeps other processes from training into it.
+
+    A run's new folder is removed again if its input is refused before it has any results.
+    """
+    import fcntl  # Windows lacks it, and cannot get this far without tensorflow-text.
+
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. A run needs a folder: choose another --out.")
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise InputError(f"Another process is training in {folder}.") from None
+    except OSError:
+        pass  # Some network file systems have no locks.
+    try:
+        yield
+    except InputError:
+        if is_run and is_new and not has_results(folder):
+            shutil.rmtree(folder)
+        raise
+    finally:
+        os.close(descriptor)

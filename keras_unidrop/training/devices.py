@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from keras_unidrop.errors import InputError
-from keras_unidrop.utils.gpus import has_gpu_driver
+from keras_unidrop.utils.machine import has_gpu_driver
 
 logger = logging.getLogger(__name__)
 

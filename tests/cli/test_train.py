@@ -9,7 +9,7 @@ import yaml
 from support import command, metrics
 
 import keras_unidrop as ud
-from keras_unidrop.runs import folder_lock
+from keras_unidrop.storage.run_folder import locked
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +88,7 @@ def test_a_folder_with_another_run_or_other_files_is_refused(trained, files, tmp
     ]:
         status, _, err = command("train", *files, *flags, "--out", out, "--steps", 50)
         assert status == 1 and message in err
-    with folder_lock.locked(run):
+    with locked(run):
         assert "Another process" in command("train", *files, "--out", run)[2]
     with pytest.raises(ValueError, match="holds a run"):
         ud.load(run).save(run, overwrite=True)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import keras_unidrop as ud
 from keras_unidrop.data.pair_chunks import chunks_of, from_chunks, has_chunks, spooled
-from keras_unidrop.utils import cores
+from keras_unidrop.utils import machine
 
 
 def numbered(sizes):
@@ -48,7 +48,7 @@ def test_a_spool_serves_passes_that_overlap():
 
 
 def test_threads_keep_the_order_and_read_little_ahead(monkeypatch):
-    monkeypatch.setattr(cores, "usable_cores", lambda: [0, 1])
+    monkeypatch.setattr(machine, "usable_cores", lambda: [0, 1])
     second_is_done, items = threading.Event(), itertools.count()
 
     def inverse(item):
@@ -56,7 +56,7 @@ def test_threads_keep_the_order_and_read_little_ahead(monkeypatch):
         second_is_done.set()
         return 6 / (3 - item)
 
-    results = cores.map_on_threads(inverse, items)
+    results = machine.map_on_threads(inverse, items)
     assert list(itertools.islice(results, 3)) == [2, 3, 6]
     assert next(items) == 5
     with pytest.raises(ZeroDivisionError):

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.font_manager import fontManager
 
-from keras_unidrop.evaluation.classification import class_scores, regression_scores
-from keras_unidrop.evaluation.confusion import draw_confusion
+from keras_unidrop.evaluation.classification import class_scores, draw_confusion, regression_scores
 
 PAIRS = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), min_size=3).filter(
     lambda pairs: all(len(set(side)) > 1 for side in zip(*pairs, strict=True))

@@ -8,7 +8,7 @@ import support
 
 import keras_unidrop as ud
 from keras_unidrop.evaluation import significance
-from keras_unidrop.runs.tasks import text_traits
+from keras_unidrop.runs.tasks import translation
 
 CHINESE = Path(__file__).with_name("en_zh.tsv")
 
@@ -25,9 +25,9 @@ CHINESE = Path(__file__).with_name("en_zh.tsv")
 )
 def test_copying_and_splitting_are_for_corpora_that_do_so(source, target, copies, single):
     pairs = [(source.format(n=n), target.format(n=n)) for n in range(100, 130)]
-    sample = text_traits.sample_of(support.pairs(pairs))
-    assert text_traits.copies(*sample) == copies
-    assert text_traits.has_single_sentences(*sample) == single
+    sample = translation.sample_of(support.pairs(pairs))
+    assert translation.copies(*sample) == copies
+    assert translation.has_single_sentences(sample[0]) == single
 
 
 class OneMistake(ud.Translator):

@@ -8,7 +8,7 @@ from support import recipe
 from keras_unidrop.analysis.ablation import studies
 from keras_unidrop.cli.parser import build_parser
 from keras_unidrop.cli.training_flags import given_settings
-from keras_unidrop.runs.identity import identity_of
+from keras_unidrop.runs.training_run import identity_of
 from keras_unidrop.settings.keys import KEYS
 from keras_unidrop.settings.parse import parse
 from keras_unidrop.utils import setting

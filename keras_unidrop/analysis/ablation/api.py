@@ -10,21 +10,26 @@ from typing import Any
 
 import yaml
 
-from keras_unidrop.analysis.ablation import processes, report, worker
-from keras_unidrop.analysis.ablation.folder import AblationFolder, Trial, started_header
+from keras_unidrop.analysis.ablation import report, scheduling, worker
+from keras_unidrop.analysis.ablation.folder import (
+    AblationFolder,
+    Summary,
+    Trial,
+    started_header,
+    summarise,
+)
 from keras_unidrop.analysis.ablation.scheduling import Schedule
 from keras_unidrop.analysis.ablation.studies import Catalogue, request
-from keras_unidrop.analysis.ablation.summary import Summary, summarise
 from keras_unidrop.errors import InputError
 from keras_unidrop.recipe.values import Settings
-from keras_unidrop.runs.folder_lock import locked
 from keras_unidrop.runs.tasks import TASKS
 from keras_unidrop.settings.keys import KEYS
 from keras_unidrop.settings.parse import SettingsSource, flatten, named_keys, parse
+from keras_unidrop.storage.run_folder import locked
 from keras_unidrop.training.devices import count_workers
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.cores import usable_cores
 from keras_unidrop.utils.files import PathLike, write_atomically
+from keras_unidrop.utils.machine import usable_cores
 from keras_unidrop.utils.setting import FILES
 
 logger = logging.getLogger(__name__)
@@ -80,7 +85,7 @@ def ablate(
     if count_workers() > 1:
         raise InputError("An ablation runs on one host, and TF_CONFIG names a cluster. Unset it.")
     with tempfile.TemporaryFile() as log:
-        call = processes.Call(
+        call = scheduling.Call(
             worker.survey,
             (kind, settings, tests, started_header(Path(out))),
             usable_cores(),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from keras_unidrop.dropout.rates import FIELDS, GROUPS, UniDropConfig
 from keras_unidrop.errors import InputError
-from keras_unidrop.runs.identity import with_defaults
+from keras_unidrop.runs.training_run import with_defaults
 from keras_unidrop.settings.keys import KEYS
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.setting import OFF_AND_ON, Setting

@@ -12,15 +12,15 @@ from unittest import mock
 
 import tensorflow as tf
 
-from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.examples import as_dataset, as_weighted
+from keras_unidrop.data.pair_chunks import without_autotuning
 from keras_unidrop.data.readers.documents import class_name
 from keras_unidrop.data.readers.names import Column
 from keras_unidrop.data.readers.selection import Options, select
 from keras_unidrop.data.readers.tables import Table
+from keras_unidrop.data.tokenization.base import tensorflow_text
 from keras_unidrop.errors import InputError
 from keras_unidrop.utils.files import PathLike
-from keras_unidrop.utils.text_operations import tensorflow_text
 
 _INFO_FILE = "dataset_info.json"
 

@@ -1,9 +1,9 @@
-"""What both kinds of tokenizer share: each is one file's content."""
+"""What both kinds of tokenizer share: each is one file's content, and needs tensorflow-text."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from keras_unidrop.errors import InputError
+from keras_unidrop.errors import InputError, MissingLibraryError
 from keras_unidrop.utils.files import PathLike, write_atomically
 
 
@@ -24,3 +24,16 @@ class TokenizerFile:
     def save(self, path: PathLike) -> None:
         """Writes SentencePiece's `.model` file, or a pretrained encoder's `tokenizer.json`."""
         write_atomically(Path(path), self.proto)
+
+
+def tensorflow_text() -> Any:
+    """Imports the library, which also registers its operations, or says that it is missing."""
+    try:
+        import tensorflow_text
+    except ModuleNotFoundError as error:
+        raise MissingLibraryError(
+            "Tokenizers, training runs and exports need tensorflow-text, which is not installed. "
+            "It exists for Linux, also under WSL, and for Macs with Apple silicon. The layers, "
+            "`ud.apply` and `word_dropout` work without it."
+        ) from error
+    return tensorflow_text

@@ -8,13 +8,12 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from keras_unidrop.data.tokenization.base import TokenizerFile
+from keras_unidrop.data.tokenization.base import TokenizerFile, tensorflow_text
 from keras_unidrop.dropout.vocabulary import ids_by_subword, word_start_ids
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import Framing
 from keras_unidrop.utils import hub
 from keras_unidrop.utils.files import PathLike
-from keras_unidrop.utils.text_operations import tensorflow_text
 
 # The padding, the start, the end, and how many ends stand between the sentences of a pair.
 _FRAMINGS = (("[PAD]", "[CLS]", "[SEP]", 1), ("<pad>", "<s>", "</s>", 2))

@@ -1,11 +1,13 @@
 """A SentencePiece vocabulary that is trained in Python and applied inside the graph."""
 
+import functools
 import io
 import logging
 import math
 import random
 import re
 import tempfile
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -15,18 +17,15 @@ import sentencepiece
 import tensorflow as tf
 from sentencepiece import sentencepiece_model_pb2
 
-from keras_unidrop.data.autotune import without_autotuning
 from keras_unidrop.data.in_memory import is_frame
-from keras_unidrop.data.pair_chunks import chunks_of, has_chunks
-from keras_unidrop.data.tokenization.base import TokenizerFile
-from keras_unidrop.data.tokenization.normalization import normalization_rules
+from keras_unidrop.data.pair_chunks import chunks_of, has_chunks, without_autotuning
+from keras_unidrop.data.tokenization.base import TokenizerFile, tensorflow_text
 from keras_unidrop.data.tokenization.placeholders import PLACEHOLDERS
 from keras_unidrop.dropout.vocabulary import HAN, UNSPACED, word_start_ids
 from keras_unidrop.errors import InputError
 from keras_unidrop.recipe.presets import PRESETS
 from keras_unidrop.tokens import OUR_IDS, Framing, SpecialIds
 from keras_unidrop.utils import checks
-from keras_unidrop.utils.text_operations import tensorflow_text
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +38,8 @@ _PHRASE = re.compile(f"(?:[{HAN}].*){{4}}|[{UNSPACED}]{{9}}")
 _COVERAGE = 0.9995  # SentencePiece gives ids to the characters that make up this share of the text.
 # Text is cut to this many bytes for each id allowed before anything else looks at it.
 _BYTES_PER_ID = 64
+
+_LAST_COMPOSED = 0x2FFFF
 
 
 class Tokenizer(TokenizerFile):
@@ -222,7 +223,7 @@ def _learn(sentences: list[str], vocabulary_size: int, placeholders: bool) -> by
     model = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
         rules = Path(folder, "rules.tsv")
-        rules.write_text(normalization_rules())
+        rules.write_text(_normalization_rules())
         try:
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=iter(sentences),
@@ -254,3 +255,26 @@ def _learn(sentences: list[str], vocabulary_size: int, placeholders: bool) -> by
         if _PHRASE.search(proto.pieces[index].piece):
             del proto.pieces[index]
     return proto.SerializeToString()
+
+
+@functools.cache
+def _normalization_rules() -> str:
+    """Returns the normalisation that a tokenizer carries, as SentencePiece's hexadecimal table.
+
+    SentencePiece's built-in rules are all NFKC, under which a translator could never write "m²",
+    "…" or Chinese punctuation. These rules just compose accents (NFC) and tidy what is invisible.
+    """
+    rules = {"\ufeff": ""}
+    for character in map(chr, range(1, _LAST_COMPOSED)):
+        if character.isspace():
+            rules[character] = " "
+        elif unicodedata.category(character) == "Cc":
+            rules[character] = ""
+        elif (decomposed := unicodedata.normalize("NFD", character)) != character:
+            composed = unicodedata.normalize("NFC", character)
+            rules[decomposed] = rules[character] = composed
+    return "".join(f"{_hex(old)}\t{_hex(new)}\n" for old, new in rules.items() if old != new)
+
+
+def _hex(text: str) -> str:
+    return " ".join(f"{ord(character):X}" for character in text)

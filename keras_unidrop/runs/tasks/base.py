@@ -13,8 +13,9 @@ import tensorflow as tf
 
 from keras_unidrop import migration
 from keras_unidrop.data.holdout import SeenTexts
+from keras_unidrop.inference.loading import PREDICTORS
 from keras_unidrop.recipe.values import Earlier, Recipe, Request
-from keras_unidrop.utils.garbage import collection_paused
+from keras_unidrop.utils.context import collection_paused
 
 logger = logging.getLogger(__name__)
 
@@ -62,10 +63,11 @@ class Task(abc.ABC):
     def __init__(self, request: Request, speed: float, earlier: Earlier) -> None:
         """Reads the data and makes the recipe. `speed` is the machine's `typical_speed`."""
 
-    def _hold_out_options(self, earlier: Earlier, seen: SeenTexts | None) -> dict[str, Any]:
+    def _hold_out_options(self, earlier: Earlier) -> dict[str, Any]:
         """Returns the arguments for holding out validation data."""
         if earlier.held_out_by:
             return migration.EARLIER_HOLD_OUTS[earlier.held_out_by]
+        seen = self._seen_before()
         if self._base is not None and seen is None:
             logger.warning(
                 "The model to start from has no record of the texts that trained it. If this data "
@@ -141,9 +143,9 @@ class Task(abc.ABC):
     def predictor_settings(self) -> dict[str, Any]:
         """Returns the keyword arguments of the translator or classifier."""
 
-    @abc.abstractmethod
     def predictor(self, model: Any, tokenizer: Any) -> Any:
         """Returns the translator or classifier."""
+        return PREDICTORS[self.kind](model, tokenizer, **self.predictor_settings())
 
     @abc.abstractmethod
     def example_statistics(self, predictor: Any, rows: list[tuple]) -> np.ndarray:

@@ -1,8 +1,8 @@
-"""Classification, as a run's task."""
+"""Classification as a run's task: from scratch, a pretrained encoder, or a trained classifier."""
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_unidrop import data
 from keras_unidrop.data.classification import batches_of
-from keras_unidrop.data.examples import as_list
+from keras_unidrop.data.examples import Examples, as_list
 from keras_unidrop.data.holdout import SeenTexts
 from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.data.stratified import example_fingerprints
@@ -22,11 +22,17 @@ from keras_unidrop.inference.classifier import Classifier
 from keras_unidrop.inference.loading import load_run
 from keras_unidrop.inference.ngram_blend import ngram_blends
 from keras_unidrop.models import TransformerClassifier, linear_probe
+from keras_unidrop.models.pretrained.loader import PretrainedEncoder
 from keras_unidrop.models.unidrop_model import plain_copy
-from keras_unidrop.recipe.classifier import MOST_REFIT_EXAMPLES, classifier_recipe
-from keras_unidrop.recipe.values import Earlier, Request
-from keras_unidrop.runs.tasks import classifier_starts as starts
-from keras_unidrop.runs.tasks.base import Stage, Task, rows_digest, validation_scores
+from keras_unidrop.recipe.classifier import MOST_REFIT_EXAMPLES, Origin, classifier_recipe
+from keras_unidrop.recipe.values import Earlier, Recipe, Request
+from keras_unidrop.runs.tasks.base import (
+    Stage,
+    Task,
+    rows_digest,
+    validation_scores,
+    weights_digest,
+)
 from keras_unidrop.runs.tasks.labelled_data import LabelledData
 from keras_unidrop.runs.tasks.sources import examples_in
 from keras_unidrop.training.loss import ClassCrossEntropy
@@ -39,6 +45,8 @@ _NOT_SCORED = (
     "scores before that."
 )
 
+_AROUND_THE_ENCODER = ("window", "pooling")  # The model's settings that fine-tuning may change.
+
 
 class ClassificationTask(Task):
     """Trains a `Classifier` from scratch, from a pretrained encoder, or from another run's."""
@@ -49,23 +57,23 @@ class ClassificationTask(Task):
     unit = "examples"
 
     def __init__(self, request: Request, speed: float, earlier: Earlier) -> None:
-        self._start = starts.Start()
+        self._start = Start()
         if request["pretrained"] and request["start_from"]:
             raise InputError(
                 "Start from either --pretrained or --from. A run holds its own encoder."
             )
         if request["pretrained"]:
-            self._start = starts.FromEncoder(request)
+            self._start = FromEncoder(request)
         elif request["start_from"]:
             self._base = load_run(request["start_from"], "Fine-tuning", self.kind)
-            self._start = starts.FromClassifier(request, self._base)
+            self._start = FromClassifier(request, self._base)
         self._data = LabelledData(request)
         facts = self._data.facts()
         self.labels, self.metric = facts.labels, facts.metric
         recipe = classifier_recipe(request, facts, speed, self._start.origin)
         self.recipe = recipe.continuing(earlier)
         checks.check_integer("max_length", recipe["data.max_length"], maximum=LONGEST_MAX_LENGTH)
-        options = self._hold_out_options(earlier, self._seen_before()) if facts.holds_out else {}
+        options = self._hold_out_options(earlier) if facts.holds_out else {}
         self._train, self._valid = self._data.split(**options)
 
     def _seen_before(self) -> SeenTexts | None:
@@ -129,10 +137,8 @@ class ClassificationTask(Task):
 
     def _blends(self, model: Any, tokenizer: Any) -> Iterator[Any]:
         examples = self._train.examples(), self._valid.examples()
-        max_length, learns_all = (
-            self.recipe["data.max_length"],
-            self.recipe["training.refit_ngrams"],
-        )
+        max_length = self.recipe["data.max_length"]
+        learns_all = self.recipe["training.refit_ngrams"]
         return ngram_blends(model, tokenizer, max_length, *examples, learns_all)
 
     def _with_thresholds(self, stage: Stage) -> Stage:
@@ -167,7 +173,8 @@ class ClassificationTask(Task):
         return self._start.new_tokenizer(self.recipe, self._train.rows)
 
     def tokenizer_from(self, proto: bytes) -> AnyTokenizer:
-        return self._start.tokenizer_from(proto)
+        is_pretrained = self._start.origin and self._start.origin.own_dropouts
+        return data.PretrainedTokenizer(proto) if is_pretrained else data.Tokenizer(proto)
 
     def new_model(self, tokenizer: AnyTokenizer, **arguments: Any) -> TransformerClassifier:
         arguments |= {"labels": self.labels, "multi_label": self._data.multi_label}
@@ -204,9 +211,6 @@ class ClassificationTask(Task):
     def predictor_settings(self) -> dict[str, Any]:
         return {"pairs": self._data.pairs, "max_length": self.recipe["data.max_length"]}
 
-    def predictor(self, model: Any, tokenizer: AnyTokenizer) -> Classifier:
-        return Classifier(model, tokenizer, **self.predictor_settings())
-
     def example_statistics(self, predictor: Classifier, rows: list[tuple]) -> np.ndarray:
         texts, labels = zip(*rows, strict=True)
         if predictor.thresholds:  # F1 is twice the right labels over the true and the given ones.
@@ -216,3 +220,101 @@ class ClassificationTask(Task):
         if predictor.labels:
             return significance.accuracy_statistics(found.argmax(1), truth)
         return significance.pearson_statistics(found, truth)
+
+
+class Start:
+    """A new model and a new tokenizer. The subclasses bring their own.
+
+    Attributes:
+        origin: What the recipe needs to know of a trained model, or `None`.
+    """
+
+    origin: Origin | None = None
+
+    def digest(self) -> str | None:
+        """Returns a hash of the weights that the run starts from."""
+        return None
+
+    def new_tokenizer(self, recipe: Recipe, rows: Examples) -> AnyTokenizer:
+        """Returns the tokenizer for a run on these training examples."""
+        texts = (text for texts, _ in rows for text in texts)
+        return data.Tokenizer.train(texts, recipe["data.vocabulary_size"])
+
+    def new_model(self, recipe: Recipe, tokenizer: AnyTokenizer, **arguments: Any) -> Any:
+        """Returns the model at its first weights."""
+        return TransformerClassifier.from_preset(
+            recipe["preset"], tokenizer.vocabulary_size, **recipe.section("model"), **arguments
+        )
+
+
+class FromEncoder(Start):
+    """A pretrained encoder and its tokenizer, under a new head."""
+
+    def __init__(self, request: Request) -> None:
+        self._source = request["pretrained"]
+        self._encoder = encoder = PretrainedEncoder(self._source)
+        self.origin = Origin(self._source, _size(request, encoder.arguments), encoder.own_dropouts)
+
+    def digest(self) -> str:
+        digests = []
+        for path in self._encoder.weights_files():
+            with path.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+        return "".join(digests)
+
+    def new_tokenizer(self, recipe: Recipe, rows: Examples) -> AnyTokenizer:
+        return data.PretrainedTokenizer.from_pretrained(self._source)
+
+    def new_model(self, recipe: Recipe, tokenizer: AnyTokenizer, **arguments: Any) -> Any:
+        arguments |= _changes(recipe)
+        return TransformerClassifier.from_pretrained(self._source, tokenizer, **arguments)
+
+
+class FromClassifier(Start):
+    """Another run's classifier."""
+
+    def __init__(self, request: Request, base: Classifier) -> None:
+        self._base = base
+        config, own_dropouts = base.model.get_config(), None
+        if isinstance(base.tokenizer, data.PretrainedTokenizer):
+            own_dropouts = {name: config["unidrop"][name] for name in ("residual", "attention")}
+        usual = {f"model.{name}": config[name] for name in _AROUND_THE_ENCODER}
+        usual |= {"preset": config["preset"], "data.max_length": base.max_length}
+        # A head that has learnt the held-out examples is fitted anew, so that they validate again.
+        keeps_head = base.seen_texts is None or not base.seen_texts.head_learnt_held_out
+        self.origin = Origin(
+            request["start_from"],
+            _size(request, config),
+            own_dropouts,
+            usual,
+            frozenset(base.labels or () if keeps_head else ()),
+            base.model.multi_label,
+        )
+
+    def digest(self) -> str:
+        return weights_digest(self._base)
+
+    def new_tokenizer(self, recipe: Recipe, rows: Examples) -> AnyTokenizer:
+        return self._base.tokenizer
+
+    def new_model(self, recipe: Recipe, tokenizer: AnyTokenizer, **arguments: Any) -> Any:
+        old, new = set(self._base.labels or ()), set(arguments["labels"] or ())
+        if lost := sorted(old - new) if old & new else []:
+            logger.warning(
+                "The data lacks %d of the earlier labels, which the new model will not give: %s.",
+                len(lost),
+                ", ".join(lost[:20]) + ", ..." * (len(lost) > 20),
+            )
+        arguments |= _changes(recipe)
+        return TransformerClassifier.from_classifier(self._base.model, **arguments)
+
+
+def _size(request: Request, config: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the settings that a model's arguments fix."""
+    names = [name for name in request.section("model") if name not in _AROUND_THE_ENCODER]
+    size = {f"model.{name}": config[name] for name in names}
+    return {**size, "data.vocabulary_size": config["vocabulary_size"]}
+
+
+def _changes(recipe: Recipe) -> dict[str, Any]:
+    return {name: recipe[f"model.{name}"] for name in _AROUND_THE_ENCODER}

@@ -15,7 +15,7 @@ from keras_unidrop.errors import InputError
 from keras_unidrop.recipe import classifier
 from keras_unidrop.recipe.values import Settings
 from keras_unidrop.runs.tasks.sources import read_examples
-from keras_unidrop.utils.garbage import collection_paused
+from keras_unidrop.utils.context import collection_paused
 
 logger = logging.getLogger(__name__)
 

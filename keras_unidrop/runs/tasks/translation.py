@@ -1,4 +1,4 @@
-"""Translation, as a run's task."""
+"""Translation as a run's task, and the facts about its corpus that the recipe goes by."""
 
 import logging
 from pathlib import Path
@@ -10,25 +10,33 @@ import tensorflow as tf
 
 from keras_unidrop.callbacks import ValidationBleu
 from keras_unidrop.data import Tokenizer, translation_dataset
-from keras_unidrop.data.batching.tokenized import digest
+from keras_unidrop.data.batching.row_store import digest
 from keras_unidrop.data.holdout import source_fingerprints, split_pairs
 from keras_unidrop.data.in_memory import as_pairs
 from keras_unidrop.data.pair_chunks import chunks_of, spooled
+from keras_unidrop.data.tokenization import placeholders
+from keras_unidrop.data.tokenization.sentence_ends import split_sentences, tidy
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import suitable_vocabulary_size
+from keras_unidrop.decoding.lines import has_no_words, is_in_capitals
 from keras_unidrop.evaluation import significance
-from keras_unidrop.evaluation.translation import bleu_metric, bleu_signature
+from keras_unidrop.evaluation.translation import bleu_metric, bleu_signature, tokenizer_for
 from keras_unidrop.inference.loading import load_trainable_translator
 from keras_unidrop.inference.translator import Translator
 from keras_unidrop.models import Transformer
 from keras_unidrop.recipe.presets import get_preset
 from keras_unidrop.recipe.translator import Corpus, translator_recipe
 from keras_unidrop.recipe.values import Earlier, Request
-from keras_unidrop.runs.tasks import text_traits
 from keras_unidrop.runs.tasks.base import Task, weights_digest
 from keras_unidrop.runs.tasks.sources import pairs_in, read_pairs
 from keras_unidrop.training import TokenCrossEntropy
 
 logger = logging.getLogger(__name__)
+
+_SAMPLE_PAIRS = 5000
+_SAMPLE_BYTES = 4096  # Of each side.
+_MOST_PARAGRAPHS = 0.2
+_MOST_REWRITTEN = 0.1
+_FEWEST_TO_JUDGE = 20
 
 
 class TranslationTask(Task):
@@ -48,7 +56,7 @@ class TranslationTask(Task):
         pairs, valid = read_pairs(request.section("data"))
         pairs = spooled(pairs)  # A run reads its corpus several times before it trains.
         if valid is None:
-            rest, valid = split_pairs(pairs, **self._hold_out_options(earlier, self._seen_before()))
+            rest, valid = split_pairs(pairs, **self._hold_out_options(earlier))
             pairs = spooled(rest)
         self._pairs, self._valid_pairs = pairs, valid
         recipe = translator_recipe(request, _facts(pairs, request), speed, inherited)
@@ -117,9 +125,6 @@ class TranslationTask(Task):
             "copy": data["copy"],
         }
 
-    def predictor(self, model: Transformer, tokenizer: Tokenizer) -> Translator:
-        return Translator(model, tokenizer, **self.predictor_settings())
-
     def metric_callbacks(
         self, model: Transformer, tokenizer: Tokenizer
     ) -> list[keras.callbacks.Callback]:
@@ -155,12 +160,47 @@ def _facts(pairs: tf.data.Dataset, request: Request) -> Corpus:
         sizes += [sum(map(len, side)) for side in sides]
     has_vocabulary = request["start_from"] or request["data.vocabulary_size"]
     most_subwords = get_preset(request["preset"]).vocabulary_size
-    sample = text_traits.sample_of(pairs)
+    sources, targets = sample_of(pairs)
     return Corpus(
         pairs=max(count, 1),
         text_bytes=sizes.max(),
         vocabulary_size=None if has_vocabulary else suitable_vocabulary_size(pairs, most_subwords),
-        copies=text_traits.copies(*sample),
-        single_sentences=text_traits.has_single_sentences(*sample),
-        bleu_tokenize=text_traits.bleu_tokenizer(*sample),
+        copies=copies(sources, targets),
+        single_sentences=has_single_sentences(sources),
+        bleu_tokenize=tokenizer_for(map(bytes.decode, targets.numpy())),
     )
+
+
+def sample_of(pairs: tf.data.Dataset) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns tidy sources and targets from all over the corpus, which may be sorted."""
+    generator, draws = np.random.default_rng(0), np.zeros(0)
+    kept = np.zeros((2, 0), object)
+    for sides in chunks_of(pairs, 4096):
+        draws = np.concatenate([draws, generator.random(len(sides[0]))])
+        lowest = np.argsort(draws)[:_SAMPLE_PAIRS]
+        draws, kept = draws[lowest], np.concatenate([kept, np.array(sides, object)], 1)[:, lowest]
+    return tuple(tidy(tf.strings.substr(tf.constant(s, tf.string), 0, _SAMPLE_BYTES)) for s in kept)
+
+
+def has_single_sentences(sources: tf.Tensor) -> bool:
+    """Whether so few sources have several sentences that a model will not learn such lines."""
+    sentences = np.bincount(split_sentences(sources)[1])
+    return bool(np.sum(sentences > 1) <= _MOST_PARAGRAPHS * len(sources))
+
+
+def copies(sources: tf.Tensor, targets: tf.Tensor) -> bool:
+    """Whether the targets keep what a translator with `copy` would keep.
+
+    They do not where the task is, say, to spell out numbers or to restore small letters.
+    """
+    rewritten = has_no_words(sources) & (sources != targets) & (sources != "")
+    rewritten |= is_in_capitals(sources) & ~is_in_capitals(targets)
+    if np.sum(rewritten) > _MOST_REWRITTEN * len(sources):
+        return False
+    # Digits alone count, as a language may write "1.000" where the other writes "1,000".
+    sources, targets = (tf.strings.regex_replace(s, "[.,]", "") for s in (sources, targets))
+    found, kept = (
+        np.sum(tf.strings.regex_full_match(side, f".*[{placeholders.NUMBER_PLACEHOLDERS}].*"))
+        for side in placeholders.hide_in_pairs(sources, targets)
+    )
+    return bool(found < _FEWEST_TO_JUDGE or kept >= found / 3)

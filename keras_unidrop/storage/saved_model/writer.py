@@ -10,11 +10,11 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf import text_format
 
+from keras_unidrop.data.tokenization.base import tensorflow_text
 from keras_unidrop.errors import InputError
 from keras_unidrop.storage.saved_model import verification
 from keras_unidrop.storage.saved_model.verification import GRAPH_FILE
 from keras_unidrop.utils.files import draft_of, write_atomically
-from keras_unidrop.utils.text_operations import tensorflow_text
 
 logger = logging.getLogger(__name__)
 

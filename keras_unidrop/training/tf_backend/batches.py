@@ -17,7 +17,7 @@ from keras_unidrop.training.loss import takes_class_ids
 from keras_unidrop.training.progress import Progress
 from keras_unidrop.training.tf_backend import replicas
 from keras_unidrop.training.tf_backend.replicas import Shares
-from keras_unidrop.utils.allocator import keep_freed_memory
+from keras_unidrop.utils.machine import keep_freed_memory
 
 _DEFAULT_BATCH_SIZE = 32
 

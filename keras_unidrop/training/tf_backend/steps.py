@@ -18,7 +18,7 @@ from keras_unidrop.training.tf_backend.second_pass import (
 )
 from keras_unidrop.training.tf_backend.shared_trace import sharing_traces
 from keras_unidrop.training.tf_backend.update import ReplicatedUpdate, Sums, apply_sums
-from keras_unidrop.utils.garbage import collection_paused
+from keras_unidrop.utils.context import collection_paused
 
 logger = logging.getLogger(__name__)
 

@@ -10,16 +10,16 @@ import yaml
 from support import command
 
 import keras_unidrop as ud
-from keras_unidrop.analysis.ablation import cost, processes, worker
+from keras_unidrop.analysis.ablation import scheduling, worker
 from keras_unidrop.errors import AblationError, InputError
 from keras_unidrop.evaluation import significance
-from keras_unidrop.utils.cores import usable_cores
+from keras_unidrop.utils.machine import usable_cores
 
 ENCODER = {name: value for name, value in support.SMALL.items() if "decoder" not in name}
 
 
 class CallHere:
-    """Stands in for `processes.Call`, which takes ten seconds to start."""
+    """Stands in for `scheduling.Call`, which takes ten seconds to start."""
 
     def __init__(self, function, arguments, cores, log):
         self.answer = lambda: function(*arguments)
@@ -29,7 +29,7 @@ class CallHere:
 
 @pytest.fixture
 def here(monkeypatch):
-    monkeypatch.setattr(processes, "Call", CallHere)
+    monkeypatch.setattr(scheduling, "Call", CallHere)
     monkeypatch.setattr(significance, "RESAMPLES", 20)
     monkeypatch.setattr("keras_unidrop.analysis.ablation.scheduling._POLL_SECONDS", 0)
 
@@ -148,10 +148,10 @@ def test_a_damaged_result_costs_no_other(settings, trained, tmp_path, monkeypatc
 
 
 def test_a_containers_limits_are_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(cost, "_CGROUP", tmp_path)
+    monkeypatch.setattr(worker, "_CGROUP", tmp_path)
     for text, limit in (("250000 100000", 2.5), ("4096", 4096), ("max 100000", float("inf"))):
         (tmp_path / "limit").write_text(text + "\n")
-        assert cost._container_limit("limit") == limit
+        assert worker._container_limit("limit") == limit
 
 
 @pytest.mark.parametrize(
@@ -186,9 +186,9 @@ def test_a_cluster_is_refused(settings, tmp_path, monkeypatch):
 def test_a_run_gets_its_devices_in_a_new_process(settings, tmp_path):
     settings["training"] = {"steps": 1, "devices": 2}
     survey = worker.survey("translator", (settings,), ())
-    job = "translator", tmp_path / "run", survey["settings"], (), survey["description"]
+    job = "translator", tmp_path / "run", survey["settings"].nested(), (), survey["description"]
     with (tmp_path / "log").open("wb") as log:
-        result = processes.Call(worker.run, job, usable_cores(), log).answer()
+        result = scheduling.Call(worker.run, job, usable_cores(), log).answer()
     assert result["curves"]["step"] == [1]
     assert "2 replica(s)" in (tmp_path / "log").read_text()
 
@@ -200,7 +200,7 @@ def test_a_translator_is_scored_as_evaluate_scores_it(settings, overfitted, tmp_
     pairs = [(source, f"{target} NOW") for source, target in support.PAIRS]
     test = tuple(map(str, support.write_pairs(tmp_path, pairs, "test")))
     survey = worker.survey("translator", (settings,), test)
-    job = "translator", folder, survey["settings"], test, survey["description"]
+    job = "translator", folder, survey["settings"].nested(), test, survey["description"]
     with pytest.raises(InputError, match="holds another run"):
         worker.run(*job)
     header = json.loads((folder / "run.json").read_text())
@@ -251,8 +251,8 @@ def test_the_command_trains_classifiers_and_reports(here, eager, tmp_path):
 def test_a_process_answers_on_its_cores_and_ends_with_its_caller(tmp_path):
     core = usable_cores()[-1:]
     with (tmp_path / "log").open("wb") as log:
-        asked = processes.Call(os.sched_getaffinity, (0,), core, log)
-        left = processes.Call(time.sleep, (300,), usable_cores(), log)
+        asked = scheduling.Call(os.sched_getaffinity, (0,), core, log)
+        left = scheduling.Call(time.sleep, (300,), usable_cores(), log)
     assert asked.answer() == set(core)
     left.interrupt()
     with pytest.raises(AblationError, match=f"status -{signal.SIGTERM:d}"):

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from keras_unidrop.utils import allocator, gpus
+from keras_unidrop.utils import machine
 
 POOL = "TF_CPU_ALLOCATOR_USE_BFC"
 
@@ -21,7 +21,7 @@ def test_the_pool_is_only_for_a_cpu_and_the_user_decides(
     monkeypatch, tmp_path, runtime, environment, expected
 ):
     monkeypatch.setattr(os, "environ", dict(environment))
-    monkeypatch.setattr(gpus, "_RUNTIMES", {tmp_path: runtime} if runtime else {})
+    monkeypatch.setattr(machine, "_RUNTIMES", {tmp_path: runtime} if runtime else {})
     monkeypatch.setattr("ctypes.util.find_library", lambda name: name == "installed")
-    allocator.pool_cpu_memory()
+    machine.pool_cpu_memory()
     assert os.environ.get(POOL) == expected
