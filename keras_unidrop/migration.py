@@ -9,20 +9,23 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from keras_unidrop.dropout.vocabulary import ids_by_subword
 
 logger = logging.getLogger(__name__)
 
 Header = dict[str, Any]
 
+
+def _whole_pairs(texts: Any) -> list[list[int]]:
+    return [sorted(pair) for pair in texts.tolist()]
+
+
 # A run that trains on must keep its validation data, which it alone has not learnt. These are the
 # arguments with which today's functions hold out what earlier releases did.
 EARLIER_HOLD_OUTS: dict[str, dict[str, Any]] = {
     "exact text": {"key": lambda text: text.strip(" \t\n\v\f\r")},
-    "row": {"key": lambda text: object(), "linked_by": np.sort},
-    "text": {"linked_by": np.sort},
+    "row": {"key": lambda text: object(), "linked_by": _whole_pairs},
+    "text": {"linked_by": _whole_pairs},
 }
 
 # What runs did before they stored a setting, where that is not the setting's declared default.

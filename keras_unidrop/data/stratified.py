@@ -45,9 +45,9 @@ def example_fingerprints(rows: Examples) -> np.ndarray:
     return fingerprints("\n".join(sorted(map(text_key, texts))) for texts, _ in rows)
 
 
-def _more_varied_column(texts: np.ndarray) -> np.ndarray:
+def _more_varied_column(texts: np.ndarray) -> list[list[int]]:
     """Beside questions, say, a few topics are shared as classes are."""
-    return texts[:, [np.argmax([len(np.unique(column)) for column in texts.T])]]
+    return texts[:, [np.argmax([len(np.unique(column)) for column in texts.T])]].tolist()
 
 
 def choose_held_out(
@@ -56,7 +56,7 @@ def choose_held_out(
     seed: int = 0,
     key: TextKey = text_key,
     seen: SeenTexts | None = None,
-    linked_by: Callable[[np.ndarray], np.ndarray] = _more_varied_column,
+    linked_by: Callable[[np.ndarray], list[list[int]]] = _more_varied_column,
 ) -> np.ndarray:
     """Returns for each example whether `stratified_split` holds it out.
 
@@ -72,7 +72,7 @@ def choose_held_out(
     is_held = hold(texts[:, 0] if texts.shape[1] == 1 else _linked_pairs(texts))
     if texts.shape[1] == 2 and is_held.sum() < share * (~was_trained).sum() / 2:
         logger.info("Most pairs are linked by shared texts, so not all can be kept apart.")
-        is_held = hold(_numbered(map(tuple, linked_by(texts).tolist())))
+        is_held = hold(_numbered(map(tuple, linked_by(texts))))
     if was_trained.any() and not is_held.any():
         raise InputError(
             f"The model has trained on {was_trained.sum()} of these {len(rows)} examples, which "

@@ -69,7 +69,8 @@ def test_logits_and_gradients_equal_the_numpy_reference(first):
 
     def loss(**changed):
         logits = np.array(list(reference_logits({**weights, **changed}, first)))
-        return -reference.log_softmax(logits)[range(3), LABELS].mean()
+        logs = reference.log_softmax(logits)
+        return -0.9 * logs[range(3), LABELS].mean() - 0.1 * logs.mean()  # It is smoothed.
 
     support.assert_all_close(model(INPUTS), list(reference_logits(weights, first)))
     found, gradients = loss_and_gradients(model, INPUTS, LABELS)

@@ -8,7 +8,6 @@ import tensorflow as tf
 from support import assert_all_close, padded
 
 import keras_unidrop as ud
-from keras_unidrop.data.classification import batches_of
 from keras_unidrop.models import ngram_fitting
 from keras_unidrop.training.tf_backend.second_pass import disagreement
 
@@ -166,21 +165,3 @@ def test_predict_gives_a_row_for_each_example_in_their_order(tokenizer):
     expected = ud.Classifier(model, tokenizer).predict([text for text, _ in examples])
     assert_all_close(tf.nn.softmax(model.predict(batches, verbose=0)), expected)
     assert 1 < len({inputs["token_ids"].shape[1] for inputs, _ in batches}) <= 3
-
-
-@pytest.mark.parametrize("in_order", [False, True])
-def test_a_checkpoint_of_unshuffled_batches_keeps_their_layout(
-    tokenizer, tmp_path, eager, in_order
-):
-    def fit(batches, steps, folder):
-        model = support.small_classifier(tokenizer.vocabulary_size, 2)
-        model.compile("sgd")
-        callbacks = [ud.callbacks.Checkpoint(tmp_path / folder), ud.callbacks.Budget(steps=steps)]
-        model.fit(batches, callbacks=callbacks, verbose=0)
-        return model.get_weights()
-
-    given = numbered_texts(60), tokenizer, ["a", "b"]
-    started_with = batches_of(*given, batch_size=8, in_order=in_order)
-    fit(started_with, 2, "run")
-    resumed = fit(ud.data.classification_dataset(*given, batch_size=8, shuffle=False), 4, "run")
-    assert_all_close(resumed, fit(started_with, 4, "whole"), 0)

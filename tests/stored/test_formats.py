@@ -38,13 +38,15 @@ def test_a_stored_translator_splits_and_copies_as_it_did(sample):
 
 
 def test_runs_train_on(sample, caplog, eager):
+    stored = {kind: support.metrics(sample / kind) for kind in ("translator", "classifier")}
     with caplog.at_level(logging.INFO, "keras_unidrop"):
         found = write_sample.answers(*write_sample.train(sample, 202))
     assert caplog.text.count("Resuming from step 200") == 2
     assert found["texts"][3:] == json.loads((sample / "answers.json").read_text())["texts"][3:]
-    for kind in ("translator", "classifier"):
-        *_, before, last, _ = support.metrics(sample / kind)
-        assert (before["step"], last["step"]) == (200, 202)
+    for kind, records in stored.items():
+        before = next(record for record in records if record["step"] == 200)
+        *_, last, _ = support.metrics(sample / kind)
+        assert last["step"] == 202
         assert last["val_loss"] == pytest.approx(before["val_loss"], rel=0.3, abs=0.1)
         assert json.loads((sample / kind / "run.json").read_text())["format_version"] == 4
 

@@ -41,8 +41,7 @@ from keras_unidrop.utils import checks
 logger = logging.getLogger(__name__)
 
 _NOT_SCORED = (
-    " It has then learnt the held-out examples too, which cannot score it any more: these are its "
-    "scores before that."
+    " The final model has also learnt the held-out examples, so these scores are from before that."
 )
 
 _AROUND_THE_ENCODER = ("window", "pooling")  # The model's settings that fine-tuning may change.
