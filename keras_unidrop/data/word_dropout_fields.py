@@ -9,6 +9,7 @@ the user has said what moves.
 import functools
 import itertools
 import re
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ _MASKS = ("padding_mask", "attention_mask")
 _PER_TOKEN = (*_MASKS, "segment_ids", "token_type_ids", "type_ids", "special_tokens_mask")
 _POSITIONS = re.compile(r"(^|_)(start|begin|end|span|position|offset)s?($|_)")
 _SAMPLE_EXAMPLES = 256
+_MOST_TAG_NAMES = 100  # More different strings are the words of a language.
 
 
 class Target(NamedTuple):
@@ -153,9 +155,9 @@ def _are_sentences(sample: list[dict[Path, Any]], path: Path, has_no_tags: bool)
 
 def _on_the_same_side(path: Path, others: list[Path]) -> list[Path]:
     """Leaves out what belongs to a decoder, the labels included, if `path` is an encoder's."""
-    name, names = _name(path), [_name(other) for other in others]
-    has_decoder = any(each.startswith("decoder") for each in names)
-    if (has_decoder and not name.startswith("decoder")) or (name == "source" and "target" in names):
+    has_decoder = any(_name(other).startswith("decoder") for other in others)
+    has_decoder |= path == (0, "source") and (0, "target") in others  # Both are inputs.
+    if has_decoder and not _name(path).startswith("decoder"):
         return [other for other in others if _name(other).startswith(("source", "encoder"))]
     return others
 
@@ -210,20 +212,28 @@ def _may_follow_tokens(rows: list[Any], lengths: list[int], widths: list[int]) -
     """Whether each example's sequence may be tags or positions, given the tokens' `lengths`."""
     if not rows or any(not isinstance(row, list) for row in rows):
         return False
-    # Tags cover the tokens, and what follows is padding: one value over and over.
-    if all(
-        len(row) >= length and all(entry == row[-1] for entry in row[length:])
+    sizes, entries = list(map(len, rows)), flatten(rows)
+    # Tags cover the tokens, or all but a start and an end id. What follows is one value, padding.
+    if _go_together(sizes, lengths) or all(
+        len(row) >= length - 2 and all(entry == row[-1] for entry in row[length:])
         for row, length in zip(rows, lengths, strict=True)
     ):
         return True
-    entries = flatten(rows)
     highest = max((entry for entry in entries if isinstance(entry, int)), default=0)
     if highest > 1:  # Positions and the numbers of tags are small. A vocabulary's ids are not.
         return highest <= max(widths)
     # The tags of tokens that were cut finer than words. One-hot labels are numbers, of one size.
-    sizes = list(map(len, rows))
-    is_one_hot = len(set(sizes)) == 1 and not any(isinstance(entry, bytes) for entry in entries)
-    return not is_one_hot and sum(sizes) >= sum(lengths)
+    names = {entry for entry in entries if isinstance(entry, bytes)}
+    is_one_hot = len(set(sizes)) == 1 and not names
+    return not is_one_hot and len(names) <= _MOST_TAG_NAMES and sum(sizes) >= sum(lengths)
+
+
+def _go_together(sizes: list[int], lengths: list[int]) -> bool:
+    """Whether nearly all sizes differ from the tokens' `lengths` alike, and not by chance."""
+    gaps = [size - length for size, length in zip(sizes, lengths, strict=True)]
+    usual = statistics.mode(gaps)
+    fitting = [size for size, gap in zip(sizes, gaps, strict=True) if gap == usual]
+    return len(fitting) > 0.8 * len(sizes) and len(set(fitting)) > 2
 
 
 def _may_be_tags(strings: list[Any], examples: list[Any]) -> bool:
@@ -232,10 +242,11 @@ def _may_be_tags(strings: list[Any], examples: list[Any]) -> bool:
         [each.split() if isinstance(each, bytes) else each for each in side]
         for side in (strings, examples)
     )
-    sizes = list(map(_size, tags))
-    if sizes != list(map(_size, tokens)):
-        return False
-    return len(set(sizes)) > 2 or 3 * len(set(flatten(tags))) < 2 * len(set(flatten(tokens)))
+    sizes, lengths = ([_size(each) or 0 for each in side] for side in (tags, tokens))
+    are_few = 3 * len(set(flatten(tags))) < 2 * len(set(flatten(tokens)))
+    if sizes == lengths:
+        return are_few or len(set(sizes)) > 2
+    return are_few and _go_together(sizes, lengths)
 
 
 def _size(value: Any) -> int | None:

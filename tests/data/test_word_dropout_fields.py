@@ -72,6 +72,8 @@ WORDS = [text.split() for text in TEXTS]
 TAGS = [[1, 0, 0, 2, 3], [0, 0], [0, 0, 1, 0, 0, 0, 0, 0]]
 TAG_NAMES = [["OPLI"[tag] for tag in row] for row in TAGS]
 IDS = [list(range(100, 100 + len(row))) for row in TAGS]
+FRAMED = [[2, *row, 3] for row in IDS]
+ONE_SHORT = [TAG_NAMES[0][1:], *(TAG_NAMES * 4)[1:]]
 OTHER_IDS = [[200, 201, 202], [203, 204, 205, 206, 207], [208, 209, 210, 211]]
 CLASSES, STARTS, ENDS = [2, 0, 1], [3, 0, 2], [4, 1, 2]
 
@@ -84,7 +86,13 @@ REFER_TO_TOKENS = {
     "tokens and tags": (WORDS, TAGS),
     "tokens and their tags' names": {"tokens": WORDS, "ner": TAG_NAMES},
     "ids and tags": (IDS, TAGS),
-    "no tags for the start and end ids": ([[2, *row, 3] for row in IDS], TAGS),
+    "no tags for the start and end ids": (FRAMED, TAGS),
+    "0 or 1 for all but those ids": (FRAMED, [[min(tag, 1) for tag in row] for row in TAGS]),
+    "names for all but those ids": (FRAMED, TAG_NAMES),
+    "high numbers for all but those ids": (FRAMED, [[tag + 40 for tag in row] for row in TAGS]),
+    "one row that lacks a tag": (TEXTS * 4, ONE_SHORT),
+    "one string that lacks a tag": (TEXTS * 4, [" ".join(row) for row in ONE_SHORT]),
+    "tags that are called the target": {"source": IDS, "target": TAGS},
     "a weight for each token": (IDS, CLASSES, [[tag / 2 for tag in row] for row in TAGS]),
     "labels": {"input_ids": IDS, "labels": [[-100, *row[1:]] for row in TAGS]},
     "a language model's labels": (IDS, [[*row[1:], 0] for row in IDS]),
@@ -105,6 +113,7 @@ INDEPENDENT = {
     "a class and a row number": {"input_ids": IDS, "labels": CLASSES, "idx": [2, 1, 3]},
     "translations": (TEXTS, ["Ann wohnt in New York", "es regnet", "wir trafen Bob und gingen"]),
     "translations as ids": (IDS, OTHER_IDS),
+    "translations as more words": (WORDS, [[f"{n}-{i}" for i in range(40 + n)] for n in range(3)]),
     "a decoder's fields": ({"encoder_token_ids": IDS, "decoder_token_ids": IDS}, IDS),
 }
 
@@ -127,9 +136,10 @@ def datasets_of(columns):
 @pytest.mark.parametrize("name", REFER_TO_TOKENS)
 def test_a_field_that_may_refer_to_the_tokens_is_refused_before_the_first_element(name):
     columns = REFER_TO_TOKENS[name]
+    field = next((key for key in ("tokens", "source") if key in columns), None)
     for dataset in datasets_of(columns):
         with pytest.raises(ud.errors.InputError, match=r"may refer to them.*aligned=\[\]"):
-            dataset.apply(word_dropout(fields="tokens" if "tokens" in columns else None))
+            dataset.apply(word_dropout(fields=field))
 
 
 @pytest.mark.parametrize("name", INDEPENDENT)
