@@ -41,7 +41,9 @@ def xliff_entries(file: File) -> Iterator[Entry]:
         source = unit.xpath("string(ancestor::*/@source-language | /*/@srcLang)") or "source"
         target = unit.xpath("string(ancestor::*/@target-language | /*/@trgLang)")
         texts = {source: _text(unit.find("{*}source"))}
-        if unit.xpath("string((ancestor-or-self::*/@translate)[last()])") != "no":
+        # XLIFF 1.2 may mark a unit's sentences, of which only some have a translation yet.
+        has_gaps = unit.xpath("*[local-name() = 'target']//*[@mtype = 'seg'][not(node())]")
+        if unit.xpath("string((ancestor-or-self::*/@translate)[last()])") != "no" and not has_gaps:
             texts["target" if target in ("", source) else target] = _text(unit.find("{*}target"))
         state = unit.xpath("string(@state | *[local-name() = 'target']/@state)")
         state = state or unit.xpath("string(*[local-name() = 'target']/@state-qualifier)")

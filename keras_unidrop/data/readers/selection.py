@@ -129,6 +129,7 @@ def _labelled(table: Table, rows: list[Row], at: int, skip: bool | None) -> list
         rows = _left_out(table, rows, rows[:-1], "of totals")
     are_names = all(as_score(cell) is None for cell in counts if cell != "-1") and len(counts) > 1
     marks = [cell for cell in counts if _MISSING.fullmatch(cell) or (cell == "-1" and are_names)]
+    marks = [cell for cell in marks if cell != "-" or "+" not in counts]  # Those two are classes.
     if marks and skip is None:
         raise InputError(
             f"{table.at(next(place for place, row in rows if row[at] == marks[0]))}: the label "

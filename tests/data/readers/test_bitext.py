@@ -130,6 +130,12 @@ def test_unfinished_entries_are_left_out_and_counted(read, caplog, text, codec):
     assert read(text, codec, languages=("en", "de")) == [TRAIN[::-1]]
 
 
+def test_a_unit_with_an_untranslated_sentence_is_left_out(read):
+    review, done = 'state="needs-review-translation">b', '><mrk mtype="seg">b</mrk>'
+    assert read(XLIFF_1.replace(review, done)) == [TRAIN, ("a", "b")]
+    assert read(XLIFF_1.replace(review, f'{done} <mrk mtype="seg"/>')) == [TRAIN]
+
+
 def test_a_fuzzy_match_is_left_out_until_it_has_a_state(read):
     review, match = 'state="needs-review-translation"', 'state-qualifier="fuzzy-match"'
     assert read(XLIFF_1.replace(review, match)) == [TRAIN]

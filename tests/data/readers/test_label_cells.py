@@ -190,5 +190,10 @@ def test_an_unlabelled_row_can_be_skipped_without_changing_the_task(labels, capl
     assert "left out 1 row(s) with no label" in caplog.text
 
 
+def test_minus_beside_plus_is_a_class(labels):
+    assert labels("+", "-", "0") == ["+", "-", "0"]
+    assert labels("+", "-", "?", "", skip_unlabelled=True) == ["+", "-"]
+
+
 def test_na_can_be_a_class(labels):
     assert labels("EU", "NA", skip_unlabelled=False) == ["EU", "NA"]
