@@ -131,7 +131,7 @@ class Checkpoint(keras.callbacks.Callback):
         found = self._writes and self._latest.exists()
         content = replicas.from_chief(strategy, self._latest.read_bytes() if found else b"")
         stored = checkpoint_files.read(self._latest, content) if content else None
-        self._identity = checkpoint_identity.identity_of(
+        self._identity = checkpoint_identity.identify_fit(
             self.model, data_fingerprint, steps_per_epoch
         )
         self._budget = budget

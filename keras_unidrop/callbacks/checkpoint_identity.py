@@ -18,7 +18,7 @@ _DATA_DROPOUTS = ("word_dropout", "subword_dropout")
 _WHEN_NOT_STORED: Identity = {"dropout rates": UniDropConfig().get_config()}
 
 
-def identity_of(model: keras.Model, data: Any, steps_per_epoch: int | None) -> Identity:
+def identify_fit(model: keras.Model, data: Any, steps_per_epoch: int | None) -> Identity:
     """Describes a compiled model, and the data's fingerprint."""
     optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
     rate = optimizer.get_config()["learning_rate"]

@@ -6,11 +6,10 @@ from typing import Any, Protocol
 import tensorflow as tf
 
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
-from keras_unidrop.decoding.beam_search import Beams, Step, beam_search
-from keras_unidrop.decoding.sampling import Sampling, sample
+from keras_unidrop.decoding.search import Beams, Sampling, Step, beam_search, sample
 from keras_unidrop.decoding.sentences import before_end, longest_translation, ranked_texts, with_end
 
-_CHUNK_SENTENCES = 64
+_CHUNK_SENTENCES, _CHUNK_PAIRS = 64, 32
 
 
 class Stepper(Protocol):
@@ -123,9 +122,6 @@ def _blank_ids(tokenizer: Tokenizer) -> list[int]:
     """Returns the ids that show no text: the bare word mark, white space and control bytes."""
     blank = {"▁", "<0x7F>", *(f"<0x{byte:02X}>" for byte in range(0x21))}
     return [i for i, piece in enumerate(tokenizer.vocabulary) if piece in blank]
-
-
-_CHUNK_PAIRS = 32
 
 
 def tokenize_pairs(

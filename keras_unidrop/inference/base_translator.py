@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.decoding import lines
-from keras_unidrop.decoding.sampling import Sampling
+from keras_unidrop.decoding.search import Sampling
 from keras_unidrop.decoding.sentences import NO_SCORE, longest_translation
 from keras_unidrop.decoding.text_search import TextSearch, score_pairs, tokenize_pairs
 from keras_unidrop.errors import InputError

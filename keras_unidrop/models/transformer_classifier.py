@@ -16,8 +16,7 @@ from keras_unidrop.models.unidrop_model import UniDropModel, constructor_argumen
 from keras_unidrop.recipe.classifier import classifier_optimizer, classifier_smoothing
 from keras_unidrop.recipe.presets import POOLINGS, get_preset
 from keras_unidrop.tokens import PROTECTED_IDS
-from keras_unidrop.training.loss import ClassCrossEntropy
-from keras_unidrop.training.metrics import MicroF1
+from keras_unidrop.training.loss import ClassCrossEntropy, MicroF1
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
 

@@ -3,6 +3,6 @@
 The two functions here teach it further layer classes.
 """
 
-from keras_unidrop.patching.layer_tables import register_attention, register_block
+from keras_unidrop.patching.parts import register_attention, register_block
 
 __all__ = ["register_attention", "register_block"]

@@ -13,10 +13,10 @@ from keras_unidrop.dropout.dataset_marks import DataDropoutCheck
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.dropout.vocabulary import Vocabulary, vocabulary_of
 from keras_unidrop.errors import InputError
-from keras_unidrop.patching.hooks import hooks_on
-from keras_unidrop.patching.noise import AppliedNoise
+from keras_unidrop.patching.discovery import Structure, find_structure
+from keras_unidrop.patching.hooks import AppliedNoise, hooks_on
 from keras_unidrop.patching.parts import Layer, paths, walk
-from keras_unidrop.patching.plan import Description, Plan, Structure, describe_plan, find_structure
+from keras_unidrop.patching.plan import Description, Plan, describe_plan
 from keras_unidrop.recipe import rates as auto
 from keras_unidrop.utils import checks
 

@@ -1,23 +1,11 @@
 """Deciding which dropout acts where, and saying so. Nothing here changes the model."""
 
-import dataclasses
-from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import keras
 
 from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.errors import InputError
-from keras_unidrop.patching.discovery import (
-    find_blocks,
-    find_embeddings,
-    find_heads,
-    sides_by_owner,
-    unknown_attentions,
-)
-from keras_unidrop.patching.functional_graph import FunctionalGraph
-from keras_unidrop.patching.layer_tables import attention_layout, part
-from keras_unidrop.patching.parts import Block, Layer, LinearMap, dropout_rate, paths
+from keras_unidrop.patching.discovery import Structure
+from keras_unidrop.patching.parts import Block, Layer, attention_layout, dropout_rate, part
 
 
 class Site(NamedTuple):
@@ -43,51 +31,6 @@ class Site(NamedTuple):
     def added_rate(self) -> float:
         """The rate of a further, independent dropout that brings the place to `rate`."""
         return max(0.0, 1 - (1 - self.rate) / (1 - self.own_rate)) if self.own_rate else self.rate
-
-
-@dataclasses.dataclass
-class Structure:
-    """What was found in a model, or named by the user."""
-
-    blocks: list[Block]
-    unknown: list[Layer]
-    embeddings: list[Layer]
-    heads: list[LinearMap]
-    paths: dict[int, str]
-    embedding_sides: list[str] | None = None  # For each call, if a functional graph shows it.
-    fixed_sides: dict[int, str] = dataclasses.field(default_factory=dict)  # By a table's `id`.
-
-    @property
-    def is_encoder_decoder(self) -> bool:
-        """Whether it has blocks of both kinds."""
-        return len({block.is_decoder for block in self.blocks}) == 2
-
-    def name(self, layer: Layer) -> str:
-        """Returns a layer's path in the model."""
-        return self.paths.get(id(layer), layer.name)
-
-
-def find_structure(
-    model: keras.Model, blocks: Sequence[Layer], embeddings: Sequence[Layer], heads: Sequence[Layer]
-) -> Structure:
-    """Finds what the user has not named."""
-    found = find_blocks(model, blocks)
-    unknown = unknown_attentions(model)
-    structure = Structure(found, unknown, [*embeddings], [*map(LinearMap, heads)], paths(model))
-    if not any(block.attentions for block in found):
-        kinds = ", ".join(sorted({type(layer).__name__ for layer in unknown}))
-        raise InputError(
-            f"'{model.name}' has no attention layer that UniDrop knows"
-            + (f". Describe its {kinds} with ud.patching.register_attention." if kinds else ".")
-        )
-    most = 2 if structure.is_encoder_decoder else 1
-    structure.embeddings = structure.embeddings or find_embeddings(model, most)
-    structure.embedding_sides = FunctionalGraph(model).embedding_sides(structure.embeddings, found)
-    structure.fixed_sides = sides_by_owner(model, structure.embeddings, found)
-    automatic = find_heads(model, found)
-    own_rates = {id(head.layer): head.own_rate for head in automatic}
-    structure.heads = [LinearMap(h, own_rates.get(id(h), 0.0)) for h in heads] or automatic
-    return structure
 
 
 class Plan:

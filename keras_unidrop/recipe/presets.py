@@ -37,7 +37,7 @@ class Preset:
         return rates.with_defaults(residual=self.residual).for_task(has_decoder=True)
 
     def classifier_rates(self, rates: UniDropConfig) -> UniDropConfig:
-        """Does the same for the task of classification."""
+        """Fills in the rates that were left to the preset and to the task of classification."""
         return rates.with_defaults(residual=self.residual).for_task(has_decoder=False)
 
     def classifier_architecture(self) -> dict[str, Any]:

@@ -157,7 +157,7 @@ class Draft:
         return self._values[key]
 
     def choose_all(self, section: str, values: Mapping[str, Any]) -> None:
-        """Does the same for several settings of one section."""
+        """Calls `choose` for several settings of one section."""
         for name, value in values.items():
             self.choose(f"{section}.{name}", value)
 

@@ -41,7 +41,7 @@ def _open(value_type: ValueType, help: str, **more: Any) -> Setting:
 
 
 def _free(value_type: ValueType, help: str, **more: Any) -> Setting:
-    """The same for a setting that may change between two starts of one run."""
+    """Declares an open setting that may change between two starts of one run."""
     return _open(value_type, help, identifies_run=False, **more)
 
 

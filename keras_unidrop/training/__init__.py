@@ -2,9 +2,8 @@
 
 from keras_unidrop.training.devices import find_strategy
 from keras_unidrop.training.loss import TokenCrossEntropy
-from keras_unidrop.training.optimizer import adam
+from keras_unidrop.training.optimizer import WarmupSchedule, adam
 from keras_unidrop.training.progress import Progress
-from keras_unidrop.training.schedule import WarmupSchedule
 from keras_unidrop.training.trainer import TrainerMixin
 from keras_unidrop.training.wrapper import with_trainer
 

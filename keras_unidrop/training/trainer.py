@@ -9,14 +9,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 from keras import ops
 
-from keras_unidrop.training.contract import (
-    check_embeddings,
-    check_rate_callbacks,
-    mask_of,
-    only_loss_weight,
-    refuse_hidden_steps,
-    supports_xla,
-)
+from keras_unidrop.training import contract
 from keras_unidrop.training.loss import (
     ClassCrossEntropy,
     TokenCrossEntropy,
@@ -25,9 +18,9 @@ from keras_unidrop.training.loss import (
     token_losses,
     weigh,
 )
-from keras_unidrop.training.progress import Progress
-from keras_unidrop.training.progress_callbacks import (
+from keras_unidrop.training.progress import (
     CountSteps,
+    Progress,
     listed_callbacks,
     with_epoch_records,
 )
@@ -121,14 +114,14 @@ class TrainerMixin(_Model):
             if value != getattr(TrainerMixin, name) and not _on_tensorflow():
                 raise ValueError(f"`{name}` needs Keras's TensorFlow backend.")
         if adversarial:
-            check_embeddings(self)
+            contract.check_embeddings(self)
         if kwargs.get("jit_compile", "auto") == "auto":
-            can_compile = keras.config.backend() != "torch" and supports_xla(self)
+            can_compile = keras.config.backend() != "torch" and contract.supports_xla(self)
             kwargs["jit_compile"] = can_compile and not kwargs.get("run_eagerly")
         if _on_tensorflow() and kwargs.get("steps_per_execution", 1) != 1:
             warnings.warn("`steps_per_execution` has no effect on our step.", stacklevel=2)
-        refuse_hidden_steps(self, TrainerMixin)
-        self._loss_weight = only_loss_weight(kwargs.get("loss_weights"))
+        contract.refuse_hidden_steps(self, TrainerMixin)
+        self._loss_weight = contract.only_loss_weight(kwargs.get("loss_weights"))
         super().compile(optimizer, loss, **kwargs)
         self.accumulation_steps = steps
         self.consistency = consistency
@@ -164,7 +157,7 @@ class TrainerMixin(_Model):
         """Returns which labels count, or `None` for all. By default, the output's Keras mask."""
         if isinstance(self.loss, TokenCrossEntropy):
             return ops.not_equal(y, self.loss.padding_id)
-        return mask_of(y_pred)
+        return contract.mask_of(y_pred)
 
     def compute_loss_sums(
         self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Any = None, training: bool = True
@@ -177,7 +170,7 @@ class TrainerMixin(_Model):
         if self.loss is None:
             raise ValueError("There is no loss: pass one to `compile`.")
         losses = _unreduced(keras.losses.get(self.loss), y, y_pred, training)
-        masks = [m for m in (self.label_mask(y, y_pred), mask_of(losses)) if m is not None]
+        masks = [m for m in (self.label_mask(y, y_pred), contract.mask_of(losses)) if m is not None]
         if len(losses.shape) == 0:  # A function that took the mean itself.
             losses = losses * ops.ones(ops.shape(masks[0]) if masks else ops.shape(y_pred)[:1])
         counted = ops.ones_like(losses)
@@ -203,7 +196,7 @@ class TrainerMixin(_Model):
         del given["self"]
         callbacks = listed_callbacks(given.get("callbacks"))
         if self.compiled:
-            check_rate_callbacks(self, callbacks)
+            contract.check_rate_callbacks(self, callbacks)
         if not _on_tensorflow():
             given["callbacks"] = [CountSteps(), *with_epoch_records(callbacks)]
         return self._run("fit", super().fit, (), dict(given))

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-# Attention layers do not publish their parts. `patching/layer_tables.py` explains the keys.
+# Attention layers do not publish their parts. `patching/parts.py` explains the keys.
 _KERAS_ATTENTION: dict[str, Any] = {
     "query": "_query_dense",
     "key": "_key_dense",

@@ -30,14 +30,19 @@ def usable_cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
-def map_on_threads(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
-    """`map` on all cores, for work that mostly runs outside Python. It reads a few items ahead."""
-    threads = min(len(usable_cores()), _MOST_THREADS)
+def map_on_threads(
+    function: Callable[[_In], _Out], items: Iterable[_In], threads: int = 0, ahead: int = 0
+) -> Iterator[_Out]:
+    """`map` for work that mostly runs outside Python.
+
+    By default it has a thread for each core, and reads as many items ahead as it has threads.
+    """
+    threads = threads or min(len(usable_cores()), _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         running: collections.deque[Future[_Out]] = collections.deque()
         for item in items:
             running.append(pool.submit(function, item))
-            if len(running) > threads:
+            if len(running) > (ahead or threads):
                 yield running.popleft().result()
         yield from (future.result() for future in running)
 
@@ -83,7 +88,7 @@ def pool_cpu_memory() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Does the same for the scratch buffers of XLA's kernels, which come from `malloc`.
+    """Has `malloc` keep the scratch buffers of XLA's kernels for reuse, where the pool is on.
 
     Reading any `Dataset.from_generator` makes TensorFlow fix both thresholds at 128 kB.
     """

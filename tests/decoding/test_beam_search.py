@@ -8,7 +8,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_unidrop.decoding.beam_search import _top_k, beam_search
+from keras_unidrop.decoding.search import _top_k, beam_search
 
 END, A, B, C, SIZE = 3, 4, 5, 6, 7
 

@@ -4,7 +4,7 @@ import support
 import tensorflow as tf
 
 import keras_unidrop as ud
-from keras_unidrop.decoding.sampling import Sampling, draw
+from keras_unidrop.decoding.search import Sampling, draw
 
 PROBABILITIES = np.array([0.1, 0.4, 0.0, 0.2, 0.3])
 

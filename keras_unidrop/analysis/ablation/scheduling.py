@@ -100,7 +100,7 @@ class Call:
 
 
 def serve() -> None:
-    """The other end of `Call`."""
+    """Runs in a `Call`'s process: calls the function, and writes its answer or its error."""
     threading.Thread(target=_end_with_the_caller, daemon=True).start()
     file = Path(sys.argv[1])
     function, arguments = pickle.loads(file.read_bytes())

@@ -14,11 +14,7 @@ from keras_unidrop.data.batching.row_store import Bucket, Corpus
 from keras_unidrop.data.dropout import TokenDropper
 from keras_unidrop.data.pair_chunks import without_autotuning
 from keras_unidrop.data.subword_dropout import SubwordSplitter
-from keras_unidrop.dropout.dataset_marks import (
-    has_word_dropout,
-    mark_subword_dropout,
-    mark_word_dropout,
-)
+from keras_unidrop.dropout import dataset_marks
 from keras_unidrop.errors import InputError
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike, atomically
@@ -35,7 +31,7 @@ fold_in = tf.random.experimental.stateless_fold_in
 
 def check_clean(name: str, dataset: tf.data.Dataset) -> None:
     """Refuses text that has lost words already."""
-    if has_word_dropout(dataset):
+    if dataset_marks.has_word_dropout(dataset):
         raise InputError(
             f"`{name}` went through word_dropout, but they are read only once, so every epoch "
             f"would get the same noise. Pass the clean {name}, and the rates as `unidrop`."
@@ -94,9 +90,9 @@ class Pipeline:
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(self._length))
         dataset = without_autotuning(dataset.prefetch(4))
         if self._dropper is not None:
-            dataset = mark_word_dropout(dataset)
+            dataset = dataset_marks.mark_word_dropout(dataset)
         if self._splitter is not None:
-            dataset = mark_subword_dropout(dataset)
+            dataset = dataset_marks.mark_subword_dropout(dataset)
         dataset.seek = self.seek
         if epoch == position == 0:
             dataset.fingerprint = self._fingerprint()

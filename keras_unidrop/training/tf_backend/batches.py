@@ -1,12 +1,10 @@
 """Everything that `fit`, `evaluate` and `predict` accept, as numbered passes of batches."""
 
-import collections
 import hashlib
 import itertools
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
@@ -17,7 +15,7 @@ from keras_unidrop.training.loss import takes_class_ids
 from keras_unidrop.training.progress import Progress
 from keras_unidrop.training.tf_backend import replicas
 from keras_unidrop.training.tf_backend.replicas import Shares
-from keras_unidrop.utils.machine import keep_freed_memory
+from keras_unidrop.utils.machine import keep_freed_memory, map_on_threads
 
 _DEFAULT_BATCH_SIZE = 32
 
@@ -91,18 +89,12 @@ class _Indexed(Batches):
         order: Any = itertools.count(position)
         if self.length is not None:
             order = _order(self.length, self._shuffle, seed, epoch)[position:].tolist()
-        has_workers = self._source.workers > 1 or self._source.use_multiprocessing
-        yield from self._read_ahead(order) if has_workers else map(self._source.__getitem__, order)
+        read, workers = self._source.__getitem__, self._source.workers
+        if workers > 1 or self._source.use_multiprocessing:
+            yield from map_on_threads(read, order, max(workers, 1), self._source.max_queue_size)
+        else:
+            yield from map(read, order)
         self._source.on_epoch_end()
-
-    def _read_ahead(self, order: Iterable[int]) -> Iterator[Any]:
-        waiting: collections.deque[Future] = collections.deque()
-        with ThreadPoolExecutor(max(self._source.workers, 1)) as pool:
-            for index in order:
-                waiting.append(pool.submit(self._source.__getitem__, index))
-                if len(waiting) > self._source.max_queue_size:
-                    yield waiting.popleft().result()
-            yield from (future.result() for future in waiting)
 
 
 class _Arrays(Batches):

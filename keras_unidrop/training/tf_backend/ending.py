@@ -7,8 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_unidrop.training.optimizer import span_variable
 from keras_unidrop.training.progress import Progress
-from keras_unidrop.training.schedule import span_variable
 from keras_unidrop.training.tf_backend import replicas
 
 _NOT_KNOWN = 0

@@ -17,9 +17,10 @@ import keras
 import numpy as np
 
 from keras_unidrop.errors import TrainingInterrupted
-from keras_unidrop.training.progress import Progress
-from keras_unidrop.training.progress_callbacks import (
+from keras_unidrop.training.progress import (
     EpochLogs,
+    Logs,
+    Progress,
     RecordEpoch,
     listed_callbacks,
     with_epoch_records,
@@ -37,8 +38,6 @@ from keras_unidrop.training.tf_backend.steps import steps_of
 from keras_unidrop.utils.keras_internals import backed_up_epoch
 
 logger = logging.getLogger(__name__)
-
-Logs = dict[str, Any]
 
 
 def fit(
@@ -131,9 +130,8 @@ class _Fit:
         seed = replicas.from_chief(model.distribute_strategy, random.randbytes(4))
         self.progress = Progress(shuffle_seed=int.from_bytes(seed))
         if model.progress is not None:  # A second `fit` must not repeat the first one's noise.
-            self.progress.data_epoch = model.progress.data_epoch + (
-                model.progress.data_position > 0
-            )
+            is_in_a_pass = model.progress.data_position > 0
+            self.progress.data_epoch = model.progress.data_epoch + is_in_a_pass
         self._skip_to(initial_epoch)
 
     def _skip_to(self, epoch: int) -> None:

@@ -10,12 +10,7 @@ import keras
 import tensorflow as tf
 
 from keras_unidrop.training.contract import step_loss
-from keras_unidrop.training.tf_backend import replicas
-from keras_unidrop.training.tf_backend.second_pass import (
-    recording_embeddings,
-    shifting,
-    with_second_pass,
-)
+from keras_unidrop.training.tf_backend import replicas, second_pass
 from keras_unidrop.training.tf_backend.shared_trace import sharing_traces
 from keras_unidrop.training.tf_backend.update import ReplicatedUpdate, Sums, apply_sums
 from keras_unidrop.utils.context import collection_paused
@@ -177,7 +172,7 @@ class Steps:
             outputs = model(x, training=training)
             loss, count = step_loss(model, x, y, outputs, weights, training)
             if training and model.consistency:
-                loss = with_second_pass(model, x, y, weights, outputs, loss)
+                loss = second_pass.with_second_pass(model, x, y, weights, outputs, loss)
         return outputs, loss, count
 
     def _forward(self, data: Any, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
@@ -194,14 +189,17 @@ class Steps:
         variables = [weight.value for weight in model.trainable_weights]
         # The mean is differentiated, as a sum over thousands of tokens overflows float16.
         scaled = model.optimizer.scale_loss
-        with tf.GradientTape() as tape, recording_embeddings(tape) as embeddings:
+        with tf.GradientTape() as tape, second_pass.recording_embeddings(tape) as embeddings:
             loss, count = self._forward(data, training=True)
             loss = scaled(loss)
         sources = [variables, embeddings[:1] if model.adversarial else []]
         gradients, slopes = tape.gradient(loss, sources, unconnected_gradients="zero")
         gradients = list(map(tf.convert_to_tensor, gradients))
         if model.adversarial:
-            with tf.GradientTape() as tape, shifting(embeddings[0], slopes[0], model.adversarial):
+            with (
+                tf.GradientTape() as tape,
+                second_pass.shifting(embeddings[0], slopes[0], model.adversarial),
+            ):
                 loss = scaled(self._one_pass(data, training=True)[1])
             others = tape.gradient(loss, variables, unconnected_gradients="zero")
             pairs = zip(gradients, map(tf.convert_to_tensor, others), strict=True)

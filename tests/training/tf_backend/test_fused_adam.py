@@ -7,7 +7,7 @@ import support
 import tensorflow as tf
 
 from keras_unidrop.training.optimizer import adam
-from keras_unidrop.training.tf_backend.fused_adam import apply_fused, can_fuse
+from keras_unidrop.training.tf_backend.update import apply_fused, can_fuse
 
 SHAPES = (3, 4), (4,)
 

@@ -8,8 +8,7 @@ import pytest
 import support
 
 import keras_unidrop as ud
-from keras_unidrop.training.progress import Progress
-from keras_unidrop.training.progress_callbacks import EpochLogs
+from keras_unidrop.training.progress import EpochLogs, Progress
 from keras_unidrop.training.tf_backend import ending, replicas
 
 X = np.arange(50, dtype="float32")[:, None]
