@@ -15,7 +15,7 @@ INPUTS, LABELS = {"token_ids": IDS, "type_ids": TYPES}, np.array([2, 0, 1])
 def loss_and_gradients(model, inputs, labels):
     model.compile()
     with tf.GradientTape() as tape:
-        loss = model.compute_loss(inputs, labels, model(inputs), training=False)  # Unsmoothed.
+        loss = model.compute_loss(inputs, labels, model(inputs))
     gradients = tape.gradient(loss, model.trainable_weights)
     return float(loss), [tf.convert_to_tensor(gradient).numpy() for gradient in gradients]
 
