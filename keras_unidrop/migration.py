@@ -59,6 +59,8 @@ def lift_run(header: Header, config: Callable[[], Mapping[str, Any]]) -> Header:
         options = config().get("training")
         budget = options and {name: options.get(name) for name in ("steps", "epochs", "minutes")}
         lifted["budget"] = budget
+        if header["training"].get("data.regression") is None:  # Its labels may now need the flag.
+            lifted["may_differ"] = ["data.regression"]
     return lifted
 
 

@@ -27,12 +27,13 @@ def weights_by_name(
             (name for label in found for name in label) if is_multi_label(rows) else found
         )
         given = {name: counts.total() / (len(counts) * count) for name, count in counts.items()}
-    for name in given.keys() - set(labels):
+    indices = label_indices(given, labels)
+    for name in given.keys() - indices.keys():
         raise InputError(
             f"class_weight names {name!r}, which is not one of the labels: "
             f"{', '.join(map(repr, labels[:20]))}{', ...' * (len(labels) > 20)}."
         )
-    return {name: given.get(name, 1.0) for name in labels}
+    return dict.fromkeys(labels, 1.0) | {labels[indices[name]]: given[name] for name in given}
 
 
 def example_weights(rows: Examples, by_name: Mapping[str, float]) -> np.ndarray:

@@ -46,11 +46,13 @@ class SeenTexts(NamedTuple):
         trained: The sorted `fingerprints` of what it, or a model that it started from, trained on.
         held_out: Those of its validation data.
         head_learnt_held_out: Whether a classifier's head was in the end fitted to that too.
+        is_complete: False if it goes back to a model that had no such record.
     """
 
     trained: np.ndarray = np.zeros(0, "int64")
     held_out: np.ndarray = np.zeros(0, "int64")
     head_learnt_held_out: bool = False
+    is_complete: bool = True
 
     def find(self, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns for each fingerprint whether it was trained on, and whether it was held out."""
@@ -62,7 +64,7 @@ class SeenTexts(NamedTuple):
 
     def after_training(self, train: np.ndarray, valid: np.ndarray) -> "SeenTexts":
         """Returns what the model has met after a further run on these fingerprints."""
-        return SeenTexts(np.union1d(self.trained, train), np.unique(valid))
+        return SeenTexts(np.union1d(self.trained, train), np.unique(valid), False, self.is_complete)
 
 
 def hold_out(

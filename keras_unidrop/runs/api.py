@@ -109,7 +109,11 @@ def _train(
 ) -> Any:
     def read_earlier() -> bytes:
         header = run_folder.header_of(folder) or {}
-        has_begun = "training" in header and run_folder.has_results(folder)
+        has_begun = (
+            "training" in header
+            and header["kind"] == request.kind
+            and run_folder.has_results(folder)
+        )
         found = earlier_choices(header, header["training"]) if has_begun else Earlier()
         return json.dumps(found).encode()
 

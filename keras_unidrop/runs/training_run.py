@@ -148,7 +148,8 @@ def _stored_run(folder: Path, recipe: Recipe, identity: Identity) -> dict[str, A
         return None
     # What both commands left to the recipe is as it was, or has followed a new budget.
     left_open = recipe.automatic & {*header["automatic"]}
-    compared = {key: value for key, value in identity.items() if key not in left_open}
+    exempt = {*left_open, *header.get("may_differ", ())}
+    compared = {key: value for key, value in identity.items() if key not in exempt}
     check_same(folder, "run", with_defaults(recipe.kind, header["training"]), compared)
     if not (folder / run_folder.LATEST_CHECKPOINT).exists():
         raise InputError(

@@ -16,6 +16,7 @@ from keras_unidrop.recipe.values import BUDGETS, Request
 from keras_unidrop.settings.keys import KEYS, flag_of
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
+from keras_unidrop.utils.setting import FILES_OR_DATA
 
 SettingsSource = Mapping[str, Any] | PathLike  # Keys and values, or a YAML file of them.
 
@@ -24,7 +25,7 @@ SWITCHES = ("auto", "on", "off")
 _SECTIONS = ("data", "model", "unidrop", "training")
 _OFF = {f"unidrop.{name}": 0 for names in GROUPS.values() for name in names}
 # For all other settings, naming `None` leaves the choice to the recipe.
-_NONE_SWITCHES_OFF = ("training.clip_norm", "model.window")
+_NONE_SWITCHES_OFF = ("training.clip_norm", "model.window", "training.checkpoint_minutes")
 # A source that names one key of such a group replaces the whole group.
 _ALTERNATIVES = (
     [[f"training.{name}"] for name in BUDGETS],
@@ -55,6 +56,8 @@ def parse(kind: str, *sources: SettingsSource) -> Request:
         if "unidrop" in values:
             switch = values.pop("unidrop")
             given = {k: v for k, v in given.items() if k not in _undone_by(switch, given)}
+        if values.get("training.ngrams") is False or values.get("data.valid"):
+            given.pop("training.refit_ngrams", None)  # It needs n-grams and held-out examples.
         given |= values
     values = {key: given.get(key, setting.default) for key, setting in KEYS[kind].items()}
     named = {key for key, value in given.items() if value is not None or key in _NONE_SWITCHES_OFF}
@@ -140,11 +143,13 @@ def _checked(kind: str, source: Mapping[str, Any]) -> dict[str, Any]:
         checks.check_choice("unidrop", switch, SWITCHES)
         return {**_checked(kind, {**source, "unidrop": None}), "unidrop": switch}
     flat = flatten(source)
-    for key in flat:
+    for key, value in flat.items():
         if key not in declared:
             raise InputError(
                 f"Unknown setting `{key}`. {_suggestion(key, [*declared, *_SECTIONS])}"
             )
+        if hasattr(value, "tolist") and declared[key].type is not FILES_OR_DATA:
+            flat[key] = value.tolist()  # NumPy's and pandas' values, which YAML cannot store.
     return {k: declared[k].type.check(k.removeprefix("unidrop."), v) for k, v in flat.items()}
 
 

@@ -70,14 +70,18 @@ def _write_header(folder: Path, header: dict[str, Any]) -> None:
     write_atomically(folder / HEADER, json.dumps(header, indent=2) + "\n")
 
 
+def tokenizer_file(folder: Path) -> Path:
+    """Returns where a run's tokenizer is."""
+    is_pretrained = (header_of(folder) or {}).get("tokenizer") == PRETRAINED_TOKENIZER
+    return folder / (PRETRAINED_TOKENIZER if is_pretrained else TOKENIZER)
+
+
 def open_tokenizer(folder: Path) -> AnyTokenizer:
     """Returns a run's tokenizer."""
-    header = header_of(folder) or {}
-    is_pretrained = header.get("tokenizer") == PRETRAINED_TOKENIZER
-    path = folder / (PRETRAINED_TOKENIZER if is_pretrained else TOKENIZER)
+    header, path = header_of(folder) or {}, tokenizer_file(folder)
     if not path.is_file():
         raise InputError(f"The run folder {folder} lacks {path.name}.")
-    if not is_pretrained:
+    if path.name == TOKENIZER:
         return Tokenizer.load(path)
     try:
         return PretrainedTokenizer(migration.lift_tokenizer(header, path.read_bytes()))
@@ -123,8 +127,8 @@ def seen_texts(folder: Path) -> SeenTexts | None:
         return None
     try:
         with np.load(folder / SEEN_TEXTS) as file:
-            return SeenTexts(file["trained"], file["held_out"], bool(file["head_learnt_held_out"]))
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            return SeenTexts(**{name: array[()] for name, array in file.items()})
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder / SEEN_TEXTS} is damaged ({error}). Delete it.") from error
 
 

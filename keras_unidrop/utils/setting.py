@@ -88,7 +88,7 @@ def column(word: str) -> int | str:
 def _check_text(name: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike):
         raise InputError(f"`{name}` must be text. Received: {name}={value!r}")
-    return os.fspath(value)
+    return str(os.fspath(value))
 
 
 def _check_files(name: str, value: Any) -> str | list[str]:

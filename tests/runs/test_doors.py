@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 import support
@@ -9,6 +10,7 @@ import tiny_models
 import yaml
 
 import keras_unidrop as ud
+from keras_unidrop.settings.parse import from_keywords
 
 SIZE = {name: value for name, value in support.SMALL.items() if name != "num_decoder_layers"}
 PAIRS = [*support.PAIRS * 2, *((f"zahl {n}", f"number {n}") for n in range(100, 130))]
@@ -95,3 +97,41 @@ def test_a_notebook_gets_the_log_and_a_bar(in_notebook, tmp_path, monkeypatch, c
     shown = capsys.readouterr().err
     assert "Dropout: none" in shown and "100%" in shown
     assert ("\r" in shown and "|" in shown) == in_notebook
+
+
+def test_keywords_take_numpys_and_pandas_values():
+    frames = [
+        pd.DataFrame({"body": [f"text {i} {part}" for i in range(20)], "spam": [True, False] * 10})
+        for part in "ab"
+    ]
+    keywords = {"train": frames, "text": frames[0].columns[:1], "class_weight": {True: 3}}
+    keywords |= {"preset": np.str_("mini"), "ngrams": np.False_, "steps": np.int64(2)}
+    task = support.task("classifier", *from_keywords("classifier", keywords))
+    stored = yaml.safe_load(yaml.safe_dump(task.recipe.nested()))
+    assert (stored["data"]["text"], stored["training"]["ngrams"]) == (["body"], False)
+    rows, weights = task._train
+    assert len(rows) == 36 and {*zip([y for _, y in rows], weights, strict=True)} == {
+        ("true", 3),
+        ("false", 1),
+    }
+
+
+@pytest.mark.parametrize(
+    ("prepare", "keywords", "message"),
+    [
+        (ud.prepare, {"pairs": PAIRS, "columns": (1, 0)}, "`columns` says how to read a table"),
+        (ud.prepare, {"source": ["a b", "c d"], "target": ["e f", "g h"]}, "pairs=.sources"),
+        (ud.prepare_classifier, {"train": support.REVIEWS, "label": 0}, "`label` says how"),
+    ],
+)
+def test_a_keyword_that_cannot_act_is_refused(prepare, keywords, message):
+    with pytest.raises(ud.errors.InputError, match=message):
+        prepare(**keywords)
+
+
+def test_a_flag_overrules_what_a_stored_config_has_chosen():
+    data = {"data.train": support.REVIEWS * 2}
+    stored = support.task("classifier", data).recipe.nested()
+    assert stored["training"]["refit_ngrams"]
+    for flag in ({"training.ngrams": False}, {"data.valid": support.REVIEWS}):
+        assert not support.task("classifier", stored, flag).recipe["training.refit_ngrams"]

@@ -56,7 +56,9 @@ def test_added_rows_and_the_earlier_validation_rows_validate(kind, tmp_path, eag
 
 def test_a_model_with_no_record_gets_a_warning(run_folder, caplog):
     held_out("translator", ROWS, start_from=run_folder)
-    assert "no record of the texts that trained it" in caplog.text
+    assert "no full record of the texts that trained it" in caplog.text
+    settings = {"data.pairs": ROWS, "start_from": run_folder}
+    assert not support.task("translator", settings).seen_texts().is_complete
 
 
 def test_a_head_that_learnt_the_held_out_rows_is_fitted_anew(tmp_path, eager):

@@ -63,7 +63,9 @@ def survey(
     with logging_to(notes):
         settled = stored["settings"] if stored else {}
         steps_after = {key: settled.get(key, False) for key in _AFTER_TRAINING if key in KEYS[kind]}
-        earlier = earlier_choices(stored, settled) if stored else Earlier()
+        earlier = (
+            earlier_choices(stored, settled) if stored and stored["task"] == kind else Earlier()
+        )
         task, _ = open_task(parse(kind, steps_after, *sources), earlier)
         recipe = task.recipe
         if recipe.values.get("training.refit_ngrams"):

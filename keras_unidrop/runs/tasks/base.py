@@ -68,9 +68,9 @@ class Task(abc.ABC):
         if earlier.held_out_by:
             return migration.EARLIER_HOLD_OUTS[earlier.held_out_by]
         seen = self._seen_before()
-        if self._base is not None and seen is None:
+        if seen is not None and not seen.is_complete:
             logger.warning(
-                "The model to start from has no record of the texts that trained it. If this data "
+                "The model to start from has no full record of the texts that trained it. If this data "
                 "has some of them, give validation data that it has not learnt."
             )
         return {"seen": seen}
@@ -88,7 +88,7 @@ class Task(abc.ABC):
         return before.after_training(train, valid)
 
     def _seen_before(self) -> SeenTexts | None:
-        return None if self._base is None else self._base.seen_texts
+        return self._base and (self._base.seen_texts or SeenTexts(is_complete=False))
 
     @abc.abstractmethod
     def _fingerprints(self) -> tuple[np.ndarray, np.ndarray]:
@@ -164,10 +164,10 @@ def validation_scores(model: Any, batches: tf.data.Dataset) -> dict[str, float]:
     return {f"val_{name}": value for name, value in results.items()}
 
 
-def weights_digest(base: Any) -> str:
-    """Returns a hash of the translator or classifier that a run starts from."""
-    state = hashlib.sha256(base.tokenizer.proto)
-    for weight in base.model.get_weights():
+def weights_digest(model: Any, stored_tokenizer: bytes) -> str:
+    """Returns a hash of the model and the tokenizer that a run starts from."""
+    state = hashlib.sha256(stored_tokenizer)
+    for weight in model.get_weights():
         state.update(weight.tobytes())
     return state.hexdigest()
 

@@ -35,6 +35,7 @@ from keras_unidrop.runs.tasks.base import (
 )
 from keras_unidrop.runs.tasks.labelled_data import LabelledData
 from keras_unidrop.runs.tasks.sources import examples_in
+from keras_unidrop.storage import run_folder
 from keras_unidrop.training.loss import ClassCrossEntropy
 from keras_unidrop.utils import checks
 
@@ -80,7 +81,7 @@ class ClassificationTask(Task):
         # A head that is fitted anew forgets the held-out examples. Any other still knows them.
         if seen is None or not seen.head_learnt_held_out or self.recipe["training.fit_head"]:
             return seen
-        return SeenTexts(np.union1d(seen.trained, seen.held_out))
+        return seen.after_training(seen.held_out, seen.held_out[:0])
 
     def _fingerprints(self) -> tuple[np.ndarray, np.ndarray]:
         return example_fingerprints(self._train.rows), example_fingerprints(self._valid.rows)
@@ -274,6 +275,7 @@ class FromClassifier(Start):
 
     def __init__(self, request: Request, base: Classifier) -> None:
         self._base = base
+        self._tokenizer_file = run_folder.tokenizer_file(Path(request["start_from"]))
         config, own_dropouts = base.model.get_config(), None
         if isinstance(base.tokenizer, data.PretrainedTokenizer):
             own_dropouts = {name: config["unidrop"][name] for name in ("residual", "attention")}
@@ -291,7 +293,7 @@ class FromClassifier(Start):
         )
 
     def digest(self) -> str:
-        return weights_digest(self._base)
+        return weights_digest(self._base.model, self._tokenizer_file.read_bytes())
 
     def new_tokenizer(self, recipe: Recipe, rows: Examples) -> AnyTokenizer:
         return self._base.tokenizer

@@ -1,6 +1,6 @@
 """The data that a run's `data` settings name."""
 
-import logging
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,8 +15,6 @@ from keras_unidrop.data.readers.tfds import tfds_splits
 from keras_unidrop.errors import InputError
 from keras_unidrop.utils.setting import InMemory
 
-logger = logging.getLogger(__name__)
-
 Options = Mapping[str, Any]
 
 _LAYOUT = ("encoding", "header", "separator", "quote", "sheet")
@@ -27,11 +25,15 @@ def pairs_in(settings: Options, *files: Any) -> tf.data.Dataset:
     held = [part.data for part in files if isinstance(part, InMemory)]
     if len(files) == 2 and len(held) == 1:
         raise InputError("Give the source and the target both as files, or both in memory.")
+    if len(files) == 2 and held:
+        return pairs_dataset(tuple(map(list, held)))
     if len(files) == 2:
-        if held:
-            return pairs_dataset(tuple(map(list, held)))
+        if isinstance(files[0], list) and " " in files[0][0] and not os.path.exists(files[0][0]):
+            raise InputError(
+                f"{files[0][0]!r:.80} is no file. Give sentences as pairs=(sources, targets)."
+            )
         return data.read_parallel(*files, encoding=settings["encoding"])
-    if held and not is_frame(held[0]):
+    if held and not _is_table(files[0]):
         return pairs_dataset(held[0])
     options = _some(settings, "languages", "columns", *_LAYOUT)
     if settings["tfds"]:  # The languages are those of the training data, which is in another form.
@@ -51,9 +53,9 @@ def read_pairs(settings: Options) -> tuple[tf.data.Dataset, tf.data.Dataset | No
         raise InputError(
             "Name the training data in one way: --source with --target, or --pairs, or --tfds."
         )
-    if not (settings["pairs"] or settings["valid_pairs"]):
+    if not (_is_table(settings["pairs"]) or _is_table(settings["valid_pairs"])):
         unused = "columns", "header", "separator", "quote", "sheet"
-        _warn_if_set(settings, "--pairs", *unused, *([] if settings["tfds"] else ["languages"]))
+        _refuse_if_set(settings, *unused, *([] if settings["tfds"] else ["languages"]))
     valid, train = named_pairs(settings, "valid_"), named_pairs(settings)
     if train is None:
         train = pairs_of_split(settings, "train")
@@ -85,12 +87,9 @@ def examples_in(
         weighted: Whether this is training data, which alone needs the column of weights.
     """
     options = _columns(settings, multi_label, weighted)
-    if isinstance(files, InMemory):
-        files = files.data
-        if not is_frame(files):
-            unused = "text", "label", "weight", "skip_unlabelled", "decimal"
-            _warn_if_set(settings if weighted else {}, "tables", *unused)
-            return _as_rows(files, options["multi_label"])
+    if not _is_table(files):
+        return _as_rows(files.data, options["multi_label"])
+    files = files.data if isinstance(files, InMemory) else files
     return read_rows(files, **options, **_some(settings, "decimal", *_LAYOUT))
 
 
@@ -106,6 +105,10 @@ def read_examples(settings: Options) -> tuple[list[tuple], list[tuple] | None]:
     """Returns the training examples, and the validation examples if there are any."""
     if bool(settings["train"]) == bool(settings["tfds"]):
         raise InputError("Name the training data in one way: --train or --tfds.")
+    if not (settings["tfds"] or _is_table(settings["train"])):
+        _refuse_if_set(settings, "weight")
+        if not _is_table(settings["valid"]):
+            _refuse_if_set(settings, "text", "label", "skip_unlabelled", "decimal", "header")
     if settings["train"]:
         train = examples_in(settings, settings["train"], weighted=True)
     else:
@@ -139,10 +142,17 @@ def _as_rows(examples: Any, multi_label: bool | None) -> list[tuple]:
     return [(*row, weight) for row, weight in zip(rows, weights.tolist(), strict=True)]
 
 
-def _warn_if_set(settings: Options, purpose: str, *names: str) -> None:
+def _is_table(given: Any) -> bool:
+    """Whether a setting holds files or DataFrames, rather than nothing or bare examples."""
+    if not isinstance(given, InMemory):
+        return bool(given)
+    return is_frame(given.data[0] if isinstance(given.data, list) and given.data else given.data)
+
+
+def _refuse_if_set(settings: Options, *names: str) -> None:
     for name in names:
-        if settings.get(name) is not None:
-            logger.warning("The setting `%s` is for %s, and does nothing here.", name, purpose)
+        if settings[name] is not None:
+            raise InputError(f"`{name}` says how to read a table, and this data is none.")
 
 
 def _validation_split(settings: Options) -> str | None:

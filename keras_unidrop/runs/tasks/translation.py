@@ -67,10 +67,11 @@ class TranslationTask(Task):
         return source_fingerprints(self._pairs), source_fingerprints(self._valid_pairs)
 
     def input_digests(self) -> dict[str, str | None]:
+        base = self._base
         return {
             "training data": digest(self._pairs),
             "validation data": digest(self._valid_pairs),
-            "model it starts from": weights_digest(self._base) if self._base else None,
+            "model it starts from": base and weights_digest(base.model, base.tokenizer.proto),
         }
 
     def validation_rows(self) -> list[tuple]:
