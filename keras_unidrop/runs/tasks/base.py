@@ -70,8 +70,8 @@ class Task(abc.ABC):
         seen = self._seen_before()
         if seen is not None and not seen.is_complete:
             logger.warning(
-                "The model to start from has no full record of the texts that trained it. If this data "
-                "has some of them, give validation data that it has not learnt."
+                "The model to start from has no full record of the texts that trained it. If "
+                "this data has some of them, give validation data that it has not learnt."
             )
         return {"seen": seen}
 
