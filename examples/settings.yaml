@@ -20,6 +20,7 @@ data:                       # Paths count from the working directory.
   encoding: null            # UTF-8, or what a byte order mark says
   separator: null           # between a table's cells, such as ";" or tab; null finds out
   quote: null               # around its cells, or none; null finds out
+  sheet: null               # of a workbook; null finds out
   vocabulary_size: null     # the most subwords of both languages; null: 4,000, or fewer for little text
   max_length: null          # pairs with a side of more subwords are dropped
   copy: null                # learn to copy numbers, addresses and names; null: if the targets do

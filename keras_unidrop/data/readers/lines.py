@@ -131,8 +131,8 @@ def read_stream(binary_stream: Any, name: str, encoding: str | None = None) -> I
     raw.readinto, raw.readable = binary_stream.readinto, lambda: True
     with explained(name):
         stream = xopen(io.BufferedReader(raw), "rb", threads=0)
-        for line in _lines(stream, name, encoding, MAX_LINE_BYTES, "\n"):
-            if not line.endswith("\n") and "\r" in line.rstrip("\r"):
+        for index, line in enumerate(_lines(stream, name, encoding, MAX_LINE_BYTES, "\n")):
+            if index == 0 and not line.endswith("\n") and "\r" in line.rstrip("\r"):
                 raise InputError(f"{name} ends its lines with a bare CR. Convert them to LF.")
             yield unicodedata.normalize("NFC", _without_end(line))
 
