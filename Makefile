@@ -18,14 +18,23 @@ INSTALL_uv = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/
 INSTALL_pip = $(1)/bin/python -m pip install --quiet --disable-pip-version-check
 install = $(call INSTALL_$(INSTALLER),$(1))
 
-.PHONY: demo test test-quick test-slow test-lowest lint
+# The tests start dozens of processes, each of which would compile TensorFlow's Python again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-main test-hub test-quick test-slow test-lowest lint
 
 demo: $(VENV)/installed
 	$(BIN)/keras-unidrop demo
 
+# The two environments' tests run side by side, so that neither waits for the other's imports.
 test: $(VENV)/installed-dev .venv-serving/installed .venv-hub/installed
+	$(MAKE) --jobs=2 test-main test-hub
+
+test-main:
 	$(BIN)/python $(PYTEST) -m "not hub and not slow" $(TESTS)
-	.venv-hub/bin/python $(PYTEST) -m hub tests/patching tests/utils tests/training tests/test_examples.py
+
+test-hub:
+	.venv-hub/bin/python -m pytest -q -m hub $$(grep -rl --include='test_*.py' mark.hub tests)
 
 test-slow: $(VENV)/installed-dev
 	$(BIN)/python $(PYTEST) -m slow $(TESTS)

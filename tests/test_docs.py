@@ -51,7 +51,8 @@ def python_of(thing):
 
 
 def shortened(code):
-    return code.replace("minutes=20", "steps=2").replace("=encoder)", "=encoder, steps=2)")
+    code = re.sub(r"epochs=[12]0\b", "epochs=2", code.replace("minutes=20", "steps=2"))
+    return code.replace("=encoder)", "=encoder, steps=2)")
 
 
 def run(code, names):
@@ -99,7 +100,7 @@ def test_a_docstrings_example_does_what_it_says(name, workplace, tokenizer):
         names["model"] = support.small_model(tokenizer.vocabulary_size)
         names["model"].compile()
         names["train"] = names["valid"] = ud.data.translation_dataset(support.pairs(), tokenizer)
-    assert DOCSTRINGS[name](run(shortened(code).replace("epochs=20", "epochs=2"), names))
+    assert DOCSTRINGS[name](run(shortened(code), names))
 
 
 def test_the_shipped_model_answers_as_the_readme_says():

@@ -27,13 +27,13 @@ def job(request, tmp_path):
         frame = pd.DataFrame(PAIRS, columns=["de", "en"])
         files = dict(zip(("source", "target"), support.write_pairs(tmp_path, PAIRS), strict=True))
         held = {"source": frame["de"], "target": frame["en"]}
-        return "train", ud.train, ud.prepare, files, held, {**support.SMALL, "epochs": 5}
+        return "train", ud.train, ud.prepare, files, held, {**support.SMALL, "epochs": 4}
     frame = pd.DataFrame(support.REVIEWS * 2, columns=["text", "label"])
     frame.to_csv(tmp_path / "train.csv", index=False)
     model = {"pretrained": tiny_models.bert(tmp_path / "bert")} if "pre" in request.param else SIZE
     data = {"train": tmp_path / "train.csv"}, {"train": frame}
     functions = ud.train_classifier, ud.prepare_classifier
-    return "train-classifier", *functions, *data, {**model, "steps": 5}
+    return "train-classifier", *functions, *data, {**model, "epochs": 4}
 
 
 def test_all_three_end_with_the_same_settings_and_weights(job, tmp_path, eager):

@@ -1,6 +1,7 @@
 """What a run does where the user has not said."""
 
 import dataclasses
+import functools
 import logging
 
 import keras
@@ -100,6 +101,8 @@ def test_a_setting_that_shapes_no_dropout_is_refused():
 def test_a_trial_that_is_continued_gets_what_the_new_budget_calls_for(
     translation, tmp_path, eager, caplog
 ):
+    translation["data"] = {"pairs": support.PAIRS[:9], "valid_pairs": support.PAIRS[9:]}
+
     def train(epochs):
         model = ud.train(tmp_path / "run", translation, epochs=epochs, verbose=False).model
         stored = yaml.safe_load((tmp_path / "run/config.yaml").read_text())
@@ -107,18 +110,18 @@ def test_a_trial_that_is_continued_gets_what_the_new_budget_calls_for(
         return stored
 
     with caplog.at_level(logging.INFO, "keras_unidrop"):
-        trial, continued = train(1), train(12)
-    assert "Dropout: none. In about one pass over 45 pairs" in caplog.text
+        trial, continued = train(1), train(4)
+    assert "Dropout: none. In about one pass over 9 pairs" in caplog.text
     assert "Resuming from step" in caplog.text
     assert (trial["unidrop"]["residual"], continued["unidrop"]["residual"]) == (0, 0.1)
-    fresh = chosen("translator", translation, {"training.epochs": 12})
+    fresh = chosen("translator", translation, {"training.epochs": 4})
     assert continued["unidrop"] == fresh["unidrop"] and continued["unidrop"]["subword"]
     assert continued["training"] == fresh["training"] != trial["training"]
 
 
 def test_a_run_keeps_the_recipe_that_its_preset_had(translation, tmp_path, eager, monkeypatch):
     def train(epochs):
-        settings = {"preset": "tiny", "training.epochs": epochs}
+        settings = {"preset": "tiny", "training.epochs": epochs, "data.copy": False}
         ud.runs.train(tmp_path / "run", translation, settings, verbose=False)
         config = yaml.safe_load((tmp_path / "run/config.yaml").read_text())
         rates = config["training"]["peak_rate"], config["training"]["weight_decay"]
@@ -129,9 +132,9 @@ def test_a_run_keeps_the_recipe_that_its_preset_had(translation, tmp_path, eager
     )
     with monkeypatch.context() as patch:
         patch.setitem(PRESETS, "tiny", earlier)
-        assert train(9) == (2e-3, 0, 0.3)
-    assert train(9) == (2e-3, 0, 0.3)
-    assert train(10) == (2e-3, 0, 0.15)
+        assert train(4) == (2e-3, 0, 0.3)
+    assert train(4) == (2e-3, 0, 0.3)
+    assert train(5) == (2e-3, 0, 0.15)
 
 
 def test_a_setting_that_was_named_must_be_named_again(translation, tmp_path, eager):
@@ -317,9 +320,10 @@ def test_validation_decides_how_sure_a_fitted_head_is(fine_tuning, answers):
     labels = None if answers[0] == "1.5" else ["bad", "good"]
     model, tokenizer = pretrained(fine_tuning, labels, multi_label=isinstance(answers[0], list))
 
+    @functools.cache
     def batches(order):
         rows = [*zip(("bad", "good"), answers[::order], strict=True)] * 4
-        return ud.data.classification_dataset(rows, tokenizer, labels)
+        return list(ud.data.classification_dataset(rows, tokenizer, labels))
 
     def size(**arguments):
         model.fit_head(batches(1), **arguments)
