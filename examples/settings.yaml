@@ -23,7 +23,9 @@ data:                       # Paths count from the working directory.
   sheet: null               # of a workbook; null finds out
   vocabulary_size: null     # the most subwords of both languages; null: 4,000, or fewer for little text
   max_length: null          # pairs with a side of more subwords are dropped
-  copy: null                # learn to copy numbers, addresses and names; null: if the targets do
+  copy: null                # learn to copy numbers, fields, tags and names; null: if the targets do
+  source_numbers: null      # how the sources write a thousand and a half, such as "1.000,5"; null finds out
+  target_numbers: null      # how translations write it, or keep; null: as the targets do
   split_sentences: null     # translate lines sentence by sentence; null: if the data is single ones
   pack: true                # several pairs in each row
 

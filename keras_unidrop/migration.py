@@ -6,6 +6,8 @@ Nothing else in the package knows of old formats. docs/compatibility.md lists th
 
 import json
 import logging
+import string
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -50,7 +52,7 @@ _FORMAT_1_RECIPE = ("peak_rate", "warmup_steps", "weight_decay", "clip_norm")
 
 
 def lift_run(header: Header, config: Callable[[], Mapping[str, Any]]) -> Header:
-    """Lifts a `run.json` to format 4. `config` reads the `config.yaml` beside it, if any."""
+    """Lifts a `run.json` from before format 4. `config` reads the `config.yaml` beside it."""
     if header["format_version"] >= 4:
         return header
     lifted = {**header, "settings": predictor_settings(header["kind"], header["settings"])}
@@ -111,6 +113,18 @@ def predictor_settings(kind: str, stored: Header) -> Header:
     return before | stored if kind == "translator" else stored
 
 
+def seen_characters(vocabulary: Sequence[str]) -> tuple[str, str, str]:
+    """Returns the letters of both sides, and the symbols, for a tokenizer that does not list them.
+
+    A vocabulary spells its rarer letters and punctuation in bytes, so the common ones are added.
+    """
+    own = {c for piece in vocabulary if not piece.startswith("<") for c in piece}
+    own |= {*string.ascii_letters, *"„“”‚‘«»–—…()"} | {c.swapcase()[0] for c in own}
+    letters = {c for c in own if unicodedata.category(c)[0] in "LM"}
+    symbols = {c for c in own if unicodedata.category(c)[0] == "P"}
+    return "".join(sorted(letters)), "".join(sorted(letters)), "".join(sorted(symbols))
+
+
 def possible_translators(
     shapes: Mapping[str, Sequence[int]], operations: Collection[str]
 ) -> Iterator[dict[str, Any]]:
@@ -168,9 +182,11 @@ def lift_config(stored: Mapping[str, Any]) -> Header:
 
 
 def lift_checkpoint(header: Header) -> Header:
-    """Lifts a checkpoint's header to format 3."""
-    if header["format_version"] >= 3:
+    """Lifts a checkpoint's header to format 4."""
+    if header["format_version"] >= 4:
         return header
+    if header["format_version"] == 3:  # A translator's pairs have other variants now.
+        return {**header, "may_differ": ["data"]}
     # Format 1 has no names. With numbers in their place, its arrays are matched by their order.
     header = {"names": [*map(str, range(header["arrays"]))], **header}
     if "identity" not in header:  # Only weights.

@@ -8,7 +8,6 @@ os.environ.setdefault(
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
     "--xla_cpu_parallel_codegen_split_count=1",
 )
-gc.set_threshold(50_000)  # Importing and tracing make millions of objects that stay.
 
 import pytest
 import tensorflow as tf
@@ -18,6 +17,7 @@ from hypothesis import settings
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
+gc.set_threshold(50_000)  # Importing and tracing make millions of objects that stay.
 tf.debugging.disable_traceback_filtering()  # It wraps every operation.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

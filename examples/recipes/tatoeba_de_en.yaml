@@ -6,6 +6,7 @@ model:
   # Depth costs least in the encoder, which runs once for a sentence.
   num_encoder_layers: 4
 training:
-  steps: 20000
+  steps: 30000
+  batch_tokens: 2048
   validate_every: 1000
   precision: mixed_bfloat16

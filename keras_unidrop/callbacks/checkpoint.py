@@ -152,6 +152,8 @@ class Checkpoint(keras.callbacks.Callback):
         if stored.header.get("budget") != self._budget:
             may_differ += checkpoint_identity.FOLLOW_THE_BUDGET
         found = checkpoint_identity.differences(self._identity or {}, stored.header["identity"])
+        if "data" in found and "data" in may_differ:  # A run counts its epochs in batches.
+            may_differ.append("steps_per_epoch")
         if refused := [name for name in found if name not in may_differ]:
             raise self._another_run(refused[0])
         compiled_rate = _plain_rate(self.model)
@@ -162,6 +164,8 @@ class Checkpoint(keras.callbacks.Callback):
         vars(self.model.progress).update(stored.header["progress"], stop_signal=0)
         if "data" in found:  # The place in the earlier batches means nothing in these.
             self.model.progress.data_position = 0
+        if "steps_per_epoch" in found:  # The epoch starts again, as it may be shorter now.
+            vars(self.model.progress).update(epoch_step=0, epoch_labels=0.0, epoch_loss=0.0)
         logger.info("Resuming from step %d.", self.model.progress.step)
         if found:
             logger.warning("From here on, the run differs in its %s.", ", ".join(found))

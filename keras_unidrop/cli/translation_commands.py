@@ -1,6 +1,7 @@
 """What `translate` and `evaluate` do with a translator."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any
 
 from keras_unidrop.cli import evaluation_data
@@ -9,6 +10,7 @@ from keras_unidrop.cli.translation_flags import SAMPLING
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.base_translator import MAX_BEAM_SIZE
 from keras_unidrop.inference.loading import load_kind
+from keras_unidrop.inference.text import as_lines, as_requests
 from keras_unidrop.utils import checks
 
 
@@ -22,11 +24,20 @@ def translate(arguments: Namespace) -> None:
     (_sample if arguments.sample else _search)(arguments)
 
 
+def _input_lines(arguments: Namespace) -> Iterator[tuple[int, list[str]]]:
+    """Yields groups of lines with the number of their first, so that an error can name its line."""
+    first = 1
+    for lines in standard_input(arguments.encoding):
+        for (request,) in as_requests(lines, first_line=first):
+            yield first, as_lines(request.numpy())
+            first += len(request)
+
+
 def _sample(arguments: Namespace) -> None:
     options = {name: getattr(arguments, name) for name in (*SAMPLING, "split_sentences")}
     translator = load_kind(arguments.model, "translator")
     draw = translator._sampler(**{name: v for name, v in options.items() if v is not None})
-    for lines in standard_input(arguments.encoding):
+    for _, lines in _input_lines(arguments):
         print_lines(draw(lines))
 
 
@@ -39,15 +50,13 @@ def _search(arguments: Namespace) -> None:
         max(n, translator.beam_size) if beam_size is None else beam_size,
         arguments.length_penalty,
     )
-    done = 0
-    for lines in standard_input(arguments.encoding):
+    for first, lines in _input_lines(arguments):
         found = translator.n_best(lines, n, *search, split_sentences=arguments.split_sentences)
         if arguments.n_best is None:
             print_lines(ranked[0].text for ranked in found)
         else:
-            numbered = enumerate(found, done + 1)
+            numbered = enumerate(found, first)
             print_lines(f"{i}\t{h.score:.4f}\t{h.text}" for i, ranked in numbered for h in ranked)
-        done += len(lines)
 
 
 def evaluate(translator: Any, arguments: Namespace) -> Report:

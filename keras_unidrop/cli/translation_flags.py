@@ -9,7 +9,8 @@ SAMPLING = ("temperature", "top_k", "top_p", "seed")
 _SEARCH = ("beam_size", "length_penalty", "split_sentences")
 # Those that only a translator takes.
 EVALUATE = (*data_flags.PAIRS, "tokenize", *_SEARCH)
-EXPORT = ("max_source_length", "max_output_length", "quantization", *_SEARCH)
+_NUMBERS = ("source_numbers", "target_numbers")
+EXPORT = ("max_source_length", "max_output_length", "quantization", *_NUMBERS, *_SEARCH)
 
 
 def _add_search(flags: Any) -> None:
@@ -55,3 +56,5 @@ def add_export(flags: Any) -> None:
     _add_search(flags)
     flags.add_argument("--max-source-length", type=int, metavar="N", help="in subwords")
     flags.add_argument("--max-output-length", type=int, metavar="N", help="in subwords")
+    flags.add_argument("--source-numbers", metavar="EXAMPLE", help="how the input writes 1,000.5")
+    flags.add_argument("--target-numbers", metavar="EXAMPLE", help="how to write it, or keep")

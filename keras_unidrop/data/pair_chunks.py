@@ -17,6 +17,7 @@ import tensorflow as tf
 Chunk = tuple[list[bytes], list[bytes]]  # Sources, and their targets.
 
 _SPOOLED_PAIRS = 1024
+_SAMPLED_BYTES = 4096  # Of each side.
 
 
 def from_chunks(read: Callable[[], Iterable[Chunk]], count: int | None = None) -> tf.data.Dataset:
@@ -66,6 +67,18 @@ def chunks_of(pairs: tf.data.Dataset, size: int) -> Iterator[Chunk]:
 def as_tensors(chunk: Chunk) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns a chunk's two sides as vectors of strings."""
     return tf.constant(chunk[0], tf.string), tf.constant(chunk[1], tf.string)
+
+
+def sample_pairs(pairs: tf.data.Dataset, size: int) -> Chunk:
+    """Returns at most `size` pairs from all over the corpus, which may be sorted."""
+    generator, draws = np.random.default_rng(0), np.zeros(0)
+    kept = np.zeros((2, 0), object)
+    for sides in chunks_of(pairs, max(size // 4, 4096)):
+        draws = np.concatenate([draws, generator.random(len(sides[0]))])
+        lowest = np.argsort(draws)[:size]
+        draws, kept = draws[lowest], np.concatenate([kept, np.array(sides, object)], 1)[:, lowest]
+    sources, targets = ([text[:_SAMPLED_BYTES] for text in side] for side in kept)
+    return sources, targets
 
 
 def spooled(pairs: tf.data.Dataset) -> tf.data.Dataset:

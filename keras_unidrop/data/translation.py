@@ -21,6 +21,7 @@ from keras_unidrop.utils.files import PathLike
 logger = logging.getLogger(__name__)
 
 _LONGEST_MAX_LENGTH = 4096
+_REWRITING_VERSION = 2  # Raise it when `with_placeholders` changes, so that no stale cache is read.
 
 
 def translation_dataset(
@@ -40,9 +41,9 @@ def translation_dataset(
     This call reads `pairs` once and keeps their ids on disk. A pair with a blank or overlong
     side is left out and counted in the log. Every other pair is in each pass exactly once.
 
-    If the tokenizer has placeholders, they replace the numbers and addresses that both sides of a
-    pair share. Shuffled data then also gets about a fifth more pairs, which are variants with
-    made-up names, other numbers or no capitals, and teach the model to copy.
+    If the tokenizer has placeholders, they replace the numbers, fields and tags that both sides of
+    a pair share. Shuffled data then also gets about a third more pairs, which are variants that
+    teach the model to copy, and to read text without stops or capitals.
 
     The result is an ordinary dataset with one more method: `seek(epoch, position)` returns the
     same dataset starting at that batch of that pass, without reading what comes before.
@@ -91,11 +92,13 @@ def translation_dataset(
         return _model_inputs(source, labels, special, pack), labels
 
     layout = (batch_tokens, max_length, pack)
-    has_variants = shuffle and tokenizer.has_placeholders
-    rewritten = with_placeholders(pairs, has_variants) if tokenizer.has_placeholders else pairs
+    rewritten, rewriting = pairs, None
+    if tokenizer.placeholders:
+        rewriting = _REWRITING_VERSION, shuffle
+        rewritten = with_placeholders(pairs, tokenizer.placeholders, add_examples=shuffle)
     folder = corpus_folder(
         cache_dir,
-        lambda: (digest(pairs), tokenizer.proto, layout, *["variants"] * has_variants),
+        lambda: (digest(pairs), tokenizer.proto, layout, rewriting),
         lambda partial: write_corpus(partial, rewritten, tokenizer, *layout),
     )
     pipeline = Pipeline(folder, make_element, dropper, splitter, shuffle, seed)

@@ -7,18 +7,23 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_unidrop.data.tokenization import placeholders
-from keras_unidrop.data.tokenization.placeholders import Literals
-from keras_unidrop.data.tokenization.sentence_ends import split_sentences, tidy
+from keras_unidrop.data.text import literals
+from keras_unidrop.data.text.patterns import tidy
+from keras_unidrop.data.text.placeholders import Hidden, Placeholders, count_faults, restore
+from keras_unidrop.data.text.sentence_ends import split_paragraphs, split_sentences
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.decoding.parts import cut_into_parts
 from keras_unidrop.decoding.sentences import distinct
+from keras_unidrop.dropout.vocabulary import UNSPACED
 
-LONGEST_LINE_BYTES = 2**18  # It bounds the work that one entry of a request can cause.
+# It bounds the work that a request can cause. Each entry counts with a line break.
+MOST_REQUEST_BYTES = 2**20
 
 _NEVER = float("-inf")
-_HAS_LETTER = r".*\pL.*"
 _NO_SMALL_LETTER = r"[^\p{Ll}\p{Lo}]*(?:ß[^\p{Ll}\p{Lo}]*)*"  # "ß" seldom has a capital.
 _TWO_CAPITALS = r".*\p{Lu}.*\p{Lu}.*"
-_TAKES_NO_SPACE = r".*[。！？｡」』）】》][”’]?"
+_TAKES_NO_SPACE = rf".*[。！？｡」』）】》，、][”’]?|[{UNSPACED}]+|"
+_SMALL_NUMBER = f"{literals.NUMBER}{literals.SMALL_NUMBER}{literals.NUMBER}"
 
 Found = dict[str, tf.Tensor]  # What `TextSearch.from_text` returns.
 Search = Callable[[tf.Tensor, tf.Tensor], Found]
@@ -28,17 +33,18 @@ class Sentences(NamedTuple):
     """The sentences of some lines, in order. Each line has at least one."""
 
     for_model: tf.Tensor  # Blank for a sentence that the model need not translate.
-    original: tf.Tensor
+    marked: tf.Tensor  # With its literals marked, if the model has placeholders.
     lines: tf.Tensor  # The line of each.
+    before: tf.Tensor  # What was peeled off its two ends.
+    after: tf.Tensor
     is_copied: tf.Tensor
     in_capitals: tf.Tensor
-    literals: Literals
-    line_was_cut: tf.Tensor  # (lines,)
+    hides_small_numbers: tf.Tensor
 
 
 def has_no_words(text: tf.Tensor) -> tf.Tensor:
     """Whether tidy text has no letter outside its addresses and codes."""
-    return ~tf.strings.regex_full_match(placeholders.without_literals(text), _HAS_LETTER)
+    return ~literals.has_words(literals.mark(text, letters=None))
 
 
 def is_in_capitals(text: tf.Tensor) -> tf.Tensor:
@@ -47,19 +53,35 @@ def is_in_capitals(text: tf.Tensor) -> tf.Tensor:
     return match(text, _NO_SMALL_LETTER) & match(text, _TWO_CAPITALS)
 
 
+def within_limit(text: tf.Tensor) -> tf.Tensor:
+    """Returns a request's text, or fails with `InvalidArgumentError` if there is too much."""
+    size = tf.reduce_sum(tf.cast(tf.strings.length(text), tf.int64) + 1)
+    message = f"A request may have at most {MOST_REQUEST_BYTES:,} bytes of text. This one has:"
+    with tf.control_dependencies(
+        [tf.debugging.Assert(size <= MOST_REQUEST_BYTES, [message, size])]
+    ):
+        return tf.identity(text)
+
+
 class LineHandling(NamedTuple):
     """What is done around the model.
 
     Attributes:
+        tokenizer: The model's.
+        max_source_length: A sentence of more subwords is translated in parts.
         split: Whether each sentence of a line is translated by itself.
-        copy: Whether a sentence without words is its own translation.
-        placeholders: Whether the model was trained with `copy_examples`. It then gets
-            placeholders for literals, and small letters for a sentence in capitals.
+        copy: Whether a sentence without words is its own translation. If the tokenizer has
+            placeholders, the model also gets those for literals, and small letters for capitals.
     """
 
+    tokenizer: Tokenizer
+    max_source_length: int
     split: bool
     copy: bool
-    placeholders: bool
+
+    @property
+    def _placeholders(self) -> Placeholders | None:
+        return self.tokenizer.placeholders if self.copy else None
 
     def translate(self, lines: tf.Tensor, search: Search, steps: Any = None) -> Found:
         """Returns for lines what `search` returns for sentences.
@@ -69,79 +91,102 @@ class LineHandling(NamedTuple):
             search: Takes sentences, and the line of each.
             steps: The result of `traced`, to use in place of this object's methods.
         """
-        if not any(self):
-            return search(lines, tf.range(tf.size(lines)))
         steps = steps or self
         sentences = steps.prepare(lines)
         found = search(sentences.for_model, sentences.lines)
-        if self.placeholders:
+        if self._placeholders:
             sentences = steps.prepare_again(sentences, found)
-            is_again = sentences.for_model != ""
+            is_again = sentences.hides_small_numbers
             if not tf.executing_eagerly() or tf.reduce_any(is_again):
-                again = search(sentences.for_model, sentences.lines)
+                again = search(tf.where(is_again, sentences.for_model, ""), sentences.lines)
                 for name in ("translations", "scores"):
                     found = {**found, name: tf.where(is_again[:, None], again[name], found[name])}
         return steps.assemble(sentences, found)
 
     def prepare(self, lines: tf.Tensor) -> Sentences:
         """Splits the lines, and gives each sentence the form that the model knows."""
-        was_cut = tf.strings.length(lines) > LONGEST_LINE_BYTES
-        original = tidy(tf.strings.substr(lines, 0, LONGEST_LINE_BYTES))
-        rows = tf.range(tf.size(lines))
         if self.split:
-            original, rows = split_sentences(original)
-        nowhere = tf.zeros_like(rows, tf.bool)
-        text, in_capitals = original, nowhere
-        literals = Literals(tf.constant([], tf.string), tf.zeros([tf.size(rows), 2], tf.int32))
-        if self.placeholders:
-            text, literals = placeholders.hide(original, small_too=nowhere)
-            in_capitals = is_in_capitals(text)
-            text = _in_small_letters(text, in_capitals)
-        is_copied = has_no_words(original) if self.copy else nowhere
-        text = tf.where(is_copied, "", text)
-        return Sentences(text, original, rows, is_copied, in_capitals, literals, was_cut)
+            paragraphs, owners = split_paragraphs(lines)
+            text, rows = split_sentences(tidy(paragraphs))
+            rows = tf.gather(owners, rows)
+        else:
+            text, rows = tidy(lines), tf.range(tf.size(lines))
+        before = after = tf.zeros_like(text)
+        if placeholders := self._placeholders:
+            before, text, after = self._peel(text, placeholders.conventions.quotes)
+            text = placeholders.mark(text)
+
+        marked, whole = cut_into_parts(text, self._is_too_long)
+        before = tf.where(whole != tf.concat([[-1], whole], 0)[:-1], tf.gather(before, whole), "")
+        after = tf.where(whole != tf.concat([whole, [-1]], 0)[1:], tf.gather(after, whole), "")
+        nowhere = is_copied = in_capitals = tf.zeros_like(whole, tf.bool)
+        if placeholders:
+            is_copied = ~literals.has_words(marked)
+            in_capitals = is_in_capitals(tf.strings.regex_replace(marked, literals.LITERAL, ""))
+        elif self.copy:
+            is_copied = has_no_words(marked)
+        fields = marked, tf.gather(rows, whole), before, after, is_copied, in_capitals, nowhere
+        return self._for_model(Sentences(marked, *fields))[0]
+
+    @staticmethod
+    def _peel(text: tf.Tensor, quotes: str) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        before, text, after = literals.peel(text)
+        if quotes:
+            before, after = map(literals.with_quotes, (before, after), quotes)
+        return before, text, after
+
+    def _is_too_long(self, marked: tf.Tensor) -> tf.Tensor:
+        limit = self.max_source_length
+        if self._placeholders:
+            # A model loses words in a sentence that is far longer than those it has learnt.
+            limit = min(limit, self._placeholders.conventions.longest or limit)
+            # No small number or placeholder has more subwords than these two digits.
+            marked = tf.strings.regex_replace(marked, literals.LITERAL, "00")
+        return self.tokenizer.tokenize(marked).row_lengths() > limit
+
+    def _for_model(self, sentences: Sentences) -> tuple[Sentences, Hidden | None]:
+        text, hidden = sentences.marked, None
+        if self._placeholders:
+            text, hidden = self._placeholders.hide(text, sentences.hides_small_numbers)
+            text = tf.where(sentences.in_capitals, tf.strings.lower(text, "utf-8"), text)
+        return sentences._replace(for_model=tf.where(sentences.is_copied, "", text)), hidden
 
     def prepare_again(self, sentences: Sentences, found: Found) -> Sentences:
-        """Hides the small numbers too where the model lost one, and leaves it only those to do."""
-        is_again = placeholders.loses_literals(sentences.for_model, found["translations"][:, 0])
-        text, literals = placeholders.hide(sentences.original, small_too=is_again)
-        text = tf.where(is_again, _in_small_letters(text, sentences.in_capitals), "")
-        return sentences._replace(for_model=text, literals=literals)
+        """Hides the small numbers of those sentences in which every hypothesis lost something."""
+        fewest = tf.reduce_min(_faults(sentences.for_model, found), 1)
+        has_small = tf.strings.regex_full_match(sentences.marked, f".*{_SMALL_NUMBER}.*")
+        is_again = has_small & (fewest > 0)
+        return self._for_model(sentences._replace(hides_small_numbers=is_again))[0]
 
     def assemble(self, sentences: Sentences, found: Found) -> Found:
         """Takes what the search found for the sentences, and returns it for the lines."""
         texts, scores = found["translations"], found["scores"]  # (sentences, beams)
-        if self.placeholders:
+        copies, hidden = sentences.marked, self._for_model(sentences)[1]
+        if self._placeholders and hidden is not None:
+            # Only the hypotheses that keep the most literals are left.
+            faults = _faults(sentences.for_model, found)
+            scores = tf.where(faults > tf.reduce_min(faults, 1, keepdims=True), _NEVER, scores)
             texts = tf.where(
                 sentences.in_capitals[:, None], tf.strings.upper(texts, "utf-8"), texts
             )
-            owners = tf.range(tf.size(texts)) // tf.shape(texts)[1]
-            flat = placeholders.restore(
-                tf.reshape(texts, [-1]), sentences.literals.of_sentences(owners)
-            )
-            texts = tf.reshape(flat, tf.shape(scores))
-        texts = tf.where(sentences.is_copied[:, None], sentences.original[:, None], texts)
-        count = tf.size(sentences.line_was_cut)
-        if self.split:
-            texts, scores = _join(texts, scores, sentences.lines, count)
-        texts, scores = distinct(texts, scores)
+            flat = restore(tf.reshape(texts, [-1]), hidden.repeated(tf.shape(texts)[1]))
+            texts, copies = tf.reshape(flat, tf.shape(scores)), self._placeholders.copy(copies)
+        texts = tf.where(sentences.is_copied[:, None], copies[:, None], texts)
+        texts = sentences.before[:, None] + texts + sentences.after[:, None]
+        count = tf.reduce_max(tf.concat([[0], sentences.lines + 1], 0))
+        texts, scores = distinct(*_join(*distinct(texts, scores), sentences.lines, count))
         cuts = tf.math.unsorted_segment_sum(
             tf.cast(found["truncated"], tf.int32), sentences.lines, count
         )
-        truncated = sentences.line_was_cut | (cuts > 0)
-        return {"translations": texts, "scores": scores, "truncated": truncated}
+        return {"translations": texts, "scores": scores, "truncated": cuts > 0}
 
     def for_scoring(self, sources: tf.Tensor, targets: tf.Tensor) -> tuple[Any, Any]:
         """Returns pairs, each taken as one sentence, as the search would see and write them."""
-        if not self.placeholders:
-            return sources, targets
-        sources, targets = (
-            tidy(tf.strings.substr(side, 0, LONGEST_LINE_BYTES)) for side in (sources, targets)
-        )
-        return placeholders.hide_in_pairs(sources, targets)
+        sides = tidy(sources), tidy(targets)
+        return self._placeholders.hide_in_pairs(*sides) if self._placeholders else sides
 
 
-@functools.cache
+@functools.lru_cache(8)
 def traced(handling: LineHandling) -> types.SimpleNamespace:
     """Returns the steps of `translate` as graph functions, for a search that runs in Python."""
     lines = tf.TensorSpec([None], tf.string)
@@ -163,8 +208,12 @@ def traced(handling: LineHandling) -> types.SimpleNamespace:
     )
 
 
-def _in_small_letters(text: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
-    return tf.where(chosen, tf.strings.lower(text, "utf-8"), text)
+def _faults(sources: tf.Tensor, found: Found) -> tf.Tensor:
+    """Returns `count_faults` for each hypothesis. An empty slot has more than any of them."""
+    texts = found["translations"]
+    faults = count_faults(tf.repeat(sources, tf.shape(texts)[1]), tf.reshape(texts, [-1]))
+    exists = found["scores"] > _NEVER
+    return tf.where(exists, tf.reshape(faults, tf.shape(texts)), tf.int32.max)
 
 
 def _join(

@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_unidrop.data.tokenization.placeholders import first_equal
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.tokens import SpecialIds
+from keras_unidrop.utils.matching import first_equal
 
 _BREAKS = r"[\s\p{Cc}\x{2028}\x{2029}]+"
 _NEVER = float("-inf")
@@ -54,7 +54,8 @@ def ranked_texts(
 def distinct(texts: tf.Tensor, scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Empties the slots that repeat an earlier text of their row, and ranks each row again."""
     rows = tf.strings.as_string(tf.range(tf.shape(texts)[0]))[:, None]
-    is_first = first_equal(tf.reshape(rows + " " + texts, [-1])) == tf.range(tf.size(texts))
+    keys = tf.where(tf.greater(scores, _NEVER), rows + " " + texts, "")
+    is_first = first_equal(tf.reshape(keys, [-1])) == tf.range(tf.size(texts))
     scores = tf.where(tf.reshape(is_first, tf.shape(scores)), scores, _NEVER)
     texts = tf.where(scores > _NEVER, texts, "")
     order = tf.argsort(scores, direction="DESCENDING", stable=True)

@@ -17,7 +17,7 @@ from keras_unidrop.decoding.sentences import NO_SCORE, longest_translation
 from keras_unidrop.decoding.text_search import TextSearch, score_pairs, tokenize_pairs
 from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation import translation as metrics
-from keras_unidrop.inference.text import as_lines, as_references, text_chunks
+from keras_unidrop.inference.text import as_lines, as_references, as_requests
 from keras_unidrop.models.stepper import TransformerStepper
 from keras_unidrop.models.transformer import Transformer
 from keras_unidrop.utils import checks
@@ -28,7 +28,6 @@ _SEEDS = tf.TensorSpec([None, 2], tf.int64)
 
 MAX_BEAM_SIZE = 256
 _LONGEST_SOURCE = 4096
-_REQUEST_LINES = 2048
 _LARGEST_INT32 = 2**31 - 1
 
 
@@ -77,7 +76,7 @@ class BaseTranslator(abc.ABC):
     Attributes:
         beam_size: The beam of calls that name none.
         length_penalty: Their length penalty.
-        max_source_length: A sentence is cut to this many subwords, with a warning.
+        max_source_length: A sentence of more subwords is translated in parts.
         max_output_length: The most subwords of a translation, if not `None`.
         split_sentences: Whether calls that do not say translate a line sentence by sentence.
         copy: Whether what needs no translation is copied.
@@ -121,8 +120,8 @@ class BaseTranslator(abc.ABC):
         limits = {name: getattr(self, name) for name in ("max_source_length", "max_output_length")}
         return ModelGraphs(*self._model_and_tokenizer(), **limits)
 
-    def _has_placeholders(self) -> bool:
-        return self._graphs.tokenizer.has_placeholders
+    def _own_tokenizer(self) -> Tokenizer:
+        return self._graphs.tokenizer
 
     def _search_sentences(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> Any:
         """Returns what `TextSearch.from_text` does."""
@@ -143,12 +142,12 @@ class BaseTranslator(abc.ABC):
         return self._score_sentences(*self._line_handling(False).for_scoring(text, translation))
 
     def _line_handling(self, split: bool) -> lines.LineHandling:
-        return lines.LineHandling(split, self.copy, self.copy and self._has_placeholders())
+        return lines.LineHandling(self._own_tokenizer(), self.max_source_length, split, self.copy)
 
     def _by_sentence(self, text: tf.Tensor, split: bool, search: Callable) -> lines.Found:
         """Translates lines with a `search` that takes sentences, and the line of each."""
         handling = self._line_handling(split)
-        return handling.translate(text, search, lines.traced(handling) if any(handling) else None)
+        return handling.translate(text, search, lines.traced(handling))
 
     def translate(
         self,
@@ -183,7 +182,7 @@ class BaseTranslator(abc.ABC):
         checks.check_integer("n", n, maximum=beam_size)
         split = self._splits(split_sentences)
         results: list[list[Hypothesis]] = []
-        for chunk in text_chunks(texts, _REQUEST_LINES):
+        for (chunk,) in as_requests(texts):
             found = self._search(chunk, beam_size, length_penalty, split)
             self._warn_of_cuts(found["truncated"])
             for row in zip(found["translations"].numpy(), found["scores"].numpy(), strict=True):
@@ -235,13 +234,13 @@ class BaseTranslator(abc.ABC):
         def search(sentences: tf.Tensor, own_lines: tf.Tensor) -> lines.Found:
             rows = own_lines.numpy().astype("int64")
             in_line = np.arange(len(rows)) - np.searchsorted(rows, rows)
-            places = (done + rows) * lines.LONGEST_LINE_BYTES + in_line
+            places = (done + rows) * lines.MOST_REQUEST_BYTES + in_line
             return self._graphs.sample(sentences, np.stack([places * 0 + seed, places], 1), *how)
 
         def draw(texts: Iterable[str]) -> list[str]:
             nonlocal done
             results: list[str] = []
-            for chunk in text_chunks(texts, _REQUEST_LINES):
+            for (chunk,) in as_requests(texts):
                 found = self._by_sentence(chunk, split, search)
                 self._warn_of_cuts(found["truncated"])
                 results += map(bytes.decode, found["translations"].numpy()[:, 0])
@@ -264,8 +263,7 @@ class BaseTranslator(abc.ABC):
         metrics.check_aligned(sources, translations, ("sources", "translations"))
         length_penalty = self._search_settings(None, length_penalty)[1]
         scores = []
-        chunks = (text_chunks(side, _REQUEST_LINES) for side in (sources, translations))
-        for source, target in zip(*chunks, strict=True):
+        for source, target in as_requests(sources, translations):
             found = self._score(source, target)
             self._warn_of_cuts(found["truncated"])
             divisors = np.asarray(found["length"]) ** length_penalty
@@ -320,7 +318,6 @@ class BaseTranslator(abc.ABC):
         if count := int(tf.math.count_nonzero(truncated)):
             warnings.warn(
                 f"{count} overlong line(s) were cut. A sentence may have {self.max_source_length} "
-                f"subwords, and a line that is split into sentences {lines.LONGEST_LINE_BYTES:,} "
-                "bytes.",
+                "subwords.",
                 stacklevel=4,
             )

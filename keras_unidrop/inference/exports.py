@@ -28,7 +28,7 @@ from keras_unidrop.storage.saved_model import verification, writer
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import atomically, read_header
 
-_CTRANSLATE2_VERSION = 2  # Of our header in that folder.
+_CTRANSLATE2_VERSION = 3  # Of our header in that folder.
 _CHUNK_SENTENCES = 64
 # How far a score may be from the model's: rounding to int8 moves it, wrong weights far more.
 _TOLERANCES = {None: 0.01, "int8": 1.0}
@@ -177,8 +177,8 @@ class CTranslate2Translator(BaseTranslator):
         with reading_model(self.folder):
             return read_ctranslate2(self.folder / "model.bin"), self._tokenizer
 
-    def _has_placeholders(self) -> bool:
-        return self._tokenizer.has_placeholders
+    def _own_tokenizer(self) -> Tokenizer:
+        return self._tokenizer
 
     def _search_sentences(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> Any:
         ids, truncated = self._tokenize(text)

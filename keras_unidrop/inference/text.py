@@ -1,12 +1,15 @@
 """Reading the texts that a caller passes: strings, bytes or string tensors."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from keras_unidrop.data.in_memory import is_frame
+from keras_unidrop.decoding.lines import MOST_REQUEST_BYTES
+from keras_unidrop.errors import InputError
+
+_REQUEST_LINES = 2048
 
 
 def _refuse_one_string(texts: Any) -> None:
@@ -41,8 +44,21 @@ def as_references(references: Any) -> list[list[str]]:
     return [as_lines(items)]
 
 
-def text_chunks(texts: Iterable[Any], size: int) -> Iterator[tf.Tensor]:
-    """Yields the sentences as string tensors of at most `size` entries."""
-    lines = _each_line(texts)
-    while chunk := list(itertools.islice(lines, size)):
-        yield tf.constant([line.encode(errors="replace") for line in chunk])
+def as_requests(*sides: Iterable[Any], first_line: int = 1) -> Iterator[tuple[tf.Tensor, ...]]:
+    """Yields the lines of each side as string tensors, as many at once as a request may have."""
+    rows: list[list[bytes]] = []
+    size = 0
+    for number, texts in enumerate(zip(*map(_each_line, sides), strict=True), first_line):
+        row = [text.encode(errors="replace") for text in texts]
+        if (own := max(map(len, row)) + 1) > MOST_REQUEST_BYTES:
+            raise InputError(
+                f"Line {number} has {own - 1:,} bytes, and a line must have less than "
+                f"{MOST_REQUEST_BYTES:,}. Pass its paragraphs as lines of their own."
+            )
+        if len(rows) == _REQUEST_LINES or size + own > MOST_REQUEST_BYTES:
+            yield tuple(map(tf.constant, zip(*rows, strict=True)))
+            rows, size = [], 0
+        rows.append(row)
+        size += own
+    if rows:
+        yield tuple(map(tf.constant, zip(*rows, strict=True)))

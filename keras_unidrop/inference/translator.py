@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from keras_unidrop.data.holdout import SeenTexts
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
-from keras_unidrop.decoding.lines import Found, LineHandling
+from keras_unidrop.decoding.lines import Found, LineHandling, within_limit
 from keras_unidrop.decoding.sentences import NO_SCORE, as_line, before_end, with_end
 from keras_unidrop.decoding.text_search import TextSearch, score_pairs, tokenize_pairs
 from keras_unidrop.errors import InputError
@@ -32,13 +32,13 @@ class Translator(BaseTranslator):
         beam_size: The beam of calls that name none.
         length_penalty: Their length penalty: a hypothesis scores
             log-probability / length ** `length_penalty`.
-        max_source_length: A sentence is cut to this many subwords, with a warning.
+        max_source_length: A sentence of more subwords is translated in parts.
         max_output_length: The most subwords of a translation. It never has more than twice its
             source's and 10.
         split_sentences: Whether to translate a line sentence by sentence. Switch it off for a
             model that was trained on paragraphs.
         copy: Whether a sentence without words comes back as it is. If the tokenizer has
-            placeholders, numbers and addresses do so too, and capitals are translated as small
+            placeholders, numbers, fields and tags do so too, and capitals are translated as small
             letters are. Switch it off for a model that rewrites such text.
 
     Example:
@@ -125,6 +125,8 @@ class Translator(BaseTranslator):
         max_source_length: int | None = None,
         max_output_length: int | None = None,
         split_sentences: bool | None = None,
+        source_numbers: str | None = None,
+        target_numbers: str | None = None,
         check: bool = True,
     ) -> Path:
         """Writes a SavedModel with the tokenizer and the search inside, or a CTranslate2 model.
@@ -138,9 +140,11 @@ class Translator(BaseTranslator):
             quantization: `"int8"`, for CTranslate2.
             beam_size: The beam that the export searches with.
             length_penalty: Its length penalty.
-            max_source_length: It cuts a source to this many subwords.
-            max_output_length: And ends a translation after this many.
+            max_source_length: It translates a sentence of more subwords in parts.
+            max_output_length: It ends a translation after this many.
             split_sentences: Whether it translates a line sentence by sentence.
+            source_numbers: How its input writes a thousand and a half, such as "1.000,5".
+            target_numbers: How it writes that itself, or "keep" to convert nothing.
             check: Whether to run the export, and keep it only if it answers as the model does.
 
         Returns:
@@ -155,7 +159,12 @@ class Translator(BaseTranslator):
             "split_sentences": split_sentences,
         }
         settings = self.settings() | {name: v for name, v in given.items() if v is not None}
-        plain = Translator(plain_copy(self.model), self.tokenizer, **settings)
+        tokenizer = self.tokenizer
+        if source_numbers or target_numbers:
+            if not self.copy:
+                raise InputError("This translator has `copy` off, so it converts no numbers.")
+            tokenizer = tokenizer.with_number_formats(source_numbers, target_numbers)
+        plain = Translator(plain_copy(self.model), tokenizer, **settings)
         return chosen.write(Path(path), plain, quantization, check)
 
     def _write_saved_model(self, base: Path, check: bool) -> Path:
@@ -186,7 +195,7 @@ def _signatures(
         return {"text": as_line(tokenizer, before_end(token_ids, tokenizer))}
 
     def ranked(text: tf.Tensor) -> Found:
-        found = handling.translate(text, lambda sentences, _: from_text(sentences))
+        found = handling.translate(within_limit(text), lambda sentences, _: from_text(sentences))
         return {**found, "scores": tf.maximum(found["scores"], NO_SCORE)}
 
     def translate(text: tf.Tensor) -> Found:
@@ -194,7 +203,7 @@ def _signatures(
         return {"translation": found["translations"][:, 0], "score": found["scores"][:, 0]}
 
     def score(text: tf.Tensor, translation: tf.Tensor) -> Found:
-        sides = handling.for_scoring(text, translation)
+        sides = handling.for_scoring(within_limit(text), within_limit(translation))
         found = score_pairs(stepper.logits, tokenizer, *tokenize_pairs(tokenizer, *sides, limit))
         divisor = tf.cast(found["length"], tf.float32) ** settings["length_penalty"]
         return {"score": found["log_probability"] / divisor, **found}

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from keras_unidrop.dropout.rates import UniDropConfig
+from keras_unidrop.errors import InputError
 from keras_unidrop.recipe import budget
 from keras_unidrop.recipe.presets import count_weights, get_preset
 from keras_unidrop.recipe.rates import choose_for_translator
@@ -52,12 +53,19 @@ def translator_recipe(
     # The risk of overfitting goes by the largest vocabulary that the run may get, not by the one
     # that suits the text. So `auto_rates`, which sees no text, chooses the same.
     most_subwords = draft["data.vocabulary_size"] or preset.vocabulary_size
+    names_numbers = bool(draft["data.source_numbers"] or draft["data.target_numbers"])
     if inherited:
         optimizer["peak_rate"] = round(preset.peak_rate * _FINE_TUNING_RATE_SHARE, 10)
         optimizer["warmup_steps"] = _FINE_TUNING_WARMUP
     else:
         draft.choose_all("model", preset.architecture())
-        draft.choose_all("data", {"vocabulary_size": corpus.vocabulary_size, "copy": corpus.copies})
+        copies = corpus.copies or names_numbers
+        draft.choose_all("data", {"vocabulary_size": corpus.vocabulary_size, "copy": copies})
+    if names_numbers and not draft["data.copy"]:
+        raise InputError(
+            "`source_numbers` and `target_numbers` are for a model that copies. With `copy` off, "
+            "the model writes numbers itself."
+        )
     draft.choose("data.split_sentences", corpus.single_sentences)
     draft.choose("training.bleu_tokenize", corpus.bleu_tokenize)
 

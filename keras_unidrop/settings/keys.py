@@ -30,6 +30,7 @@ BLEU_TOKENIZERS = ("13a", "intl", "zh", "char", "ja-mecab", "ko-mecab", "none")
 
 _PRESET = ValueType(one_of(*PRESETS).check, {"choices": tuple(PRESETS)})
 _DEVICES = ValueType(lambda name, value: str(value), {"metavar": "D"})
+_NUMBERS = ValueType(checks.check_number_format, {"metavar": "EXAMPLE"})
 _CLASS_WEIGHT = ValueType(
     checks.check_class_weight, {"nargs": "+", "action": "extend", "metavar": "LABEL=X"}
 )
@@ -99,8 +100,10 @@ _TRANSLATION = {
     **_under("data", file_keys.PAIRS),
     "data.max_length": _open(integer(2), "drop pairs with more subwords a side"),
     "data.copy": _open(
-        BOOLEAN, "learn to copy numbers, addresses and names (default: if the data's targets do)"
+        BOOLEAN, "learn to copy numbers, fields, tags and names (default: if the targets do)"
     ),
+    "data.source_numbers": _open(_NUMBERS, "how sources write 1,000.5 (default: as the data's do)"),
+    "data.target_numbers": _open(_NUMBERS, "how translations write it, or keep to convert nothing"),
     "data.split_sentences": _open(
         BOOLEAN,
         "have the translator split lines into sentences (default: if the data is single ones)",

@@ -23,7 +23,7 @@ from keras_unidrop.settings.parse import read_yaml
 from keras_unidrop.utils.files import PARTIAL_PREFIX, atomically, read_header, write_atomically
 from keras_unidrop.version import __version__
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 HEADER = "run.json"
 MODEL = "model.keras"

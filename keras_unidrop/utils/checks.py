@@ -1,6 +1,7 @@
 """Argument checks whose errors name the argument and quote the value received."""
 
 import numbers
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -92,3 +93,14 @@ def check_class_weight(name: str, value: Any) -> str | dict[str, float]:
     if len(weights) < len(items):
         raise InputError(f"`{name}` names a class twice. Received: {name}={value!r}")
     return weights
+
+
+def check_number_format(name: str, value: Any) -> str:
+    """Checks for "keep", or a thousand and a half as some language writes it."""
+    example = re.sub(r"\s", " ", str(value)).replace("’", "'")
+    if not re.fullmatch(r"keep|1[ '.]?000,5|1[ ',]?000\.5", example):
+        raise InputError(
+            f"`{name}` must be keep, or a thousand and a half as the language writes it, such as "
+            f"1,000.5 or 1.000,5 or '1 000,5'. Received: {name}={value!r}"
+        )
+    return example

@@ -3,8 +3,12 @@
 The sentences are model-written.
 """
 
+import re
+
 import pytest
 import support
+import tensorflow as tf
+from inference import translating
 
 import keras_unidrop as ud
 from keras_unidrop.inference.loading import load_trainable_translator
@@ -81,6 +85,45 @@ def test_files_of_lines_without_words_and_of_several_sentences(forms):
     assert translator.translate([*no_words, capitals]) == [*NO_WORDS, "THE DOG IS SLEEPING."]
     found = translator.translate(ud.data.read_lines(inputs / "several_sentences.de"))
     assert [line.count(".") + line.count("?") for line in found] == [2, 3, 6]
+
+
+@pytest.mark.parametrize("name", translating.KEPT)
+def test_the_files_keep_their_values_and_fields(translator, name):
+    translating.assert_kept(translator, name)
+
+
+def test_the_files_keep_every_sentence(translator):
+    def translated(name):
+        return translator.translate(translating.lines_of(name))
+
+    def in_order(text, words):
+        return re.search(".*".join(words.split()), text, re.IGNORECASE)
+
+    quoted, values = translated("quoted_sentences.de"), translated("values.de")
+    assert in_order(quoted[0], 'He : " rain stay go "$') and in_order(quoted[1], '^" tired home "$')
+    assert in_order(values[8], "hungry 😀 sleep") and in_order(values[9], "hungry home eat sleep")
+    assert in_order(values[10], "tired home work")
+    paragraphs = (translating.INPUTS / "paragraphs.txt").read_text("utf-8")
+    assert in_order(translator.translate(paragraphs), "rain dog home")
+    assert translated("no_full_stop.de") == ["Good morning", "I'm tired"]
+    single = [word.lower().removesuffix("ly") for word in translated("single_words.de")]
+    assert single == ["dog", "window", "slow", "water"]
+    assert translated("inline_tags.de")[0].startswith("The <b>dog</b> ")
+
+
+def test_a_sentence_over_the_limit_is_translated_in_parts(translator):
+    text = ", und ".join(["der Hund schläft im Garten", "meine Schwester trinkt Kaffee"] * 30)
+    found = translator.translate(text)
+    assert min(found.count("dog"), found.count("coffee")) >= 24
+
+
+def test_a_request_over_the_limit_is_refused(forms):
+    most = "a" * (2**19 - 1)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="at most 1,048,576 bytes"):
+        forms["saved_model"]._loaded.signatures["serving_default"](text=[most, most, ""])
+    with pytest.raises(ud.errors.InputError, match="Line 2 has 1,048,576 bytes"):
+        forms["live"].translate(["Ja.", "a" * 2**20])
+    assert forms["saved_model"].translate(["0" + most] * 3) == ["0" + most] * 3
 
 
 def test_a_run_can_start_from_it(forms, tmp_path):

@@ -92,10 +92,12 @@ def test_blank_lines_give_empty_lines(overfitted):
     assert overfitted.translate([]) == []
 
 
-def test_a_huge_line_is_cut_with_a_warning(overfitted):
+def test_an_overlong_sentence_is_translated_in_parts_but_cut_for_scoring(overfitted):
+    limit = len(overfitted.tokenizer.tokenize("hallo"))
+    translator = ud.Translator(overfitted.model, overfitted.tokenizer, max_source_length=limit)
+    assert translator.translate(["hallo " * 300, "hallo"]) == [" ".join(["HELLO"] * 300), "HELLO"]
     with pytest.warns(UserWarning, match="1 overlong line.*256"):
-        huge, short = overfitted.translate(["welt " * 5000, "welt"])
-    assert huge and short == "WORLD"
+        overfitted.score(["welt " * 5000, "welt"], ["WORLD"] * 2)
 
 
 def test_a_model_that_writes_line_breaks_gives_one_line(tokenizer):

@@ -16,7 +16,7 @@ import support
 import keras_unidrop as ud
 
 TEXTS = ["hallo", "der hund schläft", "good soup"]
-LINES = ["hallo! welt", "...", "danke 48213"]  # From format 3 on.
+LINES = ["hallo! welt", "...", "danke 48213", "-1.000,5"]  # From format 3 on.
 
 
 def train(folder, steps):
@@ -51,9 +51,8 @@ def answers(translator, classifier):
 def main(archive):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        support.write_pairs(
-            folder, [*support.PAIRS * 3, ("Anna hat 120 Euro.", "Anna has 120 euros.")]
-        )
+        amounts = [(f"Anna hat {n},5 Euro.", f"Anna has {n}.5 euros.") for n in range(1, 4)]
+        support.write_pairs(folder, [*support.PAIRS * 3, *amounts])
         rows = [("text", "label"), *support.REVIEWS * 2]
         (folder / "train.csv").write_text("".join(f"{text},{label}\n" for text, label in rows))
         products = train(folder, 200)

@@ -17,10 +17,14 @@ import sentencepiece
 import tensorflow as tf
 from sentencepiece import sentencepiece_model_pb2
 
-from keras_unidrop.data.in_memory import is_frame
-from keras_unidrop.data.pair_chunks import chunks_of, has_chunks, without_autotuning
+from keras_unidrop import migration
+from keras_unidrop.data.in_memory import is_frame, pairs_dataset
+from keras_unidrop.data.pair_chunks import chunks_of, has_chunks, sample_pairs, without_autotuning
+from keras_unidrop.data.text.conventions import Conventions
+from keras_unidrop.data.text.number_formats import NumberFormat
+from keras_unidrop.data.text.patterns import tidy
+from keras_unidrop.data.text.placeholders import PLACEHOLDERS, TURNS, Placeholders
 from keras_unidrop.data.tokenization.base import TokenizerFile, tensorflow_text
-from keras_unidrop.data.tokenization.placeholders import PLACEHOLDERS
 from keras_unidrop.dropout.vocabulary import HAN, UNSPACED, word_start_ids
 from keras_unidrop.errors import InputError
 from keras_unidrop.recipe.presets import PRESETS
@@ -38,6 +42,10 @@ _PHRASE = re.compile(f"(?:[{HAN}].*){{4}}|[{UNSPACED}]{{9}}")
 _COVERAGE = 0.9995  # SentencePiece gives ids to the characters that make up this share of the text.
 # Text is cut to this many bytes for each id allowed before anything else looks at it.
 _BYTES_PER_ID = 64
+
+_SAMPLE_PAIRS = 200_000
+# A model copes with sentences that are twice as long as all but a hundredth of its corpus.
+_LENGTHS_MEASURED, _LEAST_LONGEST = 5000, 48
 
 _LAST_COMPOSED = 0x2FFFF
 
@@ -80,8 +88,67 @@ class Tokenizer(TokenizerFile):
         self.framing = Framing(*special[:3])
         super().__init__(proto)
         self._pieces = tuple(pieces.id_to_piece(i) for i in range(pieces.get_piece_size()))
+        self.placeholders = self._read_placeholders()
         with tf.init_scope():
             self.operations = tensorflow_text().SentencepieceTokenizer(model=proto)
+
+    def _read_placeholders(self) -> Placeholders | None:
+        kinds = sum(piece in set(PLACEHOLDERS) for piece in self._pieces) // TURNS
+        if not kinds:
+            return None
+        stored = sentencepiece_model_pb2.ModelProto.FromString(self.proto).trainer_spec
+        if not stored.accept_language:
+            return Placeholders(Conventions(*migration.seen_characters(self._pieces)), kinds)
+        try:
+            return Placeholders(Conventions.from_json(stored.accept_language[0]), kinds)
+        except (ValueError, TypeError, LookupError) as error:
+            raise InputError("Its record of what to copy is damaged, or is too new.") from error
+
+    def _with(self, conventions: Conventions) -> Self:
+        # SentencePiece keeps this field for a note on the model's languages, and never reads it.
+        proto = sentencepiece_model_pb2.ModelProto.FromString(self.proto)
+        proto.trainer_spec.accept_language[:] = [conventions.to_json()]
+        return type(self)(proto.SerializeToString())
+
+    def _conventions_of(self, sources: list[bytes], targets: list[bytes]) -> Conventions:
+        sides = [tidy(tf.constant(side, tf.string)) for side in (sources, targets)]
+        lengths = self.tokenize(sides[0][:_LENGTHS_MEASURED]).row_lengths()
+        longest = max(int(2 * np.percentile(lengths, 99)), _LEAST_LONGEST)
+        found = Conventions.learn(*([text.decode() for text in side.numpy()] for side in sides))
+        return found._replace(longest=longest)
+
+    def _own_conventions(self) -> Conventions:
+        if self.placeholders is None:
+            raise InputError("This needs a tokenizer that was trained with `placeholders=True`.")
+        return self.placeholders.conventions
+
+    def adapted_to(self, pairs: Any) -> Self:
+        """Returns a tokenizer with the same subwords, for a model that goes on to learn `pairs`.
+
+        It no longer copies what these pairs teach, and writes numbers as their targets do.
+        """
+        own, sample = self._own_conventions(), sample_pairs(pairs_dataset(pairs), _SAMPLE_PAIRS)
+        return self._with(own.updated(self._conventions_of(*sample)))
+
+    def with_number_formats(self, source: str | None = None, target: str | None = None) -> Self:
+        """Returns a tokenizer whose translator reads or writes numbers in another format.
+
+        Args:
+            source: A thousand and a half as the sources write it, such as "1.000,5".
+            target: The same for translations, or "keep" to leave numbers as they are.
+        """
+        own = self._own_conventions()
+        for name, example in (("source_numbers", source), ("target_numbers", target)):
+            if example is not None:
+                example = checks.check_number_format(name, example)
+                chosen: Any = None if example == "keep" else NumberFormat.parse(example)
+                own = own._replace(**{name: chosen}, numbers_are_named=True)
+        if "keep" not in (source, target) and bool(own.source_numbers) != bool(own.target_numbers):
+            raise InputError(
+                "The pairs do not show how the other side writes numbers. Name both "
+                "`source_numbers` and `target_numbers`."
+            )
+        return self._with(own)
 
     @classmethod
     def train(
@@ -99,25 +166,32 @@ class Tokenizer(TokenizerFile):
             vocabulary_size: The most ids to have. A small corpus gives fewer. By default as
                 many as suit the amount of text and its script, which is seldom over 4,000.
             seed: Chooses the sample.
-            placeholders: Whether to add the subwords that stand for numbers and addresses. With
+            placeholders: Whether to add the subwords that stand for numbers, fields and tags. With
                 them, `translation_dataset` teaches a model to copy, and `Translator` relies on it.
+                From pairs, the tokenizer also learns how each side writes numbers.
         """
         if vocabulary_size is not None:
             checks.check_integer("vocabulary_size", vocabulary_size, minimum=len(OUR_IDS))
         checks.check_flag("placeholders", placeholders)
+        pairs = _as_pairs(texts) if placeholders else None
         sample = _sample(_sentences(texts), seed)
         if not sample:
             raise InputError("There is no text to train a tokenizer on: every line is blank.")
-        if vocabulary_size is None:
-            return cls(_learn(sample, _size_for(sample, _USUAL_MOST_IDS), placeholders))
-        tokenizer = cls(_learn(sample, vocabulary_size, placeholders))
-        if tokenizer.vocabulary_size < vocabulary_size:
+        size = vocabulary_size or _size_for(sample, _USUAL_MOST_IDS)
+        tokenizer = cls(_learn(sample, size, placeholders))
+        if tokenizer.vocabulary_size < (vocabulary_size or 0):
             logger.info(
                 "The vocabulary has %d subwords: the text does not give %d.",
                 tokenizer.vocabulary_size,
                 vocabulary_size,
             )
-        return tokenizer
+        if not placeholders:
+            return tokenizer
+        if pairs is not None:
+            return tokenizer._with(tokenizer._conventions_of(*sample_pairs(pairs, _SAMPLE_PAIRS)))
+        # Loose sentences do not say which language is which.
+        found = tokenizer._conventions_of(*[[text.encode() for text in sample]] * 2)
+        return tokenizer._with(found._replace(source_numbers=None, target_numbers=None, quotes=""))
 
     @property
     def vocabulary_size(self) -> int:
@@ -132,7 +206,7 @@ class Tokenizer(TokenizerFile):
     @property
     def has_placeholders(self) -> bool:
         """Whether it was trained with `placeholders=True`."""
-        return self._pieces[len(OUR_IDS) :][: len(PLACEHOLDERS)] == tuple(PLACEHOLDERS)
+        return self.placeholders is not None
 
     @property
     def word_start_ids(self) -> list[int]:
@@ -172,6 +246,17 @@ def _size_for(sample: list[str], most: int) -> int:
     merges = 2 * len(text.encode()) ** 0.5 if len(sample) < _SAMPLE_SENTENCES else most
     size = max(min(_FIXED_IDS + characters + merges, most), _FIXED_IDS + 1.25 * characters + 10)
     return most if size == most else 10 * math.ceil(size / 10)
+
+
+def _as_pairs(texts: Any) -> tf.data.Dataset | None:
+    """Returns the texts as a dataset, if they are pairs and can be read again."""
+    if isinstance(texts, Iterator):
+        return None
+    try:
+        pairs = pairs_dataset(texts)
+    except InputError:
+        return None
+    return pairs if pairs.element_spec == (tf.TensorSpec((), tf.string),) * 2 else None
 
 
 def _sentences(texts: tf.data.Dataset | Iterable[Any]) -> Iterator[bytes]:

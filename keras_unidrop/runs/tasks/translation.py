@@ -13,9 +13,11 @@ from keras_unidrop.data import Tokenizer, translation_dataset
 from keras_unidrop.data.batching.row_store import digest
 from keras_unidrop.data.holdout import source_fingerprints, split_pairs
 from keras_unidrop.data.in_memory import as_pairs
-from keras_unidrop.data.pair_chunks import chunks_of, spooled
-from keras_unidrop.data.tokenization import placeholders
-from keras_unidrop.data.tokenization.sentence_ends import split_sentences, tidy
+from keras_unidrop.data.pair_chunks import as_tensors, chunks_of, sample_pairs, spooled
+from keras_unidrop.data.text.conventions import Conventions
+from keras_unidrop.data.text.patterns import tidy
+from keras_unidrop.data.text.placeholders import PLACEHOLDERS, Placeholders
+from keras_unidrop.data.text.sentence_ends import split_sentences
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import suitable_vocabulary_size
 from keras_unidrop.decoding.lines import has_no_words, is_in_capitals
 from keras_unidrop.evaluation import significance
@@ -33,7 +35,6 @@ from keras_unidrop.training import TokenCrossEntropy
 logger = logging.getLogger(__name__)
 
 _SAMPLE_PAIRS = 5000
-_SAMPLE_BYTES = 4096  # Of each side.
 _MOST_PARAGRAPHS = 0.2
 _MOST_REWRITTEN = 0.1
 _FEWEST_TO_JUDGE = 20
@@ -81,10 +82,18 @@ class TranslationTask(Task):
         return as_pairs(pairs_in(self.recipe.section("data"), *files))
 
     def new_tokenizer(self) -> Tokenizer:
-        if self._base is not None:
-            return self._base.tokenizer
         data = self.recipe.section("data")
-        return Tokenizer.train(self._pairs, data["vocabulary_size"], placeholders=data["copy"])
+        if self._base is None:
+            size = data["vocabulary_size"]
+            tokenizer = Tokenizer.train(self._pairs, size, placeholders=data["copy"])
+        else:
+            tokenizer = self._base.tokenizer
+            tokenizer = tokenizer.adapted_to(self._pairs) if data["copy"] else tokenizer
+        if any(named := (data["source_numbers"], data["target_numbers"])):
+            tokenizer = tokenizer.with_number_formats(*named)
+        if tokenizer.placeholders:
+            _log_number_formats(tokenizer.placeholders.conventions)
+        return tokenizer
 
     def tokenizer_from(self, proto: bytes) -> Tokenizer:
         return Tokenizer(proto)
@@ -174,13 +183,7 @@ def _facts(pairs: tf.data.Dataset, request: Request) -> Corpus:
 
 def sample_of(pairs: tf.data.Dataset) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns tidy sources and targets from all over the corpus, which may be sorted."""
-    generator, draws = np.random.default_rng(0), np.zeros(0)
-    kept = np.zeros((2, 0), object)
-    for sides in chunks_of(pairs, 4096):
-        draws = np.concatenate([draws, generator.random(len(sides[0]))])
-        lowest = np.argsort(draws)[:_SAMPLE_PAIRS]
-        draws, kept = draws[lowest], np.concatenate([kept, np.array(sides, object)], 1)[:, lowest]
-    return tuple(tidy(tf.strings.substr(tf.constant(s, tf.string), 0, _SAMPLE_BYTES)) for s in kept)
+    return tuple(map(tidy, as_tensors(sample_pairs(pairs, _SAMPLE_PAIRS))))
 
 
 def has_single_sentences(sources: tf.Tensor) -> bool:
@@ -198,10 +201,22 @@ def copies(sources: tf.Tensor, targets: tf.Tensor) -> bool:
     rewritten |= is_in_capitals(sources) & ~is_in_capitals(targets)
     if np.sum(rewritten) > _MOST_REWRITTEN * len(sources):
         return False
-    # Digits alone count, as a language may write "1.000" where the other writes "1,000".
-    sources, targets = (tf.strings.regex_replace(s, "[.,]", "") for s in (sources, targets))
+    conventions = Conventions.learn(*([t.decode() for t in s.numpy()] for s in (sources, targets)))
     found, kept = (
-        np.sum(tf.strings.regex_full_match(side, f".*[{placeholders.NUMBER_PLACEHOLDERS}].*"))
-        for side in placeholders.hide_in_pairs(sources, targets)
+        np.sum(tf.strings.regex_full_match(side, f".*[{PLACEHOLDERS}].*"))
+        for side in Placeholders(conventions).hide_in_pairs(sources, targets)
     )
     return bool(found < _FEWEST_TO_JUDGE or kept >= found / 3)
+
+
+def _log_number_formats(conventions: Conventions) -> None:
+    formats = conventions.source_numbers, conventions.target_numbers
+    if None not in formats:
+        logger.info("Numbers such as %s are translated as %s.", *formats)
+    elif conventions.numbers_are_named:
+        logger.info("Numbers are copied as they are.")
+    else:
+        logger.info(
+            "Numbers are copied as they are: too few pairs show how both languages write them. "
+            "To convert them, pass for example --source-numbers 1.000,5 --target-numbers 1,000.5."
+        )

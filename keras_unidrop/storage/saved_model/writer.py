@@ -18,7 +18,7 @@ from keras_unidrop.utils.files import draft_of, write_atomically
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 HEADER = "keras_unidrop.json"
 ASSETS = Path("assets.extra")
 SETTINGS_FILE = ASSETS / HEADER

@@ -22,7 +22,7 @@ from keras_unidrop.storage.saved_model.session_runner import SessionModel
 
 SERVING_PYTHON = support.ROOT / ".venv-serving" / "bin" / "python"
 TEXTS = [*support.SOURCES, "", "  ", "good bed", "Ünïcode 😀 中文"]
-BAD_TEXTS = ["\udcff\udcfe", "a " * 2_000_000, "", "\0\n\r"]
+BAD_TEXTS = ["\udcff\udcfe", "a " * 2000, "", "\0\n\r"]
 KINDS = ["translator", "classifier", "bert_pairs"]
 
 
@@ -176,7 +176,7 @@ def test_bad_texts_do_not_disturb_the_others(export):
             {k: [v[0], v[-1]] for k, v in found.items()}, export.ask(["hallo", "welt"], name)
         )
         json.dumps(found, allow_nan=False, ensure_ascii=False).encode()  # Finite, and UTF-8.
-        assert found.get("truncated", [0, 0, True])[2]
+        assert found.get("truncated", [0, 0, True])[2] == (name != "n_best")
 
 
 def test_ids_give_the_texts_answers_however_a_batch_is_padded(export):

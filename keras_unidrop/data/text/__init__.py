@@ -1,0 +1,1 @@
+"""What a translator does to text around its model, in training and in inference alike."""
