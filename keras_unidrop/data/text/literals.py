@@ -8,8 +8,6 @@ There are three kinds, as the model must treat them differently:
 - A mark, which stands between words: a tag, or punctuation that the model has hardly seen.
 """
 
-import re
-
 import tensorflow as tf
 
 from keras_unidrop.data.text import patterns
@@ -27,6 +25,7 @@ SMALL_NUMBER = "[0-9]{1,2}"
 _SYMBOL = "\x06"  # Around a symbol, until it has joined a number or become a name.
 _OPEN, _CLOSE = "\x07", "\x08"  # Around a token whose kind is not decided yet.
 _ALWAYS_SEEN = " .,:;!?'’\"-"
+_STARTS_NO_LITERAL = " ,:;!?'’\"-„“”«»–—…¿¡()。，、？！"
 
 _URL_CHARACTER = "0-9A-Za-zÀ-ÖØ-öø-ӿ"  # Latin, Greek and Cyrillic: Chinese may follow at once.
 _URL = (
@@ -93,8 +92,8 @@ def mark(sentences: tf.Tensor, letters: str | None, symbols: str = "") -> tf.Ten
     seen_letters = r"\pL\pM" if letters is None else _one_of(letters)
     seen = seen_letters + _one_of(_ALWAYS_SEEN + symbols)
     # Most sentences have nothing but words and everyday punctuation, and are skipped.
-    simple = seen_letters + _one_of(re.sub(r"[\d\W_]", "", symbols) + " ,:;!?'’\"-")
-    simple += _one_of("".join(c for c in symbols if c in "„“”«»–—…¿¡()。，、？！"))
+    punctuation = (c for c in _ALWAYS_SEEN + symbols if c in _STARTS_NO_LITERAL)
+    simple = seen_letters + _one_of("".join(punctuation))
     is_simple = tf.strings.regex_full_match(sentences, rf"(?:[{simple}]|\.+(?:[ \"“”]|$))*")
     rules = [*_token_rules(seen_letters, "&" in symbols), *_character_rules(seen), *_SPACING_RULES]
     return patterns.only_where(~is_simple, sentences, lambda text: patterns.rewritten(text, rules))
