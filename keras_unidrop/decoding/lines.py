@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from keras_unidrop.data.text import literals
 from keras_unidrop.data.text.patterns import tidy
-from keras_unidrop.data.text.placeholders import Hidden, Placeholders, count_faults, restore
+from keras_unidrop.data.text.placeholders import PLACEHOLDERS, Placeholders, count_faults, restore
 from keras_unidrop.data.text.sentence_ends import split_paragraphs, split_sentences
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 from keras_unidrop.decoding.parts import cut_into_parts
@@ -23,6 +23,7 @@ _NEVER = float("-inf")
 _NO_SMALL_LETTER = r"[^\p{Ll}\p{Lo}]*(?:ß[^\p{Ll}\p{Lo}]*)*"  # "ß" seldom has a capital.
 _TWO_CAPITALS = r".*\p{Lu}.*\p{Lu}.*"
 _TAKES_NO_SPACE = rf".*[。！？｡」』）】》，、][”’]?|[{UNSPACED}]+|"
+_HAS_LITERAL = f".*[{''.join(literals.KINDS)}{PLACEHOLDERS}].*"
 _SMALL_NUMBER = f"{literals.NUMBER}{literals.SMALL_NUMBER}{literals.NUMBER}"
 
 Found = dict[str, tf.Tensor]  # What `TextSearch.from_text` returns.
@@ -126,7 +127,7 @@ class LineHandling(NamedTuple):
         elif self.copy:
             is_copied = has_no_words(marked)
         fields = marked, tf.gather(rows, whole), before, after, is_copied, in_capitals, nowhere
-        return self._for_model(Sentences(marked, *fields))[0]
+        return self._for_model(Sentences(marked, *fields))
 
     @staticmethod
     def _peel(text: tf.Tensor, quotes: str) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -144,33 +145,46 @@ class LineHandling(NamedTuple):
             marked = tf.strings.regex_replace(marked, literals.LITERAL, "00")
         return self.tokenizer.tokenize(marked).row_lengths() > limit
 
-    def _for_model(self, sentences: Sentences) -> tuple[Sentences, Hidden | None]:
-        text, hidden = sentences.marked, None
+    def _for_model(self, sentences: Sentences) -> Sentences:
+        text = sentences.marked
         if self._placeholders:
-            text, hidden = self._placeholders.hide(text, sentences.hides_small_numbers)
+            text = self._placeholders.hide(text, sentences.hides_small_numbers)[0]
             text = tf.where(sentences.in_capitals, tf.strings.lower(text, "utf-8"), text)
-        return sentences._replace(for_model=tf.where(sentences.is_copied, "", text)), hidden
+        return sentences._replace(for_model=tf.where(sentences.is_copied, "", text))
 
     def prepare_again(self, sentences: Sentences, found: Found) -> Sentences:
         """Hides the small numbers of those sentences in which every hypothesis lost something."""
-        fewest = tf.reduce_min(_faults(sentences.for_model, found), 1)
         has_small = tf.strings.regex_full_match(sentences.marked, f".*{_SMALL_NUMBER}.*")
-        is_again = has_small & (fewest > 0)
-        return self._for_model(sentences._replace(hides_small_numbers=is_again))[0]
+
+        def hide_more() -> Sentences:
+            is_again = has_small & (tf.reduce_min(_faults(sentences.for_model, found), 1) > 0)
+            return self._for_model(sentences._replace(hides_small_numbers=is_again))
+
+        return tf.cond(tf.reduce_any(has_small), hide_more, lambda: sentences)
+
+    def _with_literals(self, sentences: Sentences, found: Found) -> tuple[tf.Tensor, ...]:
+        """Returns the translations, their scores, and what stands for those that are copied."""
+        texts, scores = found["translations"], found["scores"]  # (sentences, beams)
+        if not (placeholders := self._placeholders):
+            return texts, scores, sentences.marked
+        texts = tf.where(sentences.in_capitals[:, None], tf.strings.upper(texts, "utf-8"), texts)
+
+        def restored() -> tuple[tf.Tensor, ...]:
+            hidden = placeholders.hide(sentences.marked, sentences.hides_small_numbers)[1]
+            flat = restore(tf.reshape(texts, [-1]), hidden.repeated(tf.shape(texts)[1]))
+            # Only the hypotheses that keep the most literals are left.
+            faults = _faults(sentences.for_model, found)
+            best = tf.where(faults > tf.reduce_min(faults, 1, keepdims=True), _NEVER, scores)
+            return tf.reshape(flat, tf.shape(scores)), best, placeholders.copy(sentences.marked)
+
+        # Most requests of one sentence have nothing to restore, and save a millisecond or two.
+        every = tf.concat([sentences.marked, tf.reshape(texts, [-1])], 0)
+        is_needed = tf.reduce_any(tf.strings.regex_full_match(every, _HAS_LITERAL))
+        return tf.cond(is_needed, restored, lambda: (texts, scores, sentences.marked))
 
     def assemble(self, sentences: Sentences, found: Found) -> Found:
         """Takes what the search found for the sentences, and returns it for the lines."""
-        texts, scores = found["translations"], found["scores"]  # (sentences, beams)
-        copies, hidden = sentences.marked, self._for_model(sentences)[1]
-        if self._placeholders and hidden is not None:
-            # Only the hypotheses that keep the most literals are left.
-            faults = _faults(sentences.for_model, found)
-            scores = tf.where(faults > tf.reduce_min(faults, 1, keepdims=True), _NEVER, scores)
-            texts = tf.where(
-                sentences.in_capitals[:, None], tf.strings.upper(texts, "utf-8"), texts
-            )
-            flat = restore(tf.reshape(texts, [-1]), hidden.repeated(tf.shape(texts)[1]))
-            texts, copies = tf.reshape(flat, tf.shape(scores)), self._placeholders.copy(copies)
+        texts, scores, copies = self._with_literals(sentences, found)
         texts = tf.where(sentences.is_copied[:, None], copies[:, None], texts)
         texts = sentences.before[:, None] + texts + sentences.after[:, None]
         count = tf.reduce_max(tf.concat([[0], sentences.lines + 1], 0))

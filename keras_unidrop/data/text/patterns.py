@@ -24,12 +24,10 @@ _PICTURES = r"\x{231a}-\x{23ff}\x{2600}-\x{27bf}\x{2b00}-\x{2bff}\x{1f000}-\x{1f
 EMOJI = rf"(?:[{_PICTURES}][\x{{200d}}\x{{fe0f}}\x{{e0020}}-\x{{e007f}}]*|[:;]-?[()])"
 NO_EMOJI = rf"[^ {_PICTURES}\x{{200d}}\x{{fe0f}}\x{{e0020}}-\x{{e007f}}]"
 
-# Soft hyphens, direction marks and their like. These stay: joiners, the tags that spell a flag,
-# and the signs that Arabic, Syriac and Mongolian write with.
-_INVISIBLE = (
-    r"[\p{Cc}\x{34f}\x{fdd0}-\x{fdef}]|[^\P{Cf}\x{200c}\x{200d}\x{e0020}-\x{e007f}"
-    r"\x{600}-\x{605}\x{6dd}\x{70f}\x{180e}]"
-)
+# Unicode's formatting characters, such as soft hyphens and direction marks, are removed. These
+# stay: joiners, the tags that spell a flag, and signs that Arabic, Syriac and Mongolian write with.
+KEPT_FORMATTING = "\u200c\u200d\U000e0020-\U000e007f\u0600-\u0605\u06dd\u070f\u180e"
+_INVISIBLE = rf"[\p{{Cc}}\x{{34f}}\x{{fdd0}}-\x{{fdef}}]|[^\P{{Cf}}{KEPT_FORMATTING}]"
 # Joiners shape Arabic and Indic letters, and emoji. After these they change nothing but ligatures.
 _IDLE_JOINERS = r"(^|[ \p{Latin}\p{Greek}\p{Cyrillic}\p{Han}\pP0-9])[\x{200c}\x{200d}]+"
 _PLAIN_TEXT = r"(?:[!-~¡-¬®-ſ‐-‧]+(?: [!-~¡-¬®-ſ‐-‧]+)*)?"

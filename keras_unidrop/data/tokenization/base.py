@@ -13,6 +13,12 @@ class TokenizerFile:
     def __init__(self, proto: bytes) -> None:
         self.proto = proto
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TokenizerFile) and other.proto == self.proto
+
+    def __hash__(self) -> int:
+        return hash(self.proto)
+
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Reads the file that `save` writes."""

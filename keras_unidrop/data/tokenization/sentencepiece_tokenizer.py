@@ -22,7 +22,7 @@ from keras_unidrop.data.in_memory import is_frame, pairs_dataset
 from keras_unidrop.data.pair_chunks import chunks_of, has_chunks, sample_pairs, without_autotuning
 from keras_unidrop.data.text.conventions import Conventions
 from keras_unidrop.data.text.number_formats import NumberFormat
-from keras_unidrop.data.text.patterns import tidy
+from keras_unidrop.data.text.patterns import KEPT_FORMATTING, tidy
 from keras_unidrop.data.text.placeholders import PLACEHOLDERS, TURNS, Placeholders
 from keras_unidrop.data.tokenization.base import TokenizerFile, tensorflow_text
 from keras_unidrop.dropout.vocabulary import HAN, UNSPACED, word_start_ids
@@ -54,7 +54,7 @@ class Tokenizer(TokenizerFile):
     """Subwords for both languages. Ids: 0 padding, 1 unknown, 2 start, 3 end.
 
     A character outside the vocabulary is spelt in bytes, so any text comes back as it went in,
-    apart from NFC, tidied white space and removed control characters.
+    apart from NFC, tidied white space and removed invisible characters.
 
     Args:
         proto: A serialised SentencePiece model. See `train` and `load`.
@@ -349,11 +349,11 @@ def _normalization_rules() -> str:
     SentencePiece's built-in rules are all NFKC, under which a translator could never write "m²",
     "…" or Chinese punctuation. These rules just compose accents (NFC) and tidy what is invisible.
     """
-    rules = {"\ufeff": ""}
+    rules, is_kept = {}, re.compile(f"[{KEPT_FORMATTING}]").match
     for character in map(chr, range(1, _LAST_COMPOSED)):
         if character.isspace():
             rules[character] = " "
-        elif unicodedata.category(character) == "Cc":
+        elif unicodedata.category(character) in ("Cc", "Cf") and not is_kept(character):
             rules[character] = ""
         elif (decomposed := unicodedata.normalize("NFD", character)) != character:
             composed = unicodedata.normalize("NFC", character)

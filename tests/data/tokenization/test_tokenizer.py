@@ -35,7 +35,7 @@ def test_any_words_round_trip(tokenizer, words):
 
 
 def test_accents_and_white_space_are_tidied(tokenizer):
-    messy = "\ufeff " + unicodedata.normalize("NFD", "zwei\tzüge\r \xa0spät 한글\x07 ")
+    messy = "\ufeff " + unicodedata.normalize("NFD", "zwei\tzü\xadge\u200e\r \xa0spät 한글\x07 ")
     assert round_trip(tokenizer, messy) == "zwei züge spät 한글"
 
 
