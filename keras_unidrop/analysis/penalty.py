@@ -15,10 +15,12 @@ import tensorflow as tf
 from keras import ops
 
 from keras_unidrop import layers
+from keras_unidrop.dropout.layer_drop import RandomSkip
 from keras_unidrop.dropout.noise import MASK_SOURCE
 from keras_unidrop.dropout.rates import GROUPS, UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.models.unidrop_model import UniDropModel
+from keras_unidrop.patching.hooks import hooks_on
 from keras_unidrop.training import TokenCrossEntropy, TrainerMixin
 from keras_unidrop.utils import checks, segments
 from keras_unidrop.utils.context import set_within
@@ -71,8 +73,8 @@ def penalties(
     dropout of this package's models is left out.
 
     Args:
-        model: A `Transformer`, a `TransformerClassifier`, or any compiled model with
-            `TrainerMixin` and this package's dropout layers.
+        model: A `Transformer`, a `TransformerClassifier`, a compiled model after `apply`, or
+            one with `TrainerMixin` and this package's dropout layers.
         batch: `(inputs, labels)`, without data dropout.
         unidrop: Other rates than the model's, for a `Transformer` or `TransformerClassifier`.
         amplitude: Scales the noise. At 1 a drop is whole. The estimate's error shrinks with its
@@ -109,8 +111,11 @@ def penalties(
 def _subject(model: Any, unidrop: UniDropConfig | None) -> Any:
     """Returns the model to run: for one of ours, a copy with just the dropouts in question."""
     if not isinstance(model, UniDropModel):
-        if not isinstance(model, TrainerMixin) or getattr(model, "loss", None) is None:
-            raise InputError("`model` must be a compiled model with ud.training.TrainerMixin.")
+        is_fit = isinstance(model, TrainerMixin) or hooks_on(model)
+        if not is_fit or getattr(model, "loss", None) is None:
+            raise InputError(
+                "`model` must be a compiled model with ud.training.TrainerMixin, or after ud.apply."
+            )
         if unidrop is not None:
             raise InputError("`unidrop` is for a Transformer or a TransformerClassifier.")
         return model
@@ -194,7 +199,7 @@ class _Expansion:
 
 def _site_of(layer: Any, inputs: Tensor, *tokens: Tensor) -> NoiseSite:
     """Describes a layer's noise, from the arguments with which it asks for its mask."""
-    if isinstance(layer, layers.LayerDrop):
+    if isinstance(layer, RandomSkip):
         return NoiseSite("structure", np.array([layer.rate]), lambda draws: -draws[0])
     if isinstance(layer, layers.WordDropout):
         return _words(layer, inputs, *tokens)

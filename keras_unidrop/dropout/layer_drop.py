@@ -38,6 +38,11 @@ class RandomSkip(NoiseLayer):
         """Returns the outputs if `keep`, and else the inputs."""
         return ops.where(keep, outputs, ops.cast(inputs, outputs.dtype))
 
+    def outside_training(self, outputs: Tensor, inputs: Tensor) -> Tensor:
+        """Returns the outputs, unless a mask is set that moves them towards the inputs."""
+        factor = overriding_mask(self, outputs) if self.rate else None
+        return outputs if factor is None else inputs + (outputs - inputs) * factor
+
 
 def change_first(outputs: Any, change: Callable, inputs: Tensor, name: str) -> Any:
     """Returns the outputs of the layer `name`, with `change` applied to the first.
@@ -57,20 +62,57 @@ def change_first(outputs: Any, change: Callable, inputs: Tensor, name: str) -> A
     return type(outputs)([change(first), *others]) if are_several else change(first)
 
 
-def _zero_unless(value: Tensor, keep: Tensor) -> Tensor:
-    return ops.where(keep, value, ops.zeros((), value.dtype))
+class Gate(keras.layers.Layer):
+    """Lets gradients through only if `keep`. As a layer, it also passes a Keras mask on.
 
+    Args:
+        zeroes: Whether the values too become 0 unless `keep`.
+    """
 
-class _ZeroUnless(keras.layers.Layer):
-    """`_zero_unless` as a layer, which is how a tensor's Keras mask gets through."""
-
-    def __init__(self) -> None:
+    def __init__(self, zeroes: bool = True) -> None:
         super().__init__(autocast=False, name="zero_unless")
         self.supports_masking = True
         self.built = True
+        self._zeroes = zeroes
 
     def call(self, value: Tensor, keep: Tensor) -> Tensor:
-        return _zero_unless(value, keep)
+        closed = ops.zeros((), value.dtype) if self._zeroes else ops.stop_gradient(value)
+        return ops.where(keep, value, closed)
+
+    def call_isolated(
+        self, layer: keras.layers.Layer, keep: Tensor, function: Callable, args: Any, kwargs: Any
+    ) -> Any:
+        """Runs a layer's `function` so that, unless `keep`, nothing flows back out of it.
+
+        Selecting the output is not enough, as 0 × inf is NaN in the backward pass. So every
+        float that enters, weights included, goes through a selection too.
+        """
+        gated: dict[int, Tensor] = {}  # A layer may ask whether its query `is` its value.
+
+        def isolate(value: Any) -> Any:
+            if not (ops.is_tensor(value) and keras.backend.is_float_dtype(value.dtype)):
+                return value
+            if id(value) not in gated:
+                gated[id(value)] = self(value, keep)
+            return gated[id(value)]
+
+        inner_args, inner_kwargs = keras.tree.map_structure(isolate, (args, kwargs))
+        state = layer.non_trainable_variables
+        mapping = [(w, self.call(ops.convert_to_tensor(w), keep)) for w in layer.trainable_weights]
+        mapping += [(variable, ops.convert_to_tensor(variable)) for variable in state]
+        kept = keep if KEPT.get() is None else ops.logical_and(KEPT.get(), keep)
+        with keras.StatelessScope(mapping, collect_losses=True) as scope, set_within(KEPT, kept):
+            before = [scope.get_current_value(variable) for variable in state]
+            outputs = function(*inner_args, **inner_kwargs)
+        for loss in scope.losses:
+            layer.add_loss(ops.where(keep, loss, ops.zeros((), loss.dtype)))
+        statistics = {id(weight) for weight in layer.non_trainable_weights}
+        for variable, earlier in zip(state, before, strict=True):
+            # Noise counters always advance; moving averages only when the layer took part.
+            if (value := scope.get_current_value(variable)) is not earlier:
+                is_statistic = id(variable) in statistics
+                variable.assign(ops.where(keep, value, variable) if is_statistic else value)
+        return outputs
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -105,7 +147,7 @@ class LayerDrop(RandomSkip):
         if not isinstance(layer, keras.layers.Layer):
             raise ValueError(f"`layer` must be a Keras layer. Received: layer={layer!r}")
         self.layer = layer
-        self._zero_unless = _ZeroUnless()
+        self._zero_unless = Gate()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Also takes the first argument under the name that the wrapped layer gives it."""
@@ -152,49 +194,15 @@ class LayerDrop(RandomSkip):
     ) -> Tensor:
         if not training or self.rate == 0:
             outputs = self.layer(inputs, *args, training=training, **kwargs)
-
-            def unless_overridden(first: Tensor) -> Tensor:
-                factor = overriding_mask(self, first) if self.rate else None
-                return first if factor is None else inputs + (first - inputs) * factor
-
-            return change_first(outputs, unless_overridden, inputs, self.layer.name)
+            change = functools.partial(self.outside_training, inputs=inputs)
+            return change_first(outputs, change, inputs, self.layer.name)
         if not self.layer.built:
             self.compute_output_spec(inputs, *args, **kwargs)
         keep = self.draw()
-        outputs = self._call_isolated(keep, (inputs, *args), kwargs)
+        call = functools.partial(self.layer, training=True)
+        outputs = self._zero_unless.call_isolated(self.layer, keep, call, (inputs, *args), kwargs)
         choose = functools.partial(self.choose, keep, inputs=inputs)
         return change_first(outputs, choose, inputs, self.layer.name)
-
-    def _call_isolated(self, keep: Tensor, args: tuple, kwargs: dict[str, Any]) -> Tensor:
-        """Calls the layer so that, unless `keep`, nothing flows back out of it.
-
-        Selecting the output is not enough, as 0 × inf is NaN in the backward pass. So every
-        float that enters, weights included, goes through a selection too.
-        """
-
-        def isolate(value: Any) -> Any:
-            is_float = ops.is_tensor(value) and keras.backend.is_float_dtype(value.dtype)
-            return self._zero_unless(value, keep) if is_float else value
-
-        args, kwargs = keras.tree.map_structure(isolate, (args, kwargs))
-        state = self.layer.non_trainable_variables
-        mapping = [
-            (w, _zero_unless(ops.convert_to_tensor(w), keep)) for w in self.layer.trainable_weights
-        ]
-        mapping += [(variable, ops.convert_to_tensor(variable)) for variable in state]
-        kept = keep if KEPT.get() is None else ops.logical_and(KEPT.get(), keep)
-        with keras.StatelessScope(mapping, collect_losses=True) as scope, set_within(KEPT, kept):
-            outputs = self.layer(*args, training=True, **kwargs)
-        for loss in scope.losses:
-            self.add_loss(_zero_unless(loss, keep))
-        statistics = {id(weight) for weight in self.layer.non_trainable_weights}
-        for variable in state:
-            value = scope.get_current_value(variable)
-            # Noise counters always advance; moving averages only when the layer took part.
-            variable.assign(
-                ops.where(keep, value, variable) if id(variable) in statistics else value
-            )
-        return outputs
 
     def get_config(self) -> dict[str, Any]:
         layer = keras.saving.serialize_keras_object(self.layer)

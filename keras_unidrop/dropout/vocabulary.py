@@ -35,6 +35,7 @@ def word_start_ids(ids: Mapping[str, int]) -> list[int]:
 
 
 _PADDING_TOKENS = ("[PAD]", "<pad>")
+_BRACKETED = re.compile(r"\[\w+\]|</?\w+>")
 
 
 class Vocabulary(NamedTuple):
@@ -66,9 +67,9 @@ def vocabulary_of(tokenizer: Any) -> Vocabulary:
 
 
 def _text_vectorization(layer: Any) -> Vocabulary:
-    """Id 0 pads and id 1 is an unknown word. Tutorials mark a target's ends with words."""
+    """Id 0 pads and id 1 is an unknown word. Special words stand in brackets, as `[mask]` does."""
     words = [str(word) for word in layer.get_vocabulary()]
-    marks = [i for i, word in enumerate(words) if word.lower() in ("[start]", "[end]")]
+    marks = [i for i, word in enumerate(words) if i > 1 and _BRACKETED.fullmatch(word)]
     return Vocabulary(0, (0, *marks), list(range(len(words))))
 
 

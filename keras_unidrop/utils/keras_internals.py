@@ -1,32 +1,8 @@
-"""All that we need beyond the public API of Keras and keras-hub. Each has a test."""
+"""All that we need beyond the public API of Keras. Each has a test."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
-
-# Attention layers do not publish their parts. `patching/parts.py` explains the keys.
-_KERAS_ATTENTION: dict[str, Any] = {
-    "query": "_query_dense",
-    "key": "_key_dense",
-    "value": "_value_dense",
-    "output": "_output_dense",
-    "weights_dropout": "_dropout_layer",
-}
-MULTI_HEAD_ATTENTION = {**_KERAS_ATTENTION, "num_heads": "num_heads", "fused_unless": "_dropout"}
-GROUP_QUERY_ATTENTION = {
-    **_KERAS_ATTENTION,
-    "num_heads": "num_query_heads",
-    "fused_unless": "dropout",
-}
-T5_ATTENTION: dict[str, Any] = {
-    "query": "query_projector",
-    "key": "key_projector",
-    "value": "value_projector",
-    "output": "output_projector",
-    "weights_dropout": "dropout_layer",
-    "num_heads": "num_heads",
-}
-T5_BLOCK = {"feed_forward_output": "output_projector", "activation_dropout": "dropout_layer"}
+from typing import Any
 
 # Keras looks these up on the instance each time that it runs a layer.
 CALL_METHODS = ("call", "quantized_call")
@@ -119,34 +95,14 @@ def forget_traced_functions(model: Any) -> None:
         model._steps = None
 
 
-class GraphNode(NamedTuple):
-    """One call in a functional graph. `main_input` is its first argument, or the query."""
+def attention_and_dropout_modules() -> tuple[Any, Any]:
+    """Returns the modules whose `dot_product_attention` and `dropout` all callers end in.
 
-    operation: Any
-    inputs: list[Any]
-    main_input: Any
-    keywords: dict[str, Any]
-    outputs: list[Any]
-
-
-def graph_nodes(model: Any) -> list[GraphNode]:
-    """Returns a functional or sequential model's calls in their order, and none for other layers.
-
-    `model.operations` lists what is called, but not on which tensors.
+    Keras's own layers do not call them by their public names.
     """
-    by_depth = getattr(getattr(model, "_functional", None) or model, "_nodes_by_depth", {})
-    return [
-        GraphNode(
-            node.operation,
-            node.input_tensors,
-            node.arguments.kwargs.get("query", node.input_tensors[0]),
-            node.arguments.kwargs,
-            node.outputs,
-        )
-        for depth in sorted(by_depth, reverse=True)
-        for node in by_depth[depth]
-        if node.input_tensors
-    ]
+    from keras.src import backend
+
+    return getattr(backend, "ops", backend).nn, backend.random  # Keras 3.16 moved the first.
 
 
 def training_in_context(layer: Any) -> bool | None:
