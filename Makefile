@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 PIN := $(if $(KERAS),"keras==$(KERAS).*")
 TESTS ?= tests
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
+HUB_TESTS = $$(grep -rl --include='test_*.py' mark.hub tests)
 # These share no trained model, and start few processes.
 QUICK_TESTS := -m "not hub and not slow" tests/test_architecture.py tests/dropout tests/recipe tests/settings \
 	tests/utils tests/layers tests/patching/test_architectures.py tests/data tests/decoding \
@@ -34,10 +35,11 @@ test-main:
 	$(BIN)/python $(PYTEST) -m "not hub and not slow" $(TESTS)
 
 test-hub:
-	.venv-hub/bin/python -m pytest -q -m hub $$(grep -rl --include='test_*.py' mark.hub tests)
+	.venv-hub/bin/python -m pytest -q -m "hub and not slow" $(HUB_TESTS)
 
-test-slow: $(VENV)/installed-dev
-	$(BIN)/python $(PYTEST) -m slow $(TESTS)
+test-slow: $(VENV)/installed-dev .venv-hub/installed
+	$(BIN)/python $(PYTEST) -m "slow and not hub" $(TESTS)
+	.venv-hub/bin/python -m pytest -q -m "slow and hub" $(HUB_TESTS)
 
 test-quick: $(VENV)/installed-dev
 	$(BIN)/python $(PYTEST) $(QUICK_TESTS)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from keras_unidrop.analysis.ablation.folder import AblationFolder, Gain, Summary, gain
-from keras_unidrop.analysis.ablation.report import signed
+from keras_unidrop.analysis.display import signed
 
 NOT_RUN = "", "not run"
 _ONE_SEED = ", one seed"

@@ -14,7 +14,8 @@ from experiments.run import HERE, RESULTS
 from experiments.tables import markdown, mean_and_deviation
 from keras_unidrop.analysis.ablation import report
 from keras_unidrop.analysis.ablation.folder import AblationFolder, Summary, summarise
-from keras_unidrop.analysis.ablation.report import signed, table
+from keras_unidrop.analysis.ablation.report import table
+from keras_unidrop.analysis.display import loss_curves, signed
 
 EVIDENCE, ABLATIONS = HERE.parent / "docs" / "evidence.md", HERE / "ablations.md"
 
@@ -79,7 +80,7 @@ def _sections(dataset: str, summary: Summary, pictures: dict[Path, Figure]) -> I
             continue
         path = f"pictures/{dataset}_{name.replace(' ', '_')}.png"
         pictures[HERE / path] = (
-            report.sweep(summary, name) if report.is_sweep(rows) else report.loss_curves(rows)
+            report.sweep(summary, name) if report.is_sweep(rows) else loss_curves(rows)
         )
         yield from (f"### {study['title']}", markdown(table(summary, study)))
         yield f"![{study['title']}]({path})"

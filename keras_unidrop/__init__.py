@@ -12,6 +12,7 @@ from keras_unidrop.version import __version__
 
 if TYPE_CHECKING:
     from keras_unidrop import analysis, callbacks, data, layers, models, patching, runs, training
+    from keras_unidrop.analysis.comparison.api import compare
     from keras_unidrop.inference.classifier import Classifier
     from keras_unidrop.inference.loading import load
     from keras_unidrop.inference.translator import Translator
@@ -27,6 +28,7 @@ __all__ = [
     "apply",
     "auto_rates",
     "callbacks",
+    "compare",
     "data",
     "describe",
     "errors",
@@ -47,6 +49,7 @@ __all__ = [
 _DEFINED_IN = {
     "Classifier": "inference.classifier",
     "Translator": "inference.translator",
+    "compare": "analysis.comparison.api",
     "load": "inference.loading",
     **dict.fromkeys(("apply", "describe", "remove"), "patching.api"),
     **dict.fromkeys(("prepare", "prepare_classifier", "train", "train_classifier"), "runs"),

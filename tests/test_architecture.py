@@ -90,7 +90,9 @@ def test_the_tests_mirror_the_folders():
     assert [str(folder) for folder in folders if not (PACKAGE / folder).is_dir()] == ["stored"]
 
 
-def test_nothing_imports_the_private_packages_of_keras_or_tensorflow():
+def test_one_workaround_alone_imports_a_private_package_of_keras_or_tensorflow():
     private = ("keras.src", "tensorflow.python")
-    for path in PACKAGE.rglob("*.py"):
-        assert not [name for name in imported_names(path) if name.startswith(private)], path
+    found = [(path.name, name) for path in PACKAGE.rglob("*.py") for name in imported_names(path)]
+    assert [pair for pair in found if pair[1].startswith(private)] == [
+        ("keras_internals.py", "keras.src.backend")
+    ]

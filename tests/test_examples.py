@@ -143,3 +143,8 @@ def test_a_recipe_resolves(name, width, tokens):
     training = settings["training"]
     assert settings["model"]["hidden_dim"] == width
     assert training["batch_tokens"] * training["accumulation_steps"] == tokens
+
+
+@pytest.mark.slow
+def test_the_tuner_prints_the_best_rates():
+    assert re.search(r"'feature': 0.*'structure': 0.*'data': 0", run("tune_rates.py"))

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from keras_unidrop import analysis, runs
 from keras_unidrop.analysis.ablation.api import REPORT
-from keras_unidrop.analysis.ablation.report import aligned, table
+from keras_unidrop.analysis.ablation.report import table
+from keras_unidrop.analysis.display import aligned
 from keras_unidrop.cli import (
     classification_commands,
     classification_flags,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_unidrop import data
-from keras_unidrop.analysis.ablation.report import loss_curves
+from keras_unidrop.analysis.display import loss_curves
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.loading import load
 from keras_unidrop.runs.api import train

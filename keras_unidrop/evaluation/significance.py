@@ -76,14 +76,21 @@ def paired_bootstrap(metric: str, first: np.ndarray, second: np.ndarray) -> Diff
         weights = np.bincount(generator.integers(examples, size=examples), minlength=examples)
         means[index] = generator.choice(differences(1.0 * weights), seeds).mean()
     observed, tests = differences(np.ones(examples)), [_interval(means)]
-    if seeds > 1 and np.ptp(observed) > 1e-9:  # Equal differences have no t statistic.
-        from scipy import stats  # It is slow to import, and training does not need it.
-
-        t_test = stats.ttest_1samp(observed, 0)
-        low, high = t_test.confidence_interval(0.95)
-        tests.append((float(low), float(high), float(t_test.pvalue)))
+    if over_seeds := paired_t_test(observed):
+        tests.append((over_seeds.low, over_seeds.high, over_seeds.p))
     lows, highs, ps = zip(*tests, strict=True)
     return Difference(float(observed.mean()), min(lows), max(highs), max(ps))
+
+
+def paired_t_test(differences: np.ndarray) -> Difference | None:
+    """Tests the seeds' differences. A single one, or equal ones, have no t statistic."""
+    if not np.isfinite(differences).all() or np.ptp(differences) <= 1e-9:
+        return None
+    from scipy import stats  # It is slow to import, and training does not need it.
+
+    t_test = stats.ttest_1samp(differences, 0)
+    low, high = t_test.confidence_interval(0.95)
+    return Difference(float(differences.mean()), float(low), float(high), float(t_test.pvalue))
 
 
 def _interval(draws: np.ndarray) -> tuple[float, float, float]:

@@ -24,7 +24,7 @@ from keras_unidrop.inference.base_classifier import BaseClassifier
 from keras_unidrop.inference.exports import get_export_format
 from keras_unidrop.inference.ngram_blend import ngram_blends
 from keras_unidrop.models import TransformerClassifier
-from keras_unidrop.models.unidrop_model import plain_copy
+from keras_unidrop.models.unidrop_model import check_own_model, plain_copy
 from keras_unidrop.recipe.classifier import usual_max_length
 from keras_unidrop.storage import run_folder
 from keras_unidrop.storage.saved_model import writer
@@ -65,6 +65,7 @@ class Classifier(BaseClassifier):
         max_length: int | None = None,
         thresholds: float | Sequence[float] | None = None,
     ) -> None:
+        check_own_model(model, TransformerClassifier)
         config = model.get_config()
         fits = tokenizer.vocabulary_size <= model.vocabulary_size
         if not fits or config["special_ids"][0] != tokenizer.framing.padding:

@@ -17,7 +17,7 @@ from keras_unidrop.inference.base_translator import BaseTranslator
 from keras_unidrop.inference.exports import get_export_format
 from keras_unidrop.models import Transformer
 from keras_unidrop.models.stepper import TransformerStepper
-from keras_unidrop.models.unidrop_model import plain_copy
+from keras_unidrop.models.unidrop_model import check_own_model, plain_copy
 from keras_unidrop.storage import run_folder
 from keras_unidrop.storage.saved_model import writer
 from keras_unidrop.utils.files import PathLike
@@ -61,6 +61,7 @@ class Translator(BaseTranslator):
         split_sentences: bool = True,
         copy: bool = True,
     ) -> None:
+        check_own_model(model, Transformer)
         if model.vocabulary_size != tokenizer.vocabulary_size:
             raise InputError(
                 f"The model has {model.vocabulary_size} ids and the tokenizer "

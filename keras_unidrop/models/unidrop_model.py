@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_unidrop.dropout.dataset_marks import DataDropoutCheck
+from keras_unidrop.errors import InputError
 from keras_unidrop.models.layer_changes import changes_in, layers_with_weights, repeat_changes
 from keras_unidrop.models.stacks import LayerFactory
 from keras_unidrop.recipe.budget import LONGEST_WARMUP
@@ -127,3 +128,12 @@ def plain_copy(model: Model) -> Model:
     copy = type(model).from_config({**model.get_config(), "dtype": "float32"})
     copy.set_weights(model.get_weights())
     return copy
+
+
+def check_own_model(model: Any, kind: type) -> None:
+    """Refuses anyone else's model, whose inputs and outputs we do not know."""
+    if not isinstance(model, kind):
+        raise InputError(
+            f"`model` must be a ud.models.{kind.__name__}. Received: {type(model).__name__}. "
+            "After ud.apply, a model of yours keeps its own `predict`, `save` and `export`."
+        )

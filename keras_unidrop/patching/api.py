@@ -139,6 +139,12 @@ def remove(model: Model) -> Model:
     return model
 
 
+def own_dropout_rates(model: keras.Model, sample: Any = None) -> set[float]:
+    """Returns the rates of the model's own `Dropout` layers that act."""
+    _check_model(model, sample)
+    return {call.rate for call in find_structure(model, sample).own_dropouts}
+
+
 def _check_model(model: Any, sample: Any) -> None:
     if not isinstance(model, keras.Model):
         raise InputError(f"`model` must be a Keras model. Received: {type(model).__name__}")
@@ -177,7 +183,9 @@ def _auto(
 ) -> auto.Choice:
     sizes = checks.check_integer("examples", examples), checks.check_number("epochs", epochs)
     decoders = sum(block.is_decoder for block in structure.blocks)
-    return auto.choose_for_any_model(*sizes, model.count_params(), decoders, pretrained)
+    return auto.choose_for_any_model(
+        structure.kind, *sizes, model.count_params(), decoders, pretrained
+    )
 
 
 def _special_ids(

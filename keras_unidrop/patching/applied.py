@@ -274,10 +274,10 @@ def _at_rate(layer: Layer, rate: float) -> Hook:
 
     @contextlib.contextmanager
     def changed() -> Iterator[None]:
-        before, vars(layer)["rate"] = layer.rate, rate
+        before, layer.__dict__["rate"] = layer.rate, rate
         try:
             yield
         finally:
-            vars(layer)["rate"] = before
+            layer.__dict__["rate"] = before
 
     return lambda _, run: changed()(run)()

@@ -19,6 +19,11 @@ class Span(NamedTuple):
     exit: Call
 
     @property
+    def is_one_layer(self) -> bool:
+        """Whether one layer holds all of it."""
+        return self.entry is self.exit and bool(self.entry.children)
+
+    @property
     def argument(self) -> tuple[str, int]:
         """The name of the entry's argument that holds the stream, and its place in there."""
         return next(
@@ -31,7 +36,7 @@ class Span(NamedTuple):
     @property
     def members(self) -> list[Call]:
         """The calls with weights that lie between the ends, and beside them."""
-        if self.entry is self.exit and self.entry.children:
+        if self.is_one_layer:
             return [self.entry]
         after = closure(self.stream.steps(), lambda step: step.users)
         inside = ancestors(self.exit.walk()).intersection(after) - ancestors(self.stream.steps())
@@ -45,20 +50,20 @@ class Block:
     """Self-attention, with the attention to another sequence and the networks that follow it.
 
     Attributes:
+        attentions: Empty if the block mixes its positions in a way that was not recognised.
         span: What LayerDrop skips, or `None` if the ends were not found.
+        is_decoder: Whether it is causal, or attends both to its own sequence and to another.
     """
 
     attentions: list[Attention]
     networks: list[FeedForward]
-    span: Span | None = None
+    span: Span | None
+    is_decoder: bool
 
     @property
-    def is_decoder(self) -> bool:
-        """Whether it is causal, or attends both to its own sequence and to another."""
-        if layout := self.span and block_layout(self.span.exit.layer):
-            return layout.is_decoder
-        kinds = {attention.is_cross for attention in self.attentions}
-        return len(kinds) == 2 or any(attention.is_causal for attention in self.attentions)
+    def first(self) -> Call:
+        """A call by which to order it among the others."""
+        return self.span.entry if self.span else self.attentions[0].steps[0]
 
 
 def common_parents(steps: Sequence[Call]) -> list[Call]:
@@ -79,7 +84,10 @@ def find_blocks(
         finder.take_smallest_layer(attention)
     for attention in attentions:
         finder.take_chain(attention)
-    return sorted(finder.blocks, key=lambda block: [*map(attentions.index, block.attentions)])
+    for network in networks:
+        finder.take_without_attention(network)
+    order = {call: place for place, call in enumerate(root.walk())}
+    return sorted(finder.blocks, key=lambda block: order[block.first])
 
 
 class _Finder:
@@ -95,7 +103,14 @@ class _Finder:
     def _add(self, parts: list[Attention | FeedForward], span: Span | None) -> None:
         attentions = [each for each in parts if isinstance(each, Attention)]
         networks = [each for each in parts if isinstance(each, FeedForward)]
-        self.blocks.append(Block(attentions, networks, span))
+        if layout := span and block_layout(span.exit.layer):
+            is_decoder = layout.is_decoder
+        elif attentions:
+            has_both = len({each.is_cross for each in attentions}) == 2
+            is_decoder = has_both or any(each.is_causal for each in attentions)
+        else:
+            is_decoder = {block.is_decoder for block in self.blocks} == {True}
+        self.blocks.append(Block(attentions, networks, span, is_decoder))
         self._taken.update(parts)
 
     def take_whole(self, call: Call) -> None:
@@ -130,6 +145,13 @@ class _Finder:
         is_post_norm = not start.exit.children and _norm_after(start.exit)
         last = (_norm_after(end.exit) if is_post_norm else None) or end.exit
         self._add(chain, start._replace(exit=last))
+
+    def take_without_attention(self, network: FeedForward) -> None:
+        """Takes the largest residual layer that holds this network and no other part."""
+        own = [call for call in self._around[network] if self._inside(call) == [network]]
+        for call in reversed(own):
+            if call.parent and not _embeds(call) and _residual_input(call):
+                self.take_whole(call)
 
     def _after(self, attention: Attention) -> Attention | FeedForward | None:
         """Returns the next sub-layer, unless that begins a new block."""

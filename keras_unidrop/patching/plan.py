@@ -5,8 +5,6 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-import keras
-
 from keras_unidrop import layers
 from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.errors import InputError
@@ -14,6 +12,8 @@ from keras_unidrop.patching.blocks import Block
 from keras_unidrop.patching.discovery import Attention, dropouts_after, dropouts_before
 from keras_unidrop.patching.structure import Structure
 from keras_unidrop.patching.trace import Call
+
+_REGISTER = "See ud.patching.register_attention."
 
 
 @dataclasses.dataclass
@@ -80,8 +80,7 @@ class Plan:
         self._note_other_gaps()
 
     def _retune(self, rate: float) -> list[Call]:
-        root = self.structure.root
-        own = [c for c in root.walk() if c.rate and isinstance(c.layer, keras.layers.Dropout)]
+        root, own = self.structure.root, self.structure.own_dropouts
         if not own:
             raise InputError(
                 f"'{root.layer.name}' has no Dropout that acts, for `own_dropout` to set."
@@ -136,13 +135,16 @@ class Plan:
 
     def _plan_block(self, block: Block) -> None:
         rates, structure, span = self.rates, self.structure, block.span
-        if span and span.entry is span.exit and span.entry.children:
+        if span and span.is_one_layer:
             name = structure.name(span.entry)
         else:
             name = structure.name_of_part(block.attentions[0].steps)
         for attention in block.attentions:
             self._plan_attention(attention)
         self._plan_networks(block.networks)
+        if not block.attentions:
+            text = f"{name} lacks FD-1, FD-3 and DropHead: no attention was seen in it. {_REGISTER}"
+            self._gap(rates.attention or rates.qkv or rates.head, text)
         if not block.networks:
             self._gap(rates.activation, f"{name} lacks FD-2: no feed-forward network was seen.")
         rate = rates.decoder_layer if block.is_decoder else rates.encoder_layer
@@ -187,11 +189,12 @@ class Plan:
         rates, structure = self.rates, self.structure
         if not structure.heads:
             self._gap(rates.output, "No FD-4: name the last linear map with `head=`.")
-        for call in structure.unknown:
+        noted = {block.first for block in structure.blocks if not block.attentions}
+        for call in (each for each in structure.unknown if noted.isdisjoint(each.parents())):
             self._gap(
                 rates.attention or rates.qkv or rates.head,
                 f"{structure.name(call)} ({type(call.layer).__name__}) is not recognised, so it "
-                "lacks FD-1, FD-3 and DropHead. See ud.patching.register_attention.",
+                f"lacks FD-1, FD-3 and DropHead. {_REGISTER}",
             )
         for site in self.sites:
             if not site.acts:

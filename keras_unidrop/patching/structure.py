@@ -36,10 +36,21 @@ class Structure:
 
     @property
     def kind(self) -> str:
-        """ "encoder", "language model", or "translator" for a decoder with a source."""
+        """Is "encoder", "language model", or "translator" for a decoder with a source."""
         decoders = [block for block in self.blocks if block.is_decoder]
-        has_source = any(each.is_cross for block in decoders for each in block.attentions)
-        return "translator" if has_source else "language model" if decoders else "encoder"
+        if not decoders:
+            return "encoder"
+        crosses = any(each.is_cross for block in decoders for each in block.attentions)
+        has_sides = len({carrier.side for carrier in self.carriers}) == 2
+        return "translator" if crosses or has_sides else "language model"
+
+    @property
+    def own_dropouts(self) -> list[Call]:
+        """The calls in which a `Dropout` layer of the model acted."""
+        calls = self.root.walk()
+        return [
+            call for call in calls if call.rate and isinstance(call.layer, keras.layers.Dropout)
+        ]
 
     def name(self, call: Call) -> str:
         """Returns the path of a call's layer in the model."""
@@ -67,14 +78,14 @@ def find_structure(
             raise InputError(f"'{layer.name}' was named, but '{model.name}' never calls it.")
     attentions = discovery.find_attentions(root)
     unknown = discovery.unknown_attentions(root, attentions)
-    if not attentions and not unknown:
+    networks = discovery.find_feed_forwards(root, attentions)
+    networks += _registered_networks(root, networks)
+    found = find_blocks(root, attentions, networks, blocks)
+    if not found and not unknown:
         raise InputError(
             f"'{model.name}' has no attention layer: no softmax was seen to weigh values by "
             "queries and keys. Describe another kind with ud.patching.register_attention."
         )
-    networks = discovery.find_feed_forwards(root, attentions)
-    networks += _registered_networks(root, networks)
-    found = find_blocks(root, attentions, networks, blocks)
     parts: list[discovery.Attention | discovery.FeedForward] = [*attentions, *networks]
     last = [call for call in root.walk() if any(call.layer is head for head in heads)]
     last = [call for call in last if call.kind != "table"]  # A tied table is the head in reverse.

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from keras_unidrop.dropout.rates import DROPOUTS, UniDropConfig
+from keras_unidrop.dropout.rates import DROPOUTS, GROUPS, UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.recipe.presets import count_weights, get_preset
 from keras_unidrop.utils import checks
@@ -69,21 +69,13 @@ def auto_rates(
     return choice.rates
 
 
-def choose_for_translator(
-    examples: int,
-    epochs: float,
-    weights: int,
-    preset: str,
-    residual_from: int = _RESIDUAL_FROM,
-    feature_from: int | None = None,
-) -> Choice:
+def choose_for_translator(examples: int, epochs: float, weights: int, preset: str) -> Choice:
     """Adds dropouts in the order of what they gain for the learning speed that they cost."""
     size = get_preset(preset)
-    if feature_from is None:
-        feature_from = _SHALLOW_FEATURE_FROM if size.layers <= _SHALLOW_STACK else _FEATURE_FROM
-    risk = epochs * (weights / examples) ** 0.5 if epochs >= _FEWEST_EPOCHS else 0
+    feature_from = _SHALLOW_FEATURE_FROM if size.layers <= _SHALLOW_STACK else _FEATURE_FROM
+    risk = _risk(examples, epochs, weights)
     rates, outlook = UniDropConfig.off().replace(residual=0.0), "will not overfit"
-    if risk >= residual_from:
+    if risk >= _RESIDUAL_FROM:
         residual = size.auto_residual or size.residual
         rates, outlook = rates.replace(residual=residual), "may overfit a little"
     if risk >= _SUBWORD_FROM:
@@ -110,21 +102,36 @@ def choose_for_classifier(
 
 
 def choose_for_any_model(
-    examples: int, epochs: float, weights: int, decoder_layers: int, pretrained: bool
+    kind: str, examples: int, epochs: float, weights: int, decoder_layers: int, pretrained: bool
 ) -> Choice:
-    """Chooses for the user's own model, which keeps its own dropouts and its own tokenizer."""
+    """Chooses for the user's own model, which keeps its own dropouts and its own tokenizer.
+
+    `kind` is "encoder", "language model" or "translator".
+    """
     if pretrained:
         return Choice(UniDropConfig.off(), f"Nothing is added. {_PRETRAINED_REASON}")
-    if decoder_layers:
-        preset = "base" if decoder_layers >= _DEEP_STACK else "mini"
-        rates, reason = choose_for_translator(
-            examples, epochs, weights, preset, _ANY_MODELS_RESIDUAL_FROM, _FEATURE_FROM
-        )
+    risk, paper = _risk(examples, epochs, weights), UniDropConfig(data_mode="blank")
+    plain = paper.without(*GROUPS)
+    if risk < _ANY_MODELS_RESIDUAL_FROM:
+        rates, outlook = plain, "will not overfit"
+    elif kind == "encoder":
+        # Subwords can be split only with our tokenizer, so the model blanks words in their place.
+        rates, outlook = plain.replace(residual=0.2, token=paper.token), "would overfit"
+    elif risk < _SUBWORD_FROM:
+        rates, outlook = plain.replace(residual=0.1), "may overfit a little"
+    elif kind == "language model":
+        rates, outlook = paper.replace(residual=0.1), "would overfit"
+    elif risk < _FEATURE_FROM:
+        rates, outlook = plain.replace(residual=0.1, token=paper.token), "would overfit"
     else:
-        rates, reason = choose_for_classifier(examples, epochs, None)
-    # Subwords can be split only with our tokenizer, so the model blanks words in their place.
-    token = UniDropConfig().token if rates.subword else 0.0
-    return Choice(rates.replace(subword=0.0, token=token, data_mode="blank"), reason)
+        rates = paper if decoder_layers >= _DEEP_STACK else paper.without("structure")
+        rates, outlook = rates.replace(residual=0.1), "would overfit badly"
+    facts = f"In {_passes(epochs)} over {examples:,} examples, this {kind}"
+    return Choice(rates, f"{facts} of {weights / 1e6:.2g}M weights {outlook}.")
+
+
+def _risk(examples: int, epochs: float, weights: int) -> float:
+    return epochs * (weights / examples) ** 0.5 if epochs >= _FEWEST_EPOCHS else 0
 
 
 def describe_rates(rates: UniDropConfig) -> str:

@@ -175,7 +175,8 @@ def test_a_part_that_is_called_with_training_off_gets_no_noise():
     outer = Frozen()
     outer.inner = model
     clean = outer(IDS)
-    ud.apply(outer, NONE.replace(qkv=0.3))
+    with pytest.warns(UserWarning, match=f"No dropout acts in {model.name}"):
+        assert "FD-3" not in ud.describe(ud.apply(outer, NONE.replace(qkv=0.3)))
     np.testing.assert_array_equal(outer(IDS, training=True), clean)
     assert not np.allclose(model(IDS, training=True), clean)
 
@@ -225,29 +226,28 @@ def test_describe_prints_and_a_prompt_does_not_repeat_it(capsys):
     assert not capsys.readouterr().out.strip()
 
 
-class HomeMade(layers.Layer):
+class SigmoidAttention(layers.Layer):
     def build(self, shape):
         self.q, self.k, self.v, self.o = (layers.Dense(WIDTH) for _ in range(4))
 
     def call(self, x):
         scores = keras.ops.einsum("bqd,bkd->bqk", self.q(x), self.k(x))
-        return self.o(keras.ops.softmax(scores) @ self.v(x))
+        return self.o(keras.ops.sigmoid(scores) @ self.v(x))
 
 
-def with_home_made(known_block, kind=HomeMade):
+def with_home_made(known_block, kind=SigmoidAttention):
     stack = [stock_models.TutorialBlock(name="known")] * known_block + [kind(name="odd")]
     start = keras.Input((None,), dtype="int32"), layers.Embedding(WORDS, WIDTH)
     return keras.Sequential([*start, *stack, layers.Dense(2)])
 
 
 def test_what_is_not_recognised_is_named_and_can_be_registered():
-    with pytest.raises(ValueError, match=r"no attention layer.*HomeMade"):
-        ud.apply(with_home_made(False))
-    with pytest.warns(UserWarning, match=r"odd \(HomeMade\) is not recognised, so it lacks FD-1"):
-        model = ud.apply(with_home_made(True))
-    assert "odd (HomeMade)" in ud.describe(model).partition("Not reached")[2]
+    for known_block in (False, True):
+        with pytest.warns(UserWarning, match=r"odd \(SigmoidAttention\) is not recognised"):
+            reached, _, missed = ud.describe(ud.apply(with_home_made(known_block))).partition("Not")
+        assert "odd" in missed and "FD-4" in reached and ("FD-3" in reached) == known_block
 
-    class Registered(HomeMade):
+    class Registered(SigmoidAttention):
         pass
 
     ud.patching.register_attention(Registered, query="q", key="k", value="v", output="o")
@@ -266,7 +266,7 @@ def test_arguments_name_what_it_cannot_tell():
     hidden = layers.Dense(2, name="last")(part(hidden))
     model = keras.Model(ids, layers.LayerNormalization()(hidden))
     rates = BLANK.without("activation")
-    with pytest.warns(UserWarning, match=r"(?s)`embedding=`.*`blocks=`.*`head=`"):
+    with pytest.warns(UserWarning, match=r"(?s)`embedding=`.*`blocks=`"):
         ud.apply(model, rates)
     text = ud.describe(ud.apply(model, rates, blocks=[part], embedding="b", head="last"))
     assert "Not reached" not in text
@@ -294,6 +294,9 @@ def test_mistakes_are_explained_and_change_nothing():
         (model, {"head": "query"}, "could be any of: block_0/"),
         (model, {"rates": "auto"}, "`examples`"),
         (model, {"rates": "of"}, "`rates`.*auto"),
+        (model, {"sample": (IDS, LABELS)}, "does not run on `sample`"),
+        (model, {"protected_ids": [3]}, "`protected_ids` is for word dropout"),
+        (model, {"rates": {"own_dropout": 0.3}}, "no Dropout that acts"),
         (model, {"epochs": 3}, 'for rates="auto"'),
         (model, {"rates": BLANK.replace(whole_words=True)}, "`tokenizer`"),
     ]:
@@ -359,7 +362,8 @@ def test_the_source_alone_is_blanked_when_the_parts_are_called_apart_and_never_w
     memory = model.encoder(IDS)
     assert not np.allclose(model.encoder(IDS, training=True), memory)
     np.testing.assert_array_equal(model.decoder(memory, IDS[:, ::-1], training=True), clean)
-    clean, frozen = translator(rates.replace(encoder_layer=0.9), freeze=True)
+    with pytest.warns(UserWarning, match="called with training=False"):
+        clean, frozen = translator(rates.replace(encoder_layer=0.9), freeze=True)
     np.testing.assert_array_equal(frozen(IDS, training=True), clean)
 
 

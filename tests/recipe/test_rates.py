@@ -46,7 +46,7 @@ def test_residual_dropout_waits_until_a_model_may_overfit(epochs, residual):
 def test_feature_dropout_waits_longer_in_a_shallow_model_with_subword_dropout(epochs, feature):
     rates = ud.auto_rates("translation", examples=10_000, epochs=epochs)
     assert (rates.qkv, rates.subword, rates.token, rates.decoder_layer) == (feature, 0.1, 0, 0)
-    applied = choose_for_any_model(10_000, epochs, 10**6, decoder_layers=2, pretrained=False).rates
+    applied = choose_for_any_model("translator", 10_000, epochs, 10**6, 2, pretrained=False).rates
     assert (applied.qkv, applied.subword) == (0.1, 0)
 
 

@@ -1,0 +1,1 @@
+"""Training anyone's model with several sets of rates, and comparing them."""

@@ -1,0 +1,144 @@
+"""`compare`."""
+
+import functools
+import gc
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_unidrop.analysis.comparison.report import Comparison, Variant
+from keras_unidrop.analysis.comparison.runs import Store, Training, identity
+from keras_unidrop.dropout.rates import UniDropConfig, as_config
+from keras_unidrop.errors import InputError
+from keras_unidrop.patching.api import apply, own_dropout_rates, remove
+from keras_unidrop.utils import checks
+from keras_unidrop.utils.files import PathLike, write_atomically
+
+_PAPER = UniDropConfig(data_mode="blank")
+_RATES = {
+    "Feature dropout": _PAPER.without("structure", "data"),
+    "The paper's rates": _PAPER,
+    "Residual 0.2 and data dropout": _PAPER.without("structure", "feature").replace(residual=0.2),
+    "The paper's, feature and residual 0.2": _PAPER.replace(feature=0.2, residual=0.2),
+}
+_OWN_DROPOUTS = (0.1, 0.2, 0.3, 0.4)
+_OUR_FINALISTS = 2
+
+
+def compare(
+    build: Callable[[], keras.Model],
+    train: Any,
+    *,
+    validation_data: Any,
+    epochs: int,
+    seeds: Iterable[int] = (1, 2, 3),
+    monitor: str = "val_loss",
+    mode: str | None = None,
+    patience: int | None = None,
+    rates: Mapping[str, UniDropConfig] | None = None,
+    folder: PathLike | None = None,
+    apply_arguments: Mapping[str, Any] | None = None,
+    **fit_arguments: Any,
+) -> Comparison:
+    """Trains a model as it is, with its own dropout tuned, and with some sets of our rates.
+
+    All run with the first seed. The other seeds go to the model as it is, the best rate of its own
+    dropout and our best two. It sets the global random seeds, as `keras.utils.set_random_seed`.
+
+    Args:
+        build: Returns a new, compiled model, on any backend.
+        train: What `fit` takes as `x`, or a tuple `(x, y)` or `(x, y, sample_weight)`.
+        validation_data: As for `fit`.
+        epochs: The most that a run trains for.
+        seeds: Runs with the same seed start from the same weights.
+        monitor: The validation figure to compare. A run scores that of its best epoch.
+        mode: `"min"` or `"max"`, whichever is better. Only `val_loss` needs none.
+        patience: A run stops after so many epochs without a better score. By default a quarter
+            of `epochs`, and at least 3.
+        rates: The sets of our rates to try, by a label for each.
+        folder: Keeps the finished runs, so that the same call resumes, and gets `report.html`.
+        apply_arguments: For `apply`, such as `sample` or `tokenizer`.
+        **fit_arguments: For `fit`, such as `batch_size`.
+
+    Example:
+
+    ```python
+    def build():
+        ids = keras.Input((4,), dtype="int32")
+        x = keras.layers.Embedding(20, 8)(ids)
+        x = x + keras.layers.MultiHeadAttention(2, 4)(x, x)
+        model = keras.Model(ids, keras.layers.Dense(1)(x))
+        model.compile("sgd", "mse", run_eagerly=True)
+        return model
+
+
+    data = keras.ops.ones((2, 4), "int32"), keras.ops.ones((2, 4, 1))
+    rates = {"FD-3": ud.UniDropConfig.off().replace(qkv=0.1)}
+    report = ud.compare(build, data, validation_data=data, epochs=1, seeds=[1], rates=rates)
+    model = ud.apply(build(), report.best)
+    ```
+    """
+    epochs = checks.check_integer("epochs", epochs)
+    seeds = [*dict.fromkeys(checks.check_integer("seeds", seed, minimum=0) for seed in seeds)]
+    if not seeds:
+        raise InputError("`seeds` must list one number or more.")
+    if not monitor.startswith("val_"):
+        raise InputError(f"`monitor` must be a validation figure, val_…. Received: {monitor!r}")
+    mode = "min" if mode is None and monitor == "val_loss" else mode
+    sign = 1 if checks.check_choice("mode", mode, ("min", "max")) == "max" else -1
+    patience = (
+        max(3, epochs // 4) if patience is None else checks.check_integer("patience", patience)
+    )
+    if isinstance(train, Iterator) or isinstance(validation_data, Iterator):
+        raise InputError("Each run reads the data anew, so pass arrays or a dataset, no generator.")
+    parts = train if isinstance(train, tuple) else (train,)
+    data = dict(zip(("x", "y", "sample_weight"), parts, strict=False))
+    fit = {"verbose": 0, **fit_arguments, **data}
+    fit |= {"validation_data": validation_data, "epochs": epochs}
+    training = Training(build, fit, apply_arguments or {}, monitor, sign, patience)
+
+    model = training.new_model(seeds[0])
+    variants = _variants(model, _RATES if rates is None else rates, training.apply)
+    store = Store(folder, identity(training, model))
+    del model
+    run = functools.partial(_run, training, store)
+    for variant in variants:
+        run(variant, seeds[0])
+    ranked = sorted(variants[1:], key=lambda variant: -sign * variant.scores[0])
+    ours, own = ([each for each in ranked if each.is_ours == side] for side in (True, False))
+    for seed in seeds[1:]:
+        for variant in (variants[0], *own[:1], *ours[:_OUR_FINALISTS]):
+            run(variant, seed)
+    report = Comparison(variants, monitor, sign)
+    if folder is not None:
+        write_atomically(Path(folder) / "report.html", report.html())
+    return report
+
+
+def _variants(
+    model: keras.Model, rates: Mapping[str, UniDropConfig], arguments: Mapping[str, Any]
+) -> list[Variant]:
+    """Returns what to train. Rates that `apply` refuses fail here, before any training."""
+    ours = [Variant(label, as_config(each).get_config(), True) for label, each in rates.items()]
+    for variant in ours:
+        remove(apply(model, variant.rates, **arguments))
+    has = own_dropout_rates(model, arguments.get("sample"))
+    nothing = _PAPER.without("feature", "structure", "data").get_config()
+    own = [
+        Variant(f"Its own dropout at {rate:g}", {**nothing, "own_dropout": rate}, False)
+        for rate in _OWN_DROPOUTS
+        if has and has != {rate}
+    ]
+    return [Variant("As it is", None, False), *own, *ours]
+
+
+def _run(training: Training, store: Store, variant: Variant, seed: int) -> None:
+    history = store.get(variant.rates, seed, training.run)
+    variant.histories.append(history)
+    variant.scores.append(score := training.score(history))
+    gc.collect()  # A model and its traced steps refer to each other.
+    if keras.config.is_interactive_logging_enabled():
+        epochs = len(history[training.monitor])
+        print(f"{variant.label}, seed {seed}: {training.monitor} {score:.4f} in {epochs} epochs")
