@@ -89,14 +89,14 @@ def build(family):
     )
     outputs = backbone(inputs)
     if isinstance(outputs, dict):
-        last = [name for name in outputs if name.startswith("decoder")]
+        last = [name for name in outputs if name.startswith(("decoder", "text"))]
         outputs = outputs[last[0]] if last else keras.tree.flatten(outputs)[-1]
     model = keras.Model(inputs, keras.layers.Dense(3, name="head")(outputs))
-    return model, keras.tree.map_structure(lambda each: _values(each, random), inputs)
+    return model, keras.tree.map_structure(lambda each: _values(each, family, random), inputs)
 
 
-def _values(spec, random):
-    is_waveform = "encoder_input_values" in spec.name
+def _values(spec, family, random):
+    is_waveform = family == "Moonshine" and spec.name.startswith("encoder")
     shape = [ROWS, *(size or (3000 if is_waveform else LENGTH) for size in spec.shape[1:])]
     if "mask" in spec.name:
         return np.ones(shape, spec.dtype)

@@ -81,6 +81,8 @@ def _around(softmax: Call, earlier: list[Attention]) -> Attention | None:
     if len(shape) < 3 or not scoring or any(each.output in scoring for each in earlier):
         return None
     stream = ancestors(source for step in scoring for source in step.sources)
+    # A mask or the positions may come from an earlier map, by way of its output's shape.
+    scoring = [step for step in scoring if step not in stream]
     following = [step for step in readers(softmax) if step.kind == "map"]
     if not following:
         return None

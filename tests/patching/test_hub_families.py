@@ -30,7 +30,7 @@ UNREACHED = {
     **dict.fromkeys(("FNet", "RWKV7"), WITHOUT_ATTENTION),
     **dict.fromkeys(("Gemma4", "GptOss", "Mixtral", "Qwen3Moe"), ("FD-2",)),
 }
-PARTLY_REACHED = ("PARSeq", "Qwen3_5", "Qwen3_5Moe")
+PARTLY_REACHED = ("PARSeq", "Qwen3_5", "Qwen3_5Moe", "VideoPrism")
 
 
 @pytest.mark.parametrize(
