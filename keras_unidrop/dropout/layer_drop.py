@@ -97,7 +97,9 @@ class Gate(keras.layers.Layer):
             return gated[id(value)]
 
         inner_args, inner_kwargs = keras.tree.map_structure(isolate, (args, kwargs))
-        state = layer.non_trainable_variables
+        state = [
+            *{id(v): v for v in (*layer.non_trainable_variables, *layer.metrics_variables)}.values()
+        ]
         mapping = [(w, self.call(ops.convert_to_tensor(w), keep)) for w in layer.trainable_weights]
         mapping += [(variable, ops.convert_to_tensor(variable)) for variable in state]
         kept = keep if KEPT.get() is None else ops.logical_and(KEPT.get(), keep)
@@ -111,7 +113,7 @@ class Gate(keras.layers.Layer):
             # Noise counters always advance; moving averages only when the layer took part.
             if (value := scope.get_current_value(variable)) is not earlier:
                 is_statistic = id(variable) in statistics
-                variable.assign(ops.where(keep, value, variable) if is_statistic else value)
+                variable.assign(ops.where(keep, value, earlier) if is_statistic else value)
         return outputs
 
 

@@ -145,15 +145,20 @@ def own_dropout_rates(model: keras.Model, sample: Any = None) -> set[float]:
     return {call.rate for call in find_structure(model, sample).own_dropouts}
 
 
+def ensure_built(model: keras.Model, sample: Any) -> None:
+    """Builds the model on the sample, unless it is built."""
+    if not model.built and sample is None:
+        raise InputError(f"'{model.name}' is not built. Pass a batch of its inputs as `sample=`.")
+    if not model.built:
+        usable_sample(model, sample)
+
+
 def _check_model(model: Any, sample: Any) -> None:
     if not isinstance(model, keras.Model):
         raise InputError(f"`model` must be a Keras model. Received: {type(model).__name__}")
     if isinstance(getattr(model, "unidrop", None), UniDropConfig):
         raise InputError(f"'{model.name}' has UniDrop already: give its constructor `unidrop=`.")
-    if not model.built and sample is None:
-        raise InputError(f"'{model.name}' is not built. Pass a batch of its inputs as `sample=`.")
-    if not model.built:
-        usable_sample(model, sample)
+    ensure_built(model, sample)
     if "training" not in inspect.signature(model.call).parameters:
         raise InputError(
             f"Keras's `fit` runs '{model.name}' without any dropout, its own included, because its "
@@ -175,7 +180,8 @@ def _layers(model: keras.Model, argument: str, given: Named) -> list[Layer]:
                 + (f"could be any of: {options}." if matches else "is none of them.")
             )
         found += matches
-    return found
+    wrappers = {id(e.layer): e for e in layers if isinstance(e, keras.layers.TimeDistributed)}
+    return [wrappers.get(id(each), each) for each in found]
 
 
 def _auto(

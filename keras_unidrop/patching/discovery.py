@@ -111,7 +111,10 @@ def _is_causal(step: Call) -> bool:
     if not 1 < queries <= keys <= queries + 1:  # One more key may be a sink that all can see.
         return False
     square = weights[..., :queries]
-    return bool(np.triu(square, 1).max() < 1e-6 < square[..., -1, -1].max())
+    # A row of padding has equal weights everywhere, or none, and so tells nothing.
+    telling = np.ptp(square, axis=-1) > 1e-6
+    looks_ahead = (np.triu(square, 1)[telling] > 1e-6).any()
+    return bool(telling.any() and not looks_ahead and np.diagonal(square, 0, -2, -1)[..., 1:].any())
 
 
 def _joined(first: Attention, second: Attention) -> Attention:

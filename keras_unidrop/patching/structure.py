@@ -1,7 +1,8 @@
 """All that `apply` learns of a model from one forward pass."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -70,7 +71,7 @@ def find_structure(
     heads: Sequence[Layer] = (),
 ) -> Structure:
     """Finds what the user has not named. Hooks that the model already has play no part."""
-    with suspended():
+    with suspended(), _eagerly():
         root = watch(model, usable_sample(model, sample))
     called = {id(call.layer) for call in root.walk()}
     for layer in (*blocks, *embeddings, *heads):
@@ -92,6 +93,22 @@ def find_structure(
     last = last or discovery.find_heads(root, {step for each in parts for step in each.steps})
     carriers = find_carriers(root, found, networks, embeddings)
     return Structure(root, found, networks, unknown, carriers, last, paths(model))
+
+
+@contextlib.contextmanager
+def _eagerly() -> Iterator[None]:
+    """Makes a `call` under `tf.function` compute values that can be looked at."""
+    if keras.config.backend() != "tensorflow":
+        yield
+        return
+    import tensorflow as tf
+
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)
 
 
 def _registered_networks(

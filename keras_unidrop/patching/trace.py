@@ -123,11 +123,11 @@ def ancestors(steps: Iterable[Call]) -> set[Call]:
     return set(closure(steps, lambda step: step.sources))
 
 
-def watch(model: keras.Model, sample: Any) -> Call:
+def watch(model: keras.Model, arguments: tuple) -> Call:
     """Runs the model in training mode, and returns that call. No variable changes."""
     watcher = _Watcher()
     with keras.StatelessScope(), intercepting(watcher.handle, layer_calls=True):
-        model(sample, training=True)
+        model(*arguments, training=True)
     root = watcher.outside.children[0]
     root.parent = None
     for value in root.inputs:
@@ -158,7 +158,8 @@ def _kind_of(layer: Layer, keywords: dict[str, Any]) -> str:
         return "dropout"
     if isinstance(layer, keras.layers.Softmax):
         return "softmax"
-    kernel = getattr(layer, "kernel", None)
+    is_wrapper = isinstance(layer, keras.layers.TimeDistributed)  # It runs its layer unseen.
+    kernel = getattr(layer.layer if is_wrapper else layer, "kernel", None)
     return "map" if len(getattr(kernel, "shape", ())) > 1 else "other"
 
 

@@ -87,7 +87,8 @@ def test_the_verdict_is_plain(scripted, loss, verdict, described):
     scripted(loss)
     report = compare()
     assert verdict in repr(report) and verdict.split("'")[0] in report.html()
-    added = ud.describe(ud.apply(build(), report.best)).partition("\n")[2]
+    options = {} if described else {"protected_ids": [1]}
+    added = ud.describe(ud.apply(build(), report.best, **options)).partition("\n")[2]
     assert described in added and bool(added) == bool(described)
 
 
@@ -118,6 +119,22 @@ def test_a_stored_comparison_opens_with_its_runs(scripted, tmp_path):
     made = scripted(lambda rates, seed: 0.0)
     report = compare(folder=tmp_path, seeds=[1])
     assert not made and all(0.1 < variant.scores[0] < 3 for variant in report.variants)
+
+
+def test_a_model_that_is_not_built_starts_from_the_same_weights_in_each_run(tmp_path):
+    def unbuilt():
+        model = stock_models.Subclassed()
+        model.compile(
+            keras.optimizers.SGD(0.0), "sparse_categorical_crossentropy", run_eagerly=True
+        )
+        return model
+
+    rates = {"a": RATES["FD-3 <0.3>"]}
+    options = {"seeds": [1], "rates": rates, "folder": tmp_path, "apply_arguments": {"sample": IDS}}
+    with pytest.raises(ValueError, match="`monitor`"):  # This leaves the folder usable.
+        compare(unbuilt, monitor="val_nothing", mode="min", **options)
+    plain, ours = compare(unbuilt, **options).variants
+    assert plain.scores == ours.scores
 
 
 def test_a_run_that_stops_improving_is_stopped():

@@ -100,6 +100,11 @@ still = model.fit(ids, ids[:, 0] % 3, epochs=3, shuffle=False, verbose=0).histor
 model.optimizer.learning_rate = 0.1
 before = model.evaluate(ids, ids[:, 0] % 3, verbose=0)
 model.fit(ids, ids[:, 0] % 3, epochs=20, verbose=0)
+block = stock_models.TutorialBlock()
+block.norms[0] = keras.layers.BatchNormalization()
+with_statistics = keras.Sequential([keras.Input((12, 16)), block])
+ud.apply(with_statistics, ud.UniDropConfig(output=0, token=0)).compile("sgd", "mse")
+with_statistics.fit(*np.ones((2, 4, 12, 16), "float32"), verbose=0)
 print(json.dumps([noisy, still, before, model.evaluate(ids, ids[:, 0] % 3, verbose=0)]))
 """
 
@@ -136,7 +141,7 @@ def test_our_step_on_two_replicas_resumes_exactly(two_replicas, tmp_path):
     assert support.largest_change(halfway, resumed) > 0.01
     support.assert_all_close(resumed, run("whole", 2), 0)
     with pytest.raises(ValueError, match="dropout rates"):
-        run("cut", 3, BLANK.replace(qkv=0.2))
+        run("cut", 2, BLANK.replace(qkv=0.2))
 
 
 def test_our_step_refuses_a_class_whose_own_it_would_skip():

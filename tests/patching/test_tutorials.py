@@ -283,6 +283,104 @@ def test_penalties_of_an_applied_model_match_what_is_measured():
         assert penalty.measured == pytest.approx(penalty.estimate, rel=0.3)
 
 
+def beside_the_words(kind):
+    ids, more = keras.Input((12,), dtype="int32"), keras.Input((12, 3))
+    words = layers.Embedding(1000 if kind == "features" else 25, WIDTH, name="words")(ids)
+    if kind == "features":
+        return [ids, more], words + layers.Dense(WIDTH)(more)
+    if kind == "counted":
+        return ids, words + layers.Embedding(512, WIDTH)(ops.cumsum(ops.cast(ids > 0, "int32"), 1))
+    places = keras.Input((12,), dtype="int32")
+    return [ids, places], words + layers.Embedding(512, WIDTH, name="positions")(places)
+
+
+@pytest.mark.parametrize("kind", ["features", "counted", "given"])
+def test_words_are_told_from_their_features_and_their_positions(kind):
+    model, _ = classifier(*beside_the_words(kind))
+    assert sites(ud.apply(model, HALF_THE_WORDS)) == ["Word dropout 0.5   output of words"]
+
+
+def test_a_network_before_the_first_attention_is_no_embedding():
+    hidden = layers.Dense(WIDTH, name="frames")(frames := keras.Input((12, 5)))
+    model, _ = classifier(frames, hidden + layers.Dense(WIDTH)(layers.Dense(INNER)(hidden)))
+    assert sites(ud.apply(model, HALF_THE_WORDS))[0].endswith("positions of frames")
+
+
+def test_a_time_distributed_head():
+    model = language_model(TutorialBlock())
+    model.add(layers.TimeDistributed(layers.Dense(5, name="tags"), name="each"))
+    for head in (None, "tags"):
+        assert sites(ud.apply(model, NONE.replace(output=0.1), head=head))[0].endswith("of each")
+
+
+class Flexible(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.words, self.norm = (
+            layers.Embedding(WORDS, WIDTH, mask_zero=True),
+            layers.BatchNormalization(),
+        )
+        self.attention, self.head = layers.MultiHeadAttention(2, 4), layers.Dense(2)
+
+    def call(self, ids, training=True):
+        hidden = self.norm(self.words(ids), training=training)
+        return self.head(self.attention(hidden, hidden, use_causal_mask=True))
+
+
+class WithMask(Flexible):
+    def call(self, inputs, training=None):
+        return super().call(tf.where(inputs["mask"], inputs["ids"], 0), training)
+
+
+class WithTwo(Flexible):
+    def call(self, ids, others, training=None):
+        return super().call(ops.concatenate([ids, others], 1), training)
+
+
+class Compiled(Flexible):
+    @tf.function
+    def call(self, ids, training=None):
+        return Flexible.call(self, ids, training)
+
+
+@pytest.mark.parametrize(
+    ("kind", "first_call", "sample"),
+    [
+        (Flexible, [IDS[:1, :1]], None),
+        (Flexible, [IDS], [[3, 4, 5, 0], [2, 3, 0, 0]]),
+        (WithMask, [{"ids": IDS, "mask": IDS > 0}], None),
+        (WithTwo, [IDS, TARGET], None),
+        (WithTwo, [IDS, TARGET], (IDS, TARGET)),
+        (Compiled, [IDS], None),
+    ],
+)
+def test_subclassed_models_are_watched_however_they_are_called(kind, first_call, sample):
+    model = kind()
+    model(*first_call)
+    before = model.get_weights()
+    ud.apply(model, HALF_THE_WORDS, sample=sample)
+    assert len(sites(model, "Word")) == 1
+    text = ud.describe(ud.apply(model, "auto", sample=sample, examples=10**9, epochs=1))
+    assert "language model" in text
+    support.assert_all_close(model.get_weights(), before, 0)
+
+
+def test_a_metric_inside_a_block_is_updated():
+    class Counting(TutorialBlock):
+        def __init__(self):
+            super().__init__()
+            self.count = keras.metrics.Sum()
+
+        def call(self, inputs):
+            self.count.update_state(1.0)
+            return super().call(inputs)
+
+    model = ud.apply(language_model(block := Counting()), "on")
+    block.count.reset_state()
+    model(IDS, training=True)
+    assert block.count.result() == 1
+
+
 @pytest.mark.parametrize("wrapper", ["Classifier", "Translator"])
 def test_our_text_wrappers_refuse_anothers_model(wrapper, tokenizer):
     with pytest.raises(ud.errors.InputError, match=r"must be a ud\.models\..*own `predict`"):

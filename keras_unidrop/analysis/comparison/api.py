@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from keras_unidrop.analysis.comparison.report import Comparison, Variant
+from keras_unidrop.analysis.comparison.report import NOTHING, Comparison, Variant
 from keras_unidrop.analysis.comparison.runs import Store, Training, identity
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
@@ -125,9 +125,8 @@ def _variants(
     for variant in ours:
         remove(apply(model, variant.rates, **arguments))
     has = own_dropout_rates(model, arguments.get("sample"))
-    nothing = _PAPER.without("feature", "structure", "data").get_config()
     own = [
-        Variant(f"Its own dropout at {rate:g}", {**nothing, "own_dropout": rate}, False)
+        Variant(f"Its own dropout at {rate:g}", {**NOTHING, "own_dropout": rate}, False)
         for rate in _OWN_DROPOUTS
         if has and has != {rate}
     ]

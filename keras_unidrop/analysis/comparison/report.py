@@ -12,6 +12,7 @@ from keras_unidrop.analysis.comparison.runs import History
 from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.evaluation.significance import Difference, paired_t_test
 
+NOTHING = UniDropConfig.off().replace(data_mode="blank").get_config()
 _METHOD = (
     "A run's score is that of its best epoch. Figures are means over seeds, ± their standard "
     "deviation, and intervals come from a paired t-test over the seeds. Variants that were behind "
@@ -76,7 +77,7 @@ class Comparison:
         self._monitor = monitor
         self._finalists = [v for v in variants if len(v.scores) == len(variants[0].scores)]
         self._finalists.sort(key=lambda variant: -sign * np.mean(variant.scores))
-        self.best = dict(self._finalists[0].rates or UniDropConfig.off().get_config())
+        self.best = dict(self._finalists[0].rates or NOTHING)
 
     @property
     def verdict(self) -> str:

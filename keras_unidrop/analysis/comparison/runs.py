@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from keras_unidrop.errors import InputError
-from keras_unidrop.patching.api import apply, own_dropout_rates
+from keras_unidrop.patching.api import apply, ensure_built, own_dropout_rates
 from keras_unidrop.utils.files import PathLike, read_header, write_atomically
 
 FORMAT_VERSION = 1
@@ -45,6 +45,7 @@ class Training(NamedTuple):
         if vars(model).get("_unidrop_compared"):
             raise InputError("`build` must make a new model each time: this one has been used.")
         vars(model)["_unidrop_compared"] = True
+        ensure_built(model, self.apply.get("sample"))
         return model
 
     def run(self, rates: Mapping[str, Any] | None, seed: int) -> History:
@@ -122,7 +123,8 @@ class Store:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._write()
         stored = read_header(self._path, FORMAT_VERSION)
-        if changed := [k for k, v in self._common.items() if stored["common"].get(k) != v]:
+        changed = [name for name, own in self._common.items() if stored["common"].get(name) != own]
+        if changed and stored["runs"]:
             raise InputError(
                 f"{folder} holds a comparison that differs in its {' and '.join(changed)}. "
                 "Give another `folder`."
