@@ -106,6 +106,8 @@ def _token_rules(seen_letters: str, has_escapes: bool) -> list[tuple[str, str]]:
         (r"(\p{Latin})[´`](\p{Ll}\p{Ll}?\b)", r"\1'\2"),  # "geht`s" opens no code.
         (_TOKEN, rf"{_OPEN}\0{_CLOSE}"),
         (_token(TAG), rf"{MARK}\1{MARK}"),
+        # Tags that open together, or close together, stay together. Each pass joins pairs.
+        *[(rf"({MARK}<{end}[^{MARK}]*){MARK}{MARK}(<{end})", r"\1\2") for end in ("/", "[^/]")] * 3,
         (_token(_URL), rf"{NAME}\1{NAME}"),
         # Corpora that Moses has tokenised write their punctuation so.
         *[(_token("&(?:quot|apos);"), r"\1")] * has_escapes,

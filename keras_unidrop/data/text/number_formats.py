@@ -18,7 +18,7 @@ _GROUPED = re.compile(r"[1-9][0-9]{0,2}([., '’])[0-9]{3}(?:\1[0-9]{3})*(?:([.,
 _FRACTION = re.compile(r"[0-9]+([.,])[0-9]+")
 _BYTE = "(?:1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])"
 # Telephone numbers, IP addresses and ".5" only look like numbers with separators.
-_TELEPHONE = r"\+\d+(?:[ /-].*\d){2}.*|0\d.*|\(\d+\).*"
+_TELEPHONE = r"\+\d+(?:[ /-][^,]*\d){2}[^,]*|0\d.*|\(\d+\).*"
 _NO_AMOUNT = rf"\D*(?:{_TELEPHONE}|{_BYTE}(?:\.{_BYTE}){{3}}(?:[:/]\d+)?|\.\d+)\D*"
 
 

@@ -30,7 +30,7 @@ _RUN_TOGETHER = (
     f"({_NO_NUMBER})({_SPACED_LETTER})",
 )
 _DATE = r"\d{1,2}[./-]\d{1,2}[./-]\d\d(?:\d\d)?|\d{4}[./-]\d\d[./-]\d\d"
-_TAG_WITHOUT_END = r"(?i:<(?:[!?]|br\b|hr\b|img\b|input\b|wbr\b).*)|<.*/>"
+_TAG_WITHOUT_END = r"(?i:<(?:[!?]|br\b|hr\b|img\b|input\b|wbr\b)[^<]*)|<[^<]*/>"
 
 
 class Hidden(NamedTuple):
@@ -40,7 +40,7 @@ class Hidden(NamedTuple):
         texts: As a translation is to write them.
         rows: The sentence of each.
         stand_ins: The number of each one's placeholder.
-        is_tag: Whether it is a tag.
+        is_tag: Whether it is a tag, or several that open or close together.
         positions: How far into its sentence it stood, from 0 to 1.
     """
 
@@ -77,7 +77,7 @@ class Placeholders(NamedTuple):
         """Replaces the literals. `small_too` says of each sentence whether small numbers count."""
         found = _Found.in_text(marked, small_too)
         stand_ins = self._stand_ins(found, 0)
-        is_tag = tf.strings.regex_full_match(found.texts, f"{GLUE}?{patterns.TAG}{GLUE}?")
+        is_tag = tf.strings.regex_full_match(found.texts, f"{GLUE}?(?:{patterns.TAG})+{GLUE}?")
         hidden = Hidden(self._written(found), found.rows, stand_ins, is_tag, found.positions())
         return found.replaced(tf.gather(list(PLACEHOLDERS), stand_ins)), hidden
 
@@ -263,10 +263,9 @@ def _nested(tags: tf.Tensor, hidden: Hidden) -> tf.Tensor:
     in_source = tf.sort(tags)
     rows, texts = (tf.gather(field, in_source) for field in (hidden.rows, hidden.texts))
     texts = tf.strings.regex_replace(texts, GLUE, "")
-    closes, stands_alone = (
-        tf.strings.regex_full_match(texts, pattern) for pattern in ("</.*", _TAG_WITHOUT_END)
-    )
-    steps = tf.where(closes, -1, tf.cast(~stands_alone, tf.int32))
+    closes = tf.strings.regex_full_match(texts, "</.*")
+    counts = tf.strings.length(patterns.rewritten(texts, [(_TAG_WITHOUT_END, ""), ("[^<]", "")]))
+    steps = tf.where(closes, -counts, counts)
     depths = tf.cumsum(steps, exclusive=True)
     starts = tf.searchsorted(rows, rows)
     may_move = ~closes & (depths == tf.gather(depths, starts))
