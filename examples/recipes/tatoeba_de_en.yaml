@@ -9,4 +9,3 @@ training:
   steps: 30000
   batch_tokens: 2048
   validate_every: 1000
-  precision: mixed_bfloat16
