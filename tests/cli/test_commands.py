@@ -35,7 +35,7 @@ def test_each_line_gives_one_line(model, request):
     assert status == 0
     assert out.split("\n")[:4] == ["HELLO", "", "", "WORLD"]
     assert len(out.splitlines()) == 6
-    assert err.startswith("Warning: 1 overlong line")
+    assert not err and len(out.splitlines()[4]) > 100  # The long line is translated in parts.
 
 
 def test_input_as_windows_saves_it(export_folder):

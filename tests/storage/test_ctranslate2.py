@@ -50,7 +50,7 @@ def test_it_computes_what_the_model_does(changes, tokenizer, tmp_path):
 def test_the_commands_take_its_folder(folder, tmp_path):
     lines = "\n".join(["hallo", "", "  ", "welt", "a " * 5000, "\0"]).encode().replace(b"\0", b"\1")
     status, out, err = command("translate", folder, "--beam-size", 2, stdin=lines)
-    assert status == 0 and "1 overlong line" in err
+    assert status == 0 and not err
     assert out.split("\n")[:4] == ["HELLO", "", "", "WORLD"] and out.count("\n") == 6
     source, target = support.write_pairs(tmp_path)
     scores = command("evaluate", folder, "--source", source, "--target", target, "--json")[1]

@@ -1,4 +1,4 @@
-"""Each private name that we rely on. If one fails, Keras or keras-hub has changed it."""
+"""Each private name that we rely on. If one fails, Keras has changed it."""
 
 import keras
 import numpy as np
@@ -10,47 +10,20 @@ from keras_unidrop.utils import keras_internals as internals
 X = np.ones((1, 3, 8), "float32")
 
 
-def t5_block():
-    return stock_models.HUB["t5"][0]()[0].backbone.encoder_transformer_layers[0]
-
-
-def calls_of(layer, attributes, *arguments, **keywords):
-    """Returns which of the attributes' layers a training call runs, in order."""
-    called = []
-    for name in attributes:
-        assert hasattr(layer, name), f"{type(layer).__name__} no longer has {name}"
-        inner = getattr(layer, name)
-        inner.call = lambda *a, n=name, call=inner.call, **k: called.append(n) or call(*a, **k)
-    layer(*arguments, training=True, **keywords)
-    return called
-
-
 @pytest.mark.parametrize(
-    ("make", "names"),
+    ("make", "name", "index"),
     [
-        (lambda: keras.layers.MultiHeadAttention(2, 4), internals.MULTI_HEAD_ATTENTION),
-        (lambda: keras.layers.GroupQueryAttention(4, 2, 1), internals.GROUP_QUERY_ATTENTION),
+        (lambda: keras.layers.MultiHeadAttention(2, 4), "dot_product_attention", 0),
+        (lambda: keras.layers.GroupQueryAttention(4, 2, 1), "dot_product_attention", 0),
+        (lambda: lambda x, _, **options: keras.layers.Dropout(0.1)(x, **options), "dropout", 1),
     ],
 )
-def test_the_parts_of_keras_attention(make, names):
-    layer = make()
-    layer(X, X)
-    assert getattr(layer, names["num_heads"]) == 2
-    assert vars(layer)[names["fused_unless"]] == 0
-    setattr(layer, names["fused_unless"], 1.0)
-    parts = [names[key] for key in ("query", "key", "value", "weights_dropout", "output")]
-    assert calls_of(layer, parts, X, X) == parts
-    assert getattr(layer, names["weights_dropout"]).rate == 0
-
-
-@pytest.mark.hub
-def test_the_parts_of_t5():
-    block, names, x = t5_block(), internals.T5_ATTENTION, np.ones((1, 3, 16), "float32")
-    parts = [names[key] for key in ("query", "key", "value", "weights_dropout", "output")]
-    assert calls_of(block.self_attention, parts, x) == parts
-    assert getattr(block.self_attention, names["num_heads"]) == stock_models.HEADS
-    dropout, output = (internals.T5_BLOCK[k] for k in ("activation_dropout", "feed_forward_output"))
-    assert calls_of(block, [dropout, output], x) == [dropout, output, dropout]
+def test_the_modules_in_which_attention_and_dropout_end(make, name, index, monkeypatch):
+    module, calls = internals.attention_and_dropout_modules()[index], []
+    original = getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *a, **k: calls.append(a) or original(*a, **k))
+    make()(X, X, training=True)
+    assert calls
 
 
 def test_a_layer_is_run_through_its_instances_call_methods():
@@ -81,20 +54,6 @@ def test_forgetting_the_traced_functions_traces_again():
     vars(model.layers[0])["call"] = lambda inputs: 2 * inputs
     internals.forget_traced_functions(model)
     assert model.predict(X, verbose=0).max() == 2
-
-
-def test_the_nodes_of_a_functional_graph():
-    inputs = keras.Input((3, 8))
-    context = keras.layers.Dense(8)(inputs)
-    outputs = inputs + keras.layers.MultiHeadAttention(2, 4)(value=context, query=inputs)
-    nodes = internals.graph_nodes(keras.Model(inputs, outputs))
-    assert [type(node.operation).__name__ for node in nodes] == [
-        "Dense",
-        "MultiHeadAttention",
-        "Add",
-    ]
-    assert nodes[1].main_input is inputs and nodes[2].outputs[0] is outputs
-    assert len(internals.graph_nodes(keras.Sequential([inputs, keras.layers.Dense(1)]))) == 1
 
 
 def test_an_optimizer_gives_its_schedule():

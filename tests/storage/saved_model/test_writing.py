@@ -24,11 +24,13 @@ def test_each_export_is_a_new_version_with_its_own_settings(overfitted, export_f
         ud.Translator(overfitted.model, overfitted.tokenizer, **settings),
     )
     with pytest.warns(UserWarning, match="may have 6 subwords"):
-        found, expected = (each.n_best(support.SOURCES, 2) for each in (newest, live))
+        newest.score(support.SOURCES, support.SOURCES)
+    found, expected = (each.n_best(support.SOURCES, 2) for each in (newest, live))
     assert found == [[(t, pytest.approx(s, abs=1e-5)) for t, s in ranked] for ranked in expected]
-    assert (
-        overfitted.tokenizer.tokenize([ranked[0].text for ranked in found]).bounding_shape()[1] == 4
-    )
+    # A longer source is translated in parts, each of which may have 4 subwords.
+    tokenize = overfitted.tokenizer.tokenize
+    lengths = tokenize([ranked[0].text for ranked in found]).row_lengths()
+    assert max(lengths[tokenize(support.SOURCES).row_lengths() <= 6]) <= 4 < max(lengths)
     with pytest.raises(ValueError, match="exported with a beam size of 2"):
         newest.translate(["welt"], beam_size=3)
 
