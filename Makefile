@@ -27,14 +27,14 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/installed
 	$(BIN)/keras-unidrop demo
 
-# The two environments' tests run side by side, so that neither waits for the other's imports.
-test: $(VENV)/installed-dev .venv-serving/installed .venv-hub/installed
+# The two environments' tests run side by side, so neither waits for the other to install.
+test: $(VENV)/installed-dev .venv-serving/installed
 	$(MAKE) --jobs=2 test-main test-hub
 
 test-main:
 	$(BIN)/python $(PYTEST) -m "not hub and not slow" $(TESTS)
 
-test-hub:
+test-hub: .venv-hub/installed
 	.venv-hub/bin/python -m pytest -q -m "hub and not slow" $(HUB_TESTS)
 
 test-slow: $(VENV)/installed-dev .venv-hub/installed
