@@ -14,7 +14,7 @@ from keras_unidrop.patching.hooks import suspended
 from keras_unidrop.patching.parts import Layer, block_layout, part, paths
 from keras_unidrop.patching.samples import usable_sample
 from keras_unidrop.patching.sequences import Carrier, find_carriers
-from keras_unidrop.patching.trace import Call, watch
+from keras_unidrop.patching.trace import Call, ancestors, watch
 
 
 @dataclasses.dataclass
@@ -42,8 +42,11 @@ class Structure:
         if not decoders:
             return "encoder"
         crosses = any(each.is_cross for block in decoders for each in block.attentions)
-        has_sides = len({carrier.side for carrier in self.carriers}) == 2
-        return "translator" if crosses or has_sides else "language model"
+        # A decoder may read its source in the same attention as its own sequence.
+        read = ancestors(s for block in decoders for each in block.attentions for s in each.steps)
+        sources = (each.calls[0] for each in self.carriers if each.side == "source")
+        has_source = crosses or any(read.intersection(call.walk()) for call in sources)
+        return "translator" if has_source else "language model"
 
     @property
     def own_dropouts(self) -> list[Call]:
