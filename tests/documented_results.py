@@ -39,6 +39,12 @@ def apply(found):
     assert len(found.report.variants) == 5
 
 
+def compare(found):
+    has_two_scores = len({each.scores[0] for each in found.report.variants}) == 2
+    verdict = found.report.verdict
+    return has_two_scores and ("As it is" in verdict or "Nothing helped" in verdict)
+
+
 def recipe(found):
     much, little = found.shown
     assert much == support.NO_DROPOUT and little.residual == little.subword == 0.1
@@ -143,8 +149,7 @@ DOCSTRINGS = {
     "UniDropConfig": lambda found: (found.rates.qkv, found.rates.decoder_layer) == (0.3, 0),
     "WarmupSchedule": lambda f: float(f.shown[0].learning_rate) == pytest.approx(5e-4 / 4000),
     "WordDropout": lambda found: np.array_equal(found.shown[0][0, 0], found.embeddings[0, 0]),
-    "compare": lambda found: len({each.scores[0] for each in found.report.variants}) == 2,
-    "Comparison": lambda found: "As it is" in found.shown[0] or "Nothing helped" in found.shown[0],
+    "compare": compare,
     "apply": lambda found: found.shown[0].count("FD-3") == 3 and "LayerDrop" in found.shown[0],
     "with_trainer": lambda found: found.trainer.weights[0] is found.inner.weights[0],
     "auto_rates": lambda f: (f.rates.residual, f.rates.subword, f.rates.qkv) == (0.1, 0.1, 0),

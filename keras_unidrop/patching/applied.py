@@ -1,9 +1,8 @@
 """Hooking the layers of `dropout/` to a plan's sites."""
 
 import collections
-import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
@@ -260,10 +259,10 @@ def _numbers(calls: list[Call]) -> dict[int, set[int]]:
     around them. The result maps that layer's `id` to their numbers.
     """
     *_, root = calls[0], *calls[0].parents()
-    others = [call for call in root.walk() if call.layer is calls[0].layer and call not in calls]
+    others = [call for call in root.calls_of(calls[0].layer) if call not in calls]
     numbers: dict[int, set[int]] = {}
     for parent in {parent for call in others for parent in call.parents()}:
-        inside = [call for call in parent.walk() if call.layer is calls[0].layer]
+        inside = parent.calls_of(calls[0].layer)
         meant = {number for number, call in enumerate(inside) if call in calls}
         numbers.setdefault(id(parent.layer), set()).update(meant)
     return numbers
@@ -272,12 +271,11 @@ def _numbers(calls: list[Call]) -> dict[int, set[int]]:
 def _at_rate(layer: Layer, rate: float) -> Hook:
     """Returns a hook that runs a `Dropout` at another rate. What the model saves keeps its own."""
 
-    @contextlib.contextmanager
-    def changed() -> Iterator[None]:
+    def hook(_: Invocation, run: Run) -> Any:
         before, layer.__dict__["rate"] = layer.rate, rate
         try:
-            yield
+            return run()
         finally:
             layer.__dict__["rate"] = before
 
-    return lambda _, run: changed()(run)()
+    return hook

@@ -115,8 +115,7 @@ class _Finder:
 
     def take_whole(self, call: Call) -> None:
         if not self._taken.intersection(inside := self._inside(call)):
-            alike = [value for value in call.inputs if value.shape == call.outputs[0].shape]
-            stream = _residual_input(call) or (alike or call.inputs)[0]
+            stream = _residual_input(call) or (_shaped_like_output(call) or call.inputs)[0]
             self._add(inside, Span(call, stream, call))
 
     def take_smallest_layer(self, attention: Attention) -> None:
@@ -126,7 +125,7 @@ class _Finder:
             if sum(isinstance(each, Attention) and not each.is_cross for each in inside) > 1:
                 return
             if any(isinstance(each, FeedForward) for each in inside):
-                if call.parent and _keeps_shape(call) and not _embeds(call):
+                if call.parent and _shaped_like_output(call) and not _embeds(call):
                     self.take_whole(call)
                 return
 
@@ -177,8 +176,8 @@ class _Finder:
         return None
 
 
-def _keeps_shape(call: Call) -> bool:
-    return any(value.shape == call.outputs[0].shape for value in call.inputs)
+def _shaped_like_output(call: Call) -> list[Value]:
+    return [value for value in call.inputs if value.shape == call.outputs[0].shape]
 
 
 def _embeds(call: Call) -> bool:
@@ -198,7 +197,7 @@ def _residual_input(call: Call) -> Value | None:
         return value.sources
 
     reached = closure(call.outputs[:1], sources)
-    alike = (value for value in call.inputs if value.shape == call.outputs[0].shape)
+    alike = _shaped_like_output(call)
     return next((value for value in alike if value in reached and value.is_float), None)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_unidrop.patching.parts import attention_layout, part
-from keras_unidrop.patching.trace import Call, ancestors, closure, origins, readers
+from keras_unidrop.patching.trace import Call, ancestors, origins, readers
 
 
 @dataclasses.dataclass(eq=False)
@@ -132,8 +132,7 @@ def _registered(call: Call) -> Attention:
     assert layout is not None
 
     def calls(*names: str | None) -> list[Call]:
-        named = [part(call.layer, name) for name in names if name]
-        return [each for each in call.walk() if any(each.layer is layer for layer in named)]
+        return call.calls_of(*(part(call.layer, name) for name in names if name))
 
     weights = [each for each in call.walk() if each.kind == "softmax"]
     weights = weights or calls(layout.weights_dropout)[:1]
@@ -176,10 +175,8 @@ def find_feed_forwards(root: Call, attentions: Sequence[Attention]) -> list[Feed
 def find_heads(root: Call, in_blocks: set[Call]) -> list[Call]:
     """Returns the last linear map before each output, or none unless each output has its own."""
     heads: list[Call] = []
-    ends = "map", "table", "input"  # The way back leads through a softmax too.
     for output in root.outputs:
-        passed = closure(output.steps(), lambda step: () if step.kind in ends else step.sources)
-        maps = [step for step in passed if step.kind in ends]
+        maps = origins(output.steps(), ("map", "table", "input"))  # Through a softmax too.
         if not maps or any(step.kind != "map" or step in in_blocks for step in maps):
             return []
         heads += maps

@@ -47,7 +47,7 @@ def find_carriers(
         )
     )
     if named:
-        calls = [c for c in root.walk() if any(c.layer is layer for layer in named)]
+        calls = root.calls_of(*named)
         found = [(_unit(call), [call]) for call in calls if not call.arguments.get("reverse")]
     else:
         # Without any known attention, the first feed-forward network shows the sequence.

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -35,7 +36,7 @@ class Structure:
     heads: list[Call]
     paths: dict[int, str]
 
-    @property
+    @functools.cached_property
     def kind(self) -> str:
         """Is "encoder", "language model", or "translator" for a decoder with a source."""
         decoders = [block for block in self.blocks if block.is_decoder]
@@ -76,9 +77,8 @@ def find_structure(
     """Finds what the user has not named. Hooks that the model already has play no part."""
     with suspended(), _eagerly():
         root = watch(model, usable_sample(model, sample))
-    called = {id(call.layer) for call in root.walk()}
     for layer in (*blocks, *embeddings, *heads):
-        if id(layer) not in called:
+        if not root.calls_of(layer):
             raise InputError(f"'{layer.name}' was named, but '{model.name}' never calls it.")
     attentions = discovery.find_attentions(root)
     unknown = discovery.unknown_attentions(root, attentions)
@@ -91,8 +91,8 @@ def find_structure(
             "queries and keys. Describe another kind with ud.patching.register_attention."
         )
     parts: list[discovery.Attention | discovery.FeedForward] = [*attentions, *networks]
-    last = [call for call in root.walk() if any(call.layer is head for head in heads)]
-    last = [call for call in last if call.kind != "table"]  # A tied table is the head in reverse.
+    # A tied table is the head only in reverse.
+    last = [call for call in root.calls_of(*heads) if call.kind != "table"]
     last = last or discovery.find_heads(root, {step for each in parts for step in each.steps})
     carriers = find_carriers(root, found, networks, embeddings)
     return Structure(root, found, networks, unknown, carriers, last, paths(model))
@@ -121,8 +121,7 @@ def _registered_networks(
         step
         for call in root.walk()
         if (layout := block_layout(call.layer)) and layout.feed_forward_output
-        for step in call.walk()
-        if step.layer is part(call.layer, layout.feed_forward_output)
+        for step in call.calls_of(part(call.layer, layout.feed_forward_output))
     ]
     known = {network.output for network in seen}
     return [discovery.FeedForward([], step) for step in outputs if step not in known]

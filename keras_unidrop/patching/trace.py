@@ -85,6 +85,10 @@ class Call:
         for child in self.children:
             yield from child.walk()
 
+    def calls_of(self, *layers: Layer) -> list["Call"]:
+        """Returns the calls of these layers, among this call and all inside it."""
+        return [call for call in self.walk() if any(call.layer is layer for layer in layers)]
+
     def parents(self) -> Iterator["Call"]:
         """Yields the calls around this one, from the inside out."""
         if self.parent:
@@ -106,10 +110,10 @@ def closure(start: Iterable[Any], neighbours: Callable[[Any], Iterable[Any]]) ->
 _ENDS = ("map", "table", "softmax", "input")
 
 
-def origins(steps: Iterable[Call]) -> list[Call]:
+def origins(steps: Iterable[Call], ends: tuple[str, ...] = _ENDS) -> list[Call]:
     """Goes back from some steps, past norms and the like, to maps, tables, softmaxes and inputs."""
-    passed = closure(steps, lambda step: () if step.kind in _ENDS else step.sources)
-    return [step for step in passed if step.kind in _ENDS]
+    passed = closure(steps, lambda step: () if step.kind in ends else step.sources)
+    return [step for step in passed if step.kind in ends]
 
 
 def readers(step: Call) -> list[Call]:
@@ -278,9 +282,8 @@ class _Watcher:
             result = self._run(call, answer, function, (layer, *swapped(args)), swapped(kwargs))
             read.extend(_tensors(result))
             return [(value, own) for value, place, own in asked if _is_spoilt(value, read[place])]
-        except (
-            Exception
-        ):  # The layer's code may refuse NaN in any way. Then it might flow anywhere.
+        except Exception:
+            # The layer's code may refuse NaN in any way. Then it might flow anywhere.
             return [(value, own) for value, _, own in asked]
         finally:
             self._softmaxes = softmaxes

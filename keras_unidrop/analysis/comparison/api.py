@@ -100,8 +100,9 @@ def compare(
     training = Training(build, fit, apply_arguments or {}, monitor, sign, patience)
 
     model = training.new_model(seeds[0])
-    variants = _variants(model, _RATES if rates is None else rates, training.apply)
-    store = Store(folder, identity(training, model))
+    own_rates = own_dropout_rates(model, training.apply.get("sample"))
+    variants = _variants(model, _RATES if rates is None else rates, training.apply, own_rates)
+    store = Store(folder, {} if folder is None else identity(training, model, own_rates))
     del model
     run = functools.partial(_run, training, store)
     for variant in variants:
@@ -118,17 +119,19 @@ def compare(
 
 
 def _variants(
-    model: keras.Model, rates: Mapping[str, UniDropConfig], arguments: Mapping[str, Any]
+    model: keras.Model,
+    rates: Mapping[str, UniDropConfig],
+    arguments: Mapping[str, Any],
+    own_rates: set[float],
 ) -> list[Variant]:
     """Returns what to train. Rates that `apply` refuses fail here, before any training."""
     ours = [Variant(label, as_config(each).get_config(), True) for label, each in rates.items()]
     for variant in ours:
         remove(apply(model, variant.rates, **arguments))
-    has = own_dropout_rates(model, arguments.get("sample"))
     own = [
         Variant(f"Its own dropout at {rate:g}", {**NOTHING, "own_dropout": rate}, False)
         for rate in _OWN_DROPOUTS
-        if has and has != {rate}
+        if own_rates and own_rates != {rate}
     ]
     return [Variant("As it is", None, False), *own, *ours]
 

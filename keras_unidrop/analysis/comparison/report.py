@@ -52,24 +52,6 @@ class Comparison:
             nothing.
         variants: Each has a `label`, its `rates`, and for each seed its `scores` and `histories`.
             The first is the model as it is.
-
-    Example:
-
-    ```python
-    def build():
-        ids = keras.Input((4,), dtype="int32")
-        x = keras.layers.Embedding(20, 8)(ids)
-        x = x + keras.layers.MultiHeadAttention(2, 4)(x, x)
-        model = keras.Model(ids, keras.layers.Dense(1)(x))
-        model.compile("sgd", "mse", run_eagerly=True)
-        return model
-
-
-    data = keras.ops.ones((2, 4), "int32"), keras.ops.ones((2, 4, 1))
-    rates = {"FD-3": ud.UniDropConfig.off().replace(qkv=0.1)}
-    report = ud.compare(build, data, validation_data=data, epochs=1, seeds=[1], rates=rates)
-    report.verdict
-    ```
     """
 
     def __init__(self, variants: list[Variant], monitor: str, sign: int) -> None:

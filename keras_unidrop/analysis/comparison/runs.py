@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from keras_unidrop.errors import InputError
-from keras_unidrop.patching.api import apply, ensure_built, own_dropout_rates
+from keras_unidrop.patching.api import apply, ensure_built
 from keras_unidrop.utils.files import PathLike, read_header, write_atomically
 
 FORMAT_VERSION = 1
@@ -80,7 +80,7 @@ class _StopWhenHopeless(keras.callbacks.Callback):
             self.model.stop_training = True
 
 
-def identity(training: Training, model: keras.Model) -> dict[str, Any]:
+def identity(training: Training, model: keras.Model, own_rates: set[float]) -> dict[str, Any]:
     """Returns what stored runs must have in common with new ones, by the name for a message."""
     fit = training.fit
     # A dataset may be shuffled anew each time, so it is known only by its length and its types.
@@ -100,7 +100,7 @@ def identity(training: Training, model: keras.Model) -> dict[str, Any]:
     plain = {k: v for k, v in fit.items() if isinstance(v, int | float | str) and k != "verbose"}
     return {
         "model": [list(weight.shape) for weight in model.weights],
-        "dropout": sorted(own_dropout_rates(model, training.apply.get("sample"))),
+        "dropout": sorted(own_rates),
         "optimizer": [type(optimizer).__name__, rate, optimizer.weight_decay],
         "data": digest.hexdigest(),
         "arguments": {**plain, "monitor": training.monitor, "sign": training.sign},
