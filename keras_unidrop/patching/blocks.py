@@ -95,6 +95,7 @@ class _Finder:
         self.blocks: list[Block] = []
         self._parts: list[Attention | FeedForward] = [*attentions, *networks]
         self._around = {each: common_parents(each.steps) for each in self._parts}
+        self._depths = {each: len(ancestors(each.steps)) for each in self._parts}
         self._taken: set[Attention | FeedForward] = set()
 
     def _inside(self, call: Call) -> list[Attention | FeedForward]:
@@ -155,8 +156,9 @@ class _Finder:
     def _after(self, attention: Attention) -> Attention | FeedForward | None:
         """Returns the next sub-layer, unless that begins a new block."""
         last = attention.steps[-1]
-        later = [each for each in self._parts if last in ancestors(each.steps[:1])]
-        nearest = min(later, key=lambda each: len(ancestors(each.steps)), default=None)
+        reached = set(closure([last], lambda step: step.users))
+        later = [each for each in self._parts if each.steps[0] in reached]
+        nearest = min(later, key=self._depths.__getitem__, default=None)
         is_new = isinstance(nearest, Attention) and (attention.is_cross or not nearest.is_cross)
         return None if is_new or nearest in self._taken else nearest
 

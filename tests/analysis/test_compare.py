@@ -58,7 +58,7 @@ def test_a_run_is_what_the_user_gets_from_apply_and_fit():
 
 def test_the_hopeless_get_one_seed_and_the_winner_is_held_against_the_tuned_model(scripted):
     def loss(rates, seed):
-        gain = 2 * rates.get("qkv", 0) + 0.1 * (rates.get("own_dropout") == 0.3)
+        gain = 2 * rates.get("qkv", 0) + {0.2: 0.05, 0.3: 0.1}.get(rates.get("own_dropout"), 0)
         return 3 + seed - gain * (1 + seed / 100)
 
     scripted(loss)
@@ -75,11 +75,35 @@ def test_the_hopeless_get_one_seed_and_the_winner_is_held_against_the_tuned_mode
 
 
 @pytest.mark.parametrize(
+    ("own", "ideal", "tried"),
+    [
+        (0.5, 0.7, [0.6, 0.7, 0.8]),
+        (0.5, 0.3, [0.2, 0.3, 0.4, 0.6]),
+        (0.1, 0.1, [0.2]),
+        (0, 0.3, []),
+    ],
+)
+def test_the_own_dropout_is_tuned_until_the_best_rate_lies_between_two(scripted, own, ideal, tried):
+    made = scripted(lambda rates, seed: abs(rates.get("own_dropout", own) - ideal))
+    compare(lambda: build(own), seeds=[1], rates={})
+    assert sorted(rates["own_dropout"] for rates, _ in made[1:]) == tried
+
+
+def test_the_variants_of_a_study_run_with_every_seed(scripted):
+    scripted(lambda rates, seed: 5 - rates.get("qkv", 0) + rates.get("token", 0))
+    report = compare(lambda: build(0.0), studies="add", rates=None)
+    scores = {each.label: each.scores for each in report.variants if len(each.scores) == 3}
+    wanted = {"As it is": 5, "+FD": 4.9, "+SD": 5, "+DD": 5.2, "UniDrop": 5.1}
+    assert {label: scores[label][2] for label in wanted} == pytest.approx(wanted)
+    assert len({str(each.rates) for each in report.variants}) == len(report.variants)
+
+
+@pytest.mark.parametrize(
     ("loss", "verdict", "described"),
     [
         (lambda rates, seed: 1.0 + bool(rates), "Nothing helped", ""),
         (lambda rates, seed: np.nan if rates else 8.0, "Nothing helped", ""),
-        (lambda rates, seed: 1 - rates.get("own_dropout", 0), "None of UniDrop's", "train at 0.4"),
+        (lambda rates, seed: 1 - rates.get("own_dropout", 0), "None of UniDrop's", "train at 0.9"),
         (lambda rates, seed: 1 - rates.get("qkv", 0) * (2.1 - seed), "may be chance", "FD-3"),
     ],
 )
@@ -153,6 +177,7 @@ def test_mistakes_are_explained(tmp_path):
         ({"monitor": "loss"}, "validation figure"),
         ({"data": iter([DATA])}, "no generator"),
         ({"seeds": []}, "`seeds`"),
+        ({"studies": ["tuned"]}, "`studies`"),
         ({"folder": tmp_path}, "holds other files"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -5,7 +5,7 @@ import re
 import pytest
 from support import recipe
 
-from keras_unidrop.analysis.ablation import studies
+from keras_unidrop.analysis.ablation.catalogue import Catalogue, request
 from keras_unidrop.cli.parser import build_parser
 from keras_unidrop.cli.training_flags import given_settings
 from keras_unidrop.runs.training_run import identity_of
@@ -30,8 +30,8 @@ def test_a_new_setting_needs_nothing_but_its_declaration(monkeypatch, capsys):
     with pytest.raises(SystemExit):
         from_flags("--help")
     assert "how much to shake (default: 0.0)" in capsys.readouterr().out
-    catalogue = studies.Catalogue("translator", identity_of(recipe({"unidrop": "on"}), {}))
-    (study,) = catalogue.studies(studies.request([], {"shake_rate": None}, None, [1]))
+    catalogue = Catalogue("translator", identity_of(recipe({"unidrop": "on"}), {}))
+    (study,) = catalogue.studies(request([], {"shake_rate": None}, None, [1]))
     assert [arm.settings()["shake_rate"] for arm in study.arms] == [0, 0.5]
     assert [arm.name for arm in study.arms] == ["unidrop", "shake_rate-0.5"]
 

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from keras_unidrop.analysis.ablation import report, scheduling, worker
+from keras_unidrop.analysis.ablation.catalogue import Catalogue, request
 from keras_unidrop.analysis.ablation.folder import (
     AblationFolder,
     Summary,
@@ -19,7 +20,6 @@ from keras_unidrop.analysis.ablation.folder import (
     summarise,
 )
 from keras_unidrop.analysis.ablation.scheduling import Schedule
-from keras_unidrop.analysis.ablation.studies import Catalogue, request
 from keras_unidrop.errors import InputError
 from keras_unidrop.recipe.values import Settings
 from keras_unidrop.runs.tasks import TASKS

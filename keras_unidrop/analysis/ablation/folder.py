@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from keras_unidrop import migration
-from keras_unidrop.analysis.ablation.studies import Arm, Catalogue, Requests, Study, merged
+from keras_unidrop.analysis.ablation.catalogue import Arm, Catalogue, Requests, Study, merged
 from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation import significance
 from keras_unidrop.evaluation.translation import bleu_signature

@@ -19,8 +19,8 @@ from typing import IO, Any
 import numpy as np
 
 from keras_unidrop.analysis.ablation import worker
+from keras_unidrop.analysis.ablation.catalogue import Study
 from keras_unidrop.analysis.ablation.folder import RUNS, AblationFolder, Trial
-from keras_unidrop.analysis.ablation.studies import Study
 from keras_unidrop.errors import AblationError, InputError, MissingExtraError
 from keras_unidrop.evaluation import significance
 from keras_unidrop.utils.context import logging_to

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import statistics
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ import keras
 
 from keras_unidrop.analysis.comparison.report import NOTHING, Comparison, Variant
 from keras_unidrop.analysis.comparison.runs import Store, Training, identity
-from keras_unidrop.dropout.rates import UniDropConfig, as_config
+from keras_unidrop.analysis.studies import VARIANTS, check_seeds, check_studies, named_rates
+from keras_unidrop.dropout.rates import GROUPS, UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.patching.api import apply, own_dropout_rates, remove
 from keras_unidrop.utils import checks
@@ -23,7 +25,6 @@ _RATES = {
     "Residual 0.2 and data dropout": _PAPER.without("structure", "feature").replace(residual=0.2),
     "The paper's, feature and residual 0.2": _PAPER.replace(feature=0.2, residual=0.2),
 }
-_OWN_DROPOUTS = (0.1, 0.2, 0.3, 0.4)
 _OUR_FINALISTS = 2
 
 
@@ -38,6 +39,7 @@ def compare(
     mode: str | None = None,
     patience: int | None = None,
     rates: Mapping[str, UniDropConfig] | None = None,
+    studies: str | Iterable[str] = (),
     folder: PathLike | None = None,
     apply_arguments: Mapping[str, Any] | None = None,
     **fit_arguments: Any,
@@ -58,6 +60,8 @@ def compare(
         patience: A run stops after so many epochs without a better score. By default a quarter
             of `epochs`, and at least 3.
         rates: The sets of our rates to try, by a label for each.
+        studies: Of `ablate`'s studies, `"add"`, `"remove"` or `"features"`, around the paper's
+            rates. Their variants run with every seed.
         folder: Keeps the finished runs, so that the same call resumes, and gets `report.html`.
         apply_arguments: For `apply`, such as `sample` or `tokenizer`.
         **fit_arguments: For `fit`, such as `batch_size`.
@@ -81,9 +85,8 @@ def compare(
     ```
     """
     epochs = checks.check_integer("epochs", epochs)
-    seeds = [*dict.fromkeys(checks.check_integer("seeds", seed, minimum=0) for seed in seeds)]
-    if not seeds:
-        raise InputError("`seeds` must list one number or more.")
+    seeds = check_seeds(seeds)
+    studied = _studied(check_studies(studies, VARIANTS))
     if not monitor.startswith("val_"):
         raise InputError(f"`monitor` must be a validation figure, val_…. Received: {monitor!r}")
     mode = "min" if mode is None and monitor == "val_loss" else mode
@@ -101,42 +104,65 @@ def compare(
 
     model = training.new_model(seeds[0])
     own_rates = own_dropout_rates(model, training.apply.get("sample"))
-    variants = _variants(model, _RATES if rates is None else rates, training.apply, own_rates)
+    asked = {label: as_config(each) for label, each in (_RATES if rates is None else rates).items()}
+    asked = {label: each for label, each in asked.items() if each not in studied.values()}
+    ours = _our_variants(model, asked | studied, training.apply)
     store = Store(folder, {} if folder is None else identity(training, model, own_rates))
     del model
     run = functools.partial(_run, training, store)
-    for variant in variants:
+    plain = run(Variant("As it is", None, False), seeds[0])
+    own = _tune_own_dropout(plain, own_rates, lambda variant: run(variant, seeds[0]), sign)
+    for variant in ours:
         run(variant, seeds[0])
-    ranked = sorted(variants[1:], key=lambda variant: -sign * variant.scores[0])
-    ours, own = ([each for each in ranked if each.is_ours == side] for side in (True, False))
+
+    def best(variants: list[Variant], count: int) -> list[Variant]:
+        return sorted(variants, key=lambda variant: -sign * variant.scores[0])[:count]
+
+    finalists = best(ours, _OUR_FINALISTS)
+    finalists += [each for each in ours if each.label in studied and each not in finalists]
     for seed in seeds[1:]:
-        for variant in (variants[0], *own[:1], *ours[:_OUR_FINALISTS]):
+        for variant in (plain, *best(own, 1), *finalists):
             run(variant, seed)
-    report = Comparison(variants, monitor, sign)
+    report = Comparison([plain, *own, *ours], monitor, sign)
     if folder is not None:
         write_atomically(Path(folder) / "report.html", report.html())
     return report
 
 
-def _variants(
-    model: keras.Model,
-    rates: Mapping[str, UniDropConfig],
-    arguments: Mapping[str, Any],
-    own_rates: set[float],
+def _studied(studies: list[str]) -> dict[str, UniDropConfig]:
+    """Returns the rates that the studies compare, by their labels."""
+    named = named_rates(_PAPER, _PAPER.without(*GROUPS))
+    variants = {label: named[name] for each in studies for label, name in VARIANTS[each].items()}
+    return {"UniDrop": _PAPER, **variants} if studies else {}
+
+
+def _our_variants(
+    model: keras.Model, rates: Mapping[str, UniDropConfig], arguments: Mapping[str, Any]
 ) -> list[Variant]:
     """Returns what to train. Rates that `apply` refuses fail here, before any training."""
-    ours = [Variant(label, as_config(each).get_config(), True) for label, each in rates.items()]
+    ours = [Variant(label, each.get_config(), True) for label, each in rates.items()]
     for variant in ours:
         remove(apply(model, variant.rates, **arguments))
-    own = [
-        Variant(f"Its own dropout at {rate:g}", {**NOTHING, "own_dropout": rate}, False)
-        for rate in _OWN_DROPOUTS
-        if own_rates and own_rates != {rate}
-    ]
-    return [Variant("As it is", None, False), *own, *ours]
+    return ours
 
 
-def _run(training: Training, store: Store, variant: Variant, seed: int) -> None:
+def _tune_own_dropout(
+    plain: Variant, own_rates: set[float], run: Callable[[Variant], Variant], sign: int
+) -> list[Variant]:
+    """Tries rates from 0.1 to 0.9, outwards from the model's own, until the best is between two."""
+    if not own_rates:
+        return []
+    by_tenths: dict[int, Variant] = {}
+    best = min(max(round(10 * statistics.mean(own_rates)), 1), 9)
+    while untried := [t for t in (best, best + 1, best - 1) if 0 < t < 10 and t not in by_tenths]:
+        rate = untried[0] / 10
+        variant = Variant(f"Its own dropout at {rate:g}", {**NOTHING, "own_dropout": rate}, False)
+        by_tenths[untried[0]] = plain if own_rates == {rate} else run(variant)
+        best = max(by_tenths, key=lambda tenths: sign * by_tenths[tenths].scores[0])
+    return [by_tenths[tenths] for tenths in sorted(by_tenths) if by_tenths[tenths] is not plain]
+
+
+def _run(training: Training, store: Store, variant: Variant, seed: int) -> Variant:
     history = store.get(variant.rates, seed, training.run)
     variant.histories.append(history)
     variant.scores.append(score := training.score(history))
@@ -144,3 +170,4 @@ def _run(training: Training, store: Store, variant: Variant, seed: int) -> None:
     if keras.config.is_interactive_logging_enabled():
         epochs = len(history[training.monitor])
         print(f"{variant.label}, seed {seed}: {training.monitor} {score:.4f} in {epochs} epochs")
+    return variant

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from keras_unidrop.analysis.studies import VARIANTS, check_seeds, check_studies, listed, named_rates
 from keras_unidrop.dropout.rates import FIELDS, GROUPS, UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.runs.training_run import with_defaults
@@ -22,7 +23,6 @@ TITLES = {
     "structure": "LayerDrop against DropHead and HeadMask",
     "consistency": "UniDrop with R-Drop",
 }
-_SHORT = {"feature": "FD", "structure": "SD", "data": "DD"}
 _RESIDUALS = (0.1, 0.2, 0.3, 0.4)
 _SWEEP = "sweep "
 
@@ -68,19 +68,16 @@ def request(
     seeds: Iterable[int],
 ) -> Requests:
     """Checks `ablate`'s arguments, and fills in their default values."""
-    seeds = [checks.check_integer("seeds", seed, minimum=0) for seed in _listed("seeds", seeds)]
-    values: dict[str, list] = {
-        checks.check_choice("studies", name, TITLES): []
-        for name in ([studies] if isinstance(studies, str) else studies)
-    }
+    seeds = check_seeds(seeds)
+    values: dict[str, list] = {name: [] for name in check_studies(studies, TITLES)}
     if "tuned" in values:
-        tried = _listed("residuals", _RESIDUALS if residuals is None else residuals)
+        tried = listed("residuals", _RESIDUALS if residuals is None else residuals)
         values["tuned"] = [checks.check_rate("residuals", rate) for rate in tried]
     elif residuals is not None:
         raise InputError("`residuals` is for the study `tuned`, which was not asked for.")
     for rate, given in sweeps.items():
         checks.check_choice("sweeps", rate, _sweepable())
-        tried = _listed(rate, _sweepable()[rate].sweep if given is None else given)
+        tried = listed(rate, _sweepable()[rate].sweep if given is None else given)
         values[_SWEEP + rate] = [_check_swept(rate, value) for value in tried]
     return {name: {"seeds": seeds, "values": sorted(own)} for name, own in values.items()}
 
@@ -92,12 +89,6 @@ def _sweepable() -> dict[str, Setting]:
         **{group: FIELDS[fields[0]] for group, fields in GROUPS.items()},
         **{key.rpartition(".")[2]: setting for key, setting in declared if setting.sweep},
     }
-
-
-def _listed(name: str, values: Any) -> list:
-    if not isinstance(values, Iterable) or not (found := [*dict.fromkeys(values)]):
-        raise InputError(f"`{name}` must list one number or more. Received: {name}={values!r}")
-    return found
 
 
 def _check_swept(name: str, value: Any) -> float:
@@ -119,11 +110,6 @@ def merged(earlier: Requests, later: Requests) -> Requests:
             "values": sorted(set(values)),
         }
     return both
-
-
-def _with_group(rates: UniDropConfig, group: str, other: UniDropConfig) -> UniDropConfig:
-    """Returns `rates` with one group's taken from `other`."""
-    return rates.replace(**{name: getattr(other, name) for name in GROUPS[group]})
 
 
 class Catalogue:
@@ -150,14 +136,7 @@ class Catalogue:
         plain = rates.without(*GROUPS).replace(**own)
         if rates == plain:
             raise InputError("UniDrop is off in these settings, so there is nothing to ablate.")
-        self._named = {
-            "unidrop": rates,
-            "plain": plain,
-            **{f"only-{g}": _with_group(plain, g, rates) for g in GROUPS},
-            **{f"without-{g}": _with_group(rates, g, plain) for g in GROUPS},
-            **{f"without-{name}": rates.without(name) for name in GROUPS["feature"]},
-            "one-stage": rates.replace(sequence_keep=0.0),
-        }
+        self._named = named_rates(rates, plain)
 
     @classmethod
     def of(cls, header: Mapping[str, Any]) -> "Catalogue":
@@ -178,17 +157,13 @@ class Catalogue:
             tried = [self._plain_with(residual) for residual in values]
             return Study(name, TITLES[name], [*tried, unidrop], unidrop, seeds, candidates=tried)
         if name in ("compare", "add"):
-            alone = [self._arm(f"+{_SHORT[g]}", f"only-{g}") for g in GROUPS if name == "add"]
+            alone = self._variants(name) if name == "add" else []
             return Study(name, TITLES[name], [plain, *alone, unidrop], plain, seeds)
         return Study(name, TITLES[name], [unidrop, *self._variants(name)], unidrop, seeds)
 
     def _variants(self, study: str) -> list[Arm]:
-        if study == "remove":
-            return [self._arm(f"UniDrop less {_SHORT[g]}", f"without-{g}") for g in GROUPS]
-        if study == "features":
-            numbered = enumerate(GROUPS["feature"], 1)
-            less = [self._arm(f"UniDrop less FD-{n}", f"without-{name}") for n, name in numbered]
-            return [*less, self._arm("UniDrop, one-stage DD", "one-stage")]
+        if study in VARIANTS:
+            return [self._arm(label, name) for label, name in VARIANTS[study].items()]
         if study == "consistency":  # R-Drop's authors use 5 for translation, and up to 1 for GLUE.
             usual_weight = 5.0 if self._translates else 1.0
             return [self._swept("consistency", 0.0 if self._consistency else usual_weight)]
