@@ -13,6 +13,9 @@ data:                       # Paths count from the working directory.
   valid_source: null        # With no validation data, some pairs are held out.
   valid_target: null
   valid_pairs: null
+  monolingual_source: null  # further sentences of one language, one a line
+  monolingual_target: null
+  pool_size: null           # the most of them to use; null: what the budget can read
   tfds_dir: null
   languages: null           # the source and the target, such as [de, en]
   columns: null             # or a table's two columns, by number or by header name
@@ -71,6 +74,7 @@ training:
   schedule: null            # linear, to zero at the budget's end; with no budget, inverse_sqrt
   label_smoothing: 0.1
   weight_decay: 0.1         # decoupled, as in AdamW, and not on biases and norms
+  labelled_share: null      # beside such sentences, the real pairs' share of a pass; null: 0.3
   clip_norm: null           # global norm, after the all-reduce
   consistency: 0.0          # R-Drop's weight; above 0, each batch passes through twice
   precision: float32        # or mixed_float16, mixed_bfloat16

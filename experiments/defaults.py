@@ -42,7 +42,7 @@ class Comparison(NamedTuple):
     first_seed_only: tuple[str, ...] = ()  # Arms that lost the tuning on the first seed.
 
 
-def _parallel(folder: str, stems: str, languages: str, first: int | None = None) -> Callable:
+def parallel_files(folder: str, stems: str, languages: str, first: int | None = None) -> Callable:
     def files(data: Path, work: Path) -> Files:
         train, valid, test = (
             [data / folder / f"{stem}.{language}.gz" for language in languages.split()]
@@ -65,29 +65,34 @@ def _labelled(
 
     def files(data: Path, work: Path) -> Files:
         whole = as_list(ud.data.read_labelled(data / train, **layout))
-        used = _sampled(whole, sample, per_class) if sample or per_class else whole
+        used = sampled(whole, sample, per_class) if sample or per_class else whole
         if test:
             scored = as_list(ud.data.read_labelled(data / test, **layout))
         else:
             seen = {tuple(texts) for texts, _ in used}
             scored = [row for row in whole if tuple(row[0]) not in seen]
-        found = {}
-        for name, rows in (("train", used), ("test", scored)):
-            found[name] = work / f"{name}.csv"
-            columns = ["text"] if len(rows[0][0]) == 1 else ["sentence1", "sentence2"]
-            with found[name].open("w", newline="", encoding="utf-8") as file:
-                csv.writer(file).writerows([[*columns, "label"], *([*x, y] for x, y in rows)])
-        return found
+        return {
+            "train": written(used, work / "train.csv"),
+            "test": written(scored, work / "test.csv"),
+        }
 
     return files
+
+
+def written(rows: list, path: Path) -> Path:
+    """Writes labelled examples as a CSV file, and returns its path."""
+    columns = ["text"] if len(rows[0][0]) == 1 else ["sentence1", "sentence2"]
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([[*columns, "label"], *([*x, y] for x, y in rows)])
+    return path
 
 
 def _joined_pairs(data: Path, work: Path) -> Files:
     """Joins each text of Banking77 with one other, into a text that has the labels of both."""
     found = {}
-    for name, path in zip(("train", "test"), _BANKING, strict=True):
+    for name, path in zip(("train", "test"), BANKING, strict=True):
         rows = as_list(ud.data.read_labelled(data / path))
-        rows = _sampled(rows, len(rows), 0)
+        rows = sampled(rows, len(rows), 0)
         found[name] = work / f"{name}.jsonl"
         with found[name].open("w", encoding="utf-8") as file:
             for ((first,), a), ((second,), b) in zip(rows[::2], rows[1::2], strict=False):
@@ -97,7 +102,7 @@ def _joined_pairs(data: Path, work: Path) -> Files:
     return found
 
 
-def _sampled(rows: list, sample: int, per_class: int) -> list:
+def sampled(rows: list, sample: int, per_class: int) -> list:
     rows = random.Random(1).sample(rows, len(rows))
     if sample:
         return rows[:sample]
@@ -105,10 +110,10 @@ def _sampled(rows: list, sample: int, per_class: int) -> list:
     return [row for label in labels for row in [r for r in rows if r[1] == label][:per_class]]
 
 
-_TATOEBA = "tatoeba", "train valid test", "de en"
-_BANKING = "banking77/train.csv", "banking77/test.csv"
-_TREC = "trec/train_5500.label", "trec/TREC_10.label"
-_TREC_LAYOUT: dict[str, Any] = {"label": "coarse", "encoding": "latin-1"}
+TATOEBA = "tatoeba", "train valid test", "de en"
+BANKING = "banking77/train.csv", "banking77/test.csv"
+TREC = "trec/train_5500.label", "trec/TREC_10.label"
+TREC_LAYOUT: dict[str, Any] = {"label": "coarse", "encoding": "latin-1"}
 _AUTO, _OFF = {"auto": {}}, {"off": {"unidrop": "off"}}
 # A plain classifier also goes without the two linear models that the default fits at the end.
 _PLAIN_CLASSIFIER = {"unidrop": "off", "training.ngrams": False, "training.refit_head": False}
@@ -126,18 +131,18 @@ _FROZEN, _TFIDF = {"frozen": baselines.frozen_encoder}, {"tf-idf": baselines.tf_
 _FINE_TUNING = {"pretrained": MINILM}
 _THREE_SEEDS = 1, 2, 3
 # The comparisons of dropouts leave out the added copy examples, and translate each line whole.
-_TEXT_AS_IT_IS = {"data.copy": False, "data.split_sentences": False}
+TEXT_AS_IT_IS = {"data.copy": False, "data.split_sentences": False}
 
 COMPARISONS = {
     "tatoeba": Comparison(
         "All of Tatoeba, 20 minutes",
-        _parallel(*_TATOEBA),
+        parallel_files(*TATOEBA),
         {"training.minutes": 20},
         _AUTO | _OFF,
     ),
     "tatoeba_10k": Comparison(
         "10,000 of its pairs, 10,000 updates",
-        _parallel(*_TATOEBA, first=10_000),
+        parallel_files(*TATOEBA, first=10_000),
         {
             "data.vocabulary_size": 2000,
             "training": {"steps": 10_000, "validate_every": 1000, "monitor": "val_bleu"},
@@ -148,20 +153,20 @@ COMPARISONS = {
     ),
     "iwslt": Comparison(
         "46,990 pairs of IWSLT14, 60 minutes",
-        _parallel("iwslt14_sample", "train valid test", "de en"),
+        parallel_files("iwslt14_sample", "train valid test", "de en"),
         {"training.minutes": 60},
         _AUTO | _OFF | {"on": {"unidrop": "on"}},
         bleu_tokenizer="none",
     ),
     "multi30k": Comparison(
         "Multi30k, English to German, `tiny`, 145 minutes of 2 cores",
-        _parallel("multi30k/tok", "train val test_2016_flickr", "en de"),
+        parallel_files("multi30k/tok", "train val test_2016_flickr", "en de"),
         {"preset": "tiny", "training.minutes": 145},
         _AUTO,
         bleu_tokenizer="none",
     ),
     "banking77": Comparison(
-        "Banking77, MiniLM", _labelled(*_BANKING), _FINE_TUNING, _AUTO | _PLAIN | _FROZEN | _TFIDF
+        "Banking77, MiniLM", _labelled(*BANKING), _FINE_TUNING, _AUTO | _PLAIN | _FROZEN | _TFIDF
     ),
     "mrpc": Comparison(
         "MRPC, MiniLM, 3 epochs",
@@ -172,14 +177,14 @@ COMPARISONS = {
     ),
     "banking77_10": Comparison(
         "Banking77, 10 a class, MiniLM",
-        _labelled(*_BANKING, per_class=10),
+        _labelled(*BANKING, per_class=10),
         _FINE_TUNING,
         _AUTO | _PLAIN | _FROZEN,
         _THREE_SEEDS,
     ),
     "trec_500": Comparison(
         "500 of TREC, MiniLM",
-        _labelled(*_TREC, sample=500, **_TREC_LAYOUT),
+        _labelled(*TREC, sample=500, **TREC_LAYOUT),
         _FINE_TUNING,
         _AUTO | _PLAIN | _FROZEN,
         _THREE_SEEDS,
@@ -194,13 +199,13 @@ COMPARISONS = {
     # The same three samples, scored without a test split, to choose between recipes.
     "banking77_10_rest": Comparison(
         "Banking77, 10 a class",
-        _labelled(_BANKING[0], None, per_class=10),
+        _labelled(BANKING[0], None, per_class=10),
         _FINE_TUNING,
         _AUTO | _HEADS,
     ),
     "trec_500_rest": Comparison(
         "500 of TREC",
-        _labelled(_TREC[0], None, sample=500, **_TREC_LAYOUT),
+        _labelled(TREC[0], None, sample=500, **TREC_LAYOUT),
         _FINE_TUNING,
         _AUTO | _HEADS,
     ),
@@ -212,13 +217,13 @@ COMPARISONS = {
     ),
     "trec_scratch": Comparison(
         "TREC from scratch",
-        _labelled(*_TREC, **_TREC_LAYOUT),
+        _labelled(*TREC, **TREC_LAYOUT),
         {},
         _AUTO | _NO_NGRAMS | _PLAIN | _TFIDF,
     ),
     "banking77_scratch": Comparison(
         "Banking77 from scratch",
-        _labelled(*_BANKING),
+        _labelled(*BANKING),
         {},
         _AUTO | _NO_NGRAMS | _PLAIN | _TFIDF,
     ),
@@ -231,11 +236,11 @@ COMPARISONS = {
 }
 
 
-def run_names() -> list[str]:
+def run_names(comparisons: dict[str, Comparison]) -> list[str]:
     """Returns every run's name. The baselines draw nothing at random, so they run once."""
     return [
         f"{name}/{arm}_seed{seed}"
-        for name, comparison in COMPARISONS.items()
+        for name, comparison in comparisons.items()
         for seed in comparison.seeds
         for arm, settings in comparison.arms.items()
         if seed == 1 or not (callable(settings) or arm in comparison.first_seed_only)
@@ -248,8 +253,7 @@ def _history(run: Path) -> list[dict[str, float]]:
     return [record for record in records if not record.get("final")]
 
 
-def _run(name: str, data: Path, work: Path) -> dict[str, Any]:
-    comparison = COMPARISONS[name.partition("/")[0]]
+def _run(comparison: Comparison, name: str, data: Path, work: Path) -> dict[str, Any]:
     arm, _, seed = name.partition("/")[2].rpartition("_seed")
     work.mkdir(parents=True, exist_ok=True)
     files = comparison.files(data, work)
@@ -258,8 +262,8 @@ def _run(name: str, data: Path, work: Path) -> dict[str, Any]:
         start = time.process_time()
         score = settings(files["train"], test)
         return {"test": round(score, 2), "cpu_seconds": round(time.process_time() - start)}
-    text = _TEXT_AS_IT_IS if "source" in files else {}
-    sources = comparison.settings, text, settings, {"data": files, "seed": int(seed)}
+    text = TEXT_AS_IT_IS if "source" in files else {}
+    sources = comparison.settings, text, {"data": files, "seed": int(seed)}, settings
     train = ud.runs.train if "source" in files else ud.runs.train_classifier
     earlier_seconds = max((row["seconds"] for row in _history(work / "run")), default=0)
     model = train(work / "run", *sources)
@@ -289,23 +293,26 @@ def _run(name: str, data: Path, work: Path) -> dict[str, Any]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m experiments.defaults", description=__doc__)
+def main(comparisons: dict[str, Comparison], results: Path, module: str, description: str) -> None:
+    """Makes the run that the command line names, or lists those that are missing."""
+    names = run_names(comparisons)
+    parser = argparse.ArgumentParser(f"python -m experiments.{module}", description=description)
     parser.add_argument("data", type=Path, help="a folder with the data sets' folders")
-    parser.add_argument("run", nargs="?", choices=run_names(), metavar="RUN")
-    parser.add_argument("--work", type=Path, default=Path("build/defaults"))
-    parser.add_argument("--results", type=Path, default=RESULTS)
+    parser.add_argument("run", nargs="?", choices=names, metavar="RUN")
+    parser.add_argument("--work", type=Path, default=Path("build", module))
+    parser.add_argument("--results", type=Path, default=results)
     arguments = parser.parse_args()
     if arguments.run is None:
-        print(*(n for n in run_names() if not (arguments.results / f"{n}.json").exists()), sep="\n")
+        print(*(n for n in names if not (arguments.results / f"{n}.json").exists()), sep="\n")
         return
     logging.basicConfig(format="%(message)s")
     logging.getLogger("keras_unidrop").setLevel(logging.INFO)
-    result = _run(arguments.run, arguments.data, arguments.work / arguments.run)
+    comparison = comparisons[arguments.run.partition("/")[0]]
+    result = _run(comparison, arguments.run, arguments.data, arguments.work / arguments.run)
     path = arguments.results / f"{arguments.run}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(result) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(COMPARISONS, RESULTS, "defaults", __doc__)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from keras_unidrop.inference.translator import Translator
     from keras_unidrop.patching.api import apply, describe, remove
     from keras_unidrop.runs import prepare, prepare_classifier, train, train_classifier
+    from keras_unidrop.training.self_training import self_train
 
 __all__ = [
     "Classifier",
@@ -40,6 +41,7 @@ __all__ = [
     "prepare_classifier",
     "remove",
     "runs",
+    "self_train",
     "train",
     "train_classifier",
     "training",
@@ -50,6 +52,7 @@ _DEFINED_IN = {
     "Classifier": "inference.classifier",
     "Translator": "inference.translator",
     "compare": "analysis.comparison.api",
+    "self_train": "training.self_training",
     "load": "inference.loading",
     **dict.fromkeys(("apply", "describe", "remove"), "patching.api"),
     **dict.fromkeys(("prepare", "prepare_classifier", "train", "train_classifier"), "runs"),

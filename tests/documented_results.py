@@ -150,6 +150,7 @@ DOCSTRINGS = {
     "WarmupSchedule": lambda f: float(f.shown[0].learning_rate) == pytest.approx(5e-4 / 4000),
     "WordDropout": lambda found: np.array_equal(found.shown[0][0, 0], found.embeddings[0, 0]),
     "compare": compare,
+    "self_train": lambda found: np.isfinite(found.shown[-1]["val_loss"]).tolist() == [True],
     "apply": lambda found: found.shown[0].count("FD-3") == 3 and "LayerDrop" in found.shown[0],
     "with_trainer": lambda found: found.trainer.weights[0] is found.inner.weights[0],
     "auto_rates": lambda f: (f.rates.residual, f.rates.subword, f.rates.qkv) == (0.1, 0.1, 0),

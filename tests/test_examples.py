@@ -11,7 +11,7 @@ import yaml
 import keras_unidrop as ud
 from keras_unidrop.recipe.presets import Preset
 from keras_unidrop.settings.keys import KEYS
-from keras_unidrop.settings.parse import flatten
+from keras_unidrop.settings.parse import flatten, from_keywords
 from keras_unidrop.storage.saved_model import verification
 
 EXAMPLES = support.ROOT / "examples"
@@ -51,20 +51,11 @@ def test_translation_with_fit(run_shrunk, tmp_path):
     assert ud.load(tmp_path / "serving").translate("Der Hund schläft.")
 
 
-def test_back_translation_ends_in_a_model_that_saw_the_sampled_pairs(
-    run_shrunk, overfitted, tmp_path, monkeypatch
-):
-    train = ud.runs.train  # Only the last of its two runs is real, for the time.
-    monkeypatch.setattr(
-        ud.runs, "train", lambda out, *a: overfitted if "backward" in out.parts else train(out, *a)
-    )
-    assert "BLEU" in run_shrunk("back_translation.py", tmp_path, 1)
-    sources, targets = (
-        (tmp_path / "forward" / f"{side}.txt").read_text("utf-8").split("\n")[-15:-1]
-        for side in ("source", "target")
-    )
-    assert targets == support.TARGETS[2:] and all(sources) and sources != support.SOURCES[2:]
-    assert (tmp_path / "forward" / "run" / "model.keras").is_file()
+def test_back_translation(run_shrunk, overfitted, tmp_path, monkeypatch):
+    asked = {}
+    monkeypatch.setattr(ud, "train", lambda out, **flags: asked.update(flags) or overfitted)
+    assert "BLEU 100" in run_shrunk("back_translation.py", tmp_path, 4)
+    assert support.task("translator", *from_keywords("translator", asked)).recipe.stage_budget
 
 
 def test_classification_with_fit(run_shrunk, tmp_path):

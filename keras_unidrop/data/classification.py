@@ -96,6 +96,7 @@ def batches_of(
     seed: int = 0,
     cache_dir: PathLike | None = None,
     in_order: bool = False,
+    is_logged: bool = True,
 ) -> tf.data.Dataset:
     """Works as `classification_dataset`, but batches by length unless `in_order` is set."""
     checks.check_integer("batch_size", batch_size)
@@ -143,7 +144,8 @@ def batches_of(
         lambda partial: _write(partial, rows, targets, tokenizer, *layout),
     )
     pipeline = Pipeline(folder, make_element, dropper, splitter, shuffle, seed)
-    _report(pipeline.corpus)
+    if is_logged:
+        _report(pipeline.corpus)
     batches = pipeline.seek()
     batches.max_length = max_length
     return batches

@@ -82,6 +82,12 @@ def paired_bootstrap(metric: str, first: np.ndarray, second: np.ndarray) -> Diff
     return Difference(float(observed.mean()), min(lows), max(highs), max(ps))
 
 
+def is_clearly_better(metric: str, first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether `first` leads in 19 of 20 resamplings. Both are `(examples, statistics)`."""
+    difference = paired_bootstrap(metric, first[None], second[None])
+    return difference.mean > 0 and difference.p < 0.1
+
+
 def paired_t_test(differences: np.ndarray) -> Difference | None:
     """Tests the seeds' differences. A single one, or equal ones, have no t statistic."""
     if not np.isfinite(differences).all() or np.ptp(differences) <= 1e-9:

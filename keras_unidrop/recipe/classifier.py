@@ -33,6 +33,7 @@ class Examples(NamedTuple):
         multi_label: Whether an example has any number of them.
         pairs: Whether an example has two texts.
         holds_out: Whether the validation examples come from the training data.
+        growth: How many times as many examples a pass has, with the unlabelled texts.
     """
 
     size: int
@@ -42,6 +43,7 @@ class Examples(NamedTuple):
     multi_label: bool
     pairs: bool
     holds_out: bool
+    growth: float = 1.0
 
     @property
     def metric(self) -> str:
@@ -108,9 +110,9 @@ def classifier_recipe(
     optimizer = classifier_optimizer(*size, fine_tunes=origin is not None)
     has_end = SCHEDULES[draft.choose("training.schedule", optimizer["schedule"])].ends_with_training
     epochs = _FINE_TUNING_EPOCHS if origin else _EPOCHS if has_end else _EPOCHS_WITHOUT_AN_END
-    trained_on = examples.size * (0.9 if examples.holds_out else 1)
+    trained_on = examples.growth * examples.size * (0.9 if examples.holds_out else 1)
     batches = math.ceil(trained_on / draft["training.batch_size"])
-    tokens = budget.count_tokens(examples.size, examples.text_bytes)
+    tokens = examples.growth * budget.count_tokens(examples.size, examples.text_bytes)
     length = budget.expected_length(draft.so_far(), batches, tokens, speed, epochs)
     optimizer["warmup_steps"] = length.warmup(optimizer["warmup_steps"])
     draft.choose_all("training", optimizer)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, Self
 
-from keras_unidrop.dropout.rates import UniDropConfig
+from keras_unidrop.dropout.rates import DROPOUTS, UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.recipe.schedules import SCHEDULES
 
@@ -46,6 +46,11 @@ class Settings:
         """The steps, epochs and minutes, of which any may be `None`."""
         return {name: self[f"training.{name}"] for name in BUDGETS}
 
+    def with_budget(self, budget: Mapping[str, Any]) -> Self:
+        """Returns a copy with these steps, epochs and minutes, and no others."""
+        own = {f"training.{name}": budget.get(name) for name in BUDGETS}
+        return dataclasses.replace(self, values={**self.values, **own})
+
 
 @dataclasses.dataclass(frozen=True)
 class Request(Settings):
@@ -54,10 +59,18 @@ class Request(Settings):
     Attributes:
         named: The keys that the user gave a value.
         unidrop: What the rates are that they did not name: "auto", the paper's ("on"), or "off".
+        least_rates: What "auto" chooses at least, where the run learns labels that a model gave.
     """
 
     named: frozenset[str]
     unidrop: str
+    least_rates: UniDropConfig | None = None
+
+    def changed(self, values: Mapping[str, Any]) -> Self:
+        """Returns a copy that names these settings. One that is `None` is left to the recipe."""
+        left_open = {key for key, value in values.items() if value is None}
+        named = (self.named | values.keys()) - left_open
+        return dataclasses.replace(self, values={**self.values, **values}, named=frozenset(named))
 
 
 class Earlier(NamedTuple):
@@ -82,11 +95,18 @@ class Recipe(Settings):
         automatic: The keys whose values the user did not choose.
         reason: A sentence on why the dropout rates are these, or an empty string.
         default_epochs: How long the run is if it has no budget.
+        stage_budget: In a run of several stages, what is left of the budget for the last.
     """
 
     automatic: frozenset[str]
     reason: str
     default_epochs: int
+    stage_budget: Mapping[str, Any] | None = None
+
+    @property
+    def fit_budget(self) -> Mapping[str, Any]:
+        """The steps, epochs and minutes of the run's own call of `fit`."""
+        return self.stage_budget or self.budget
 
     @property
     def rates(self) -> UniDropConfig:
@@ -111,7 +131,7 @@ class Recipe(Settings):
 
     def last_step(self, steps_per_pass: int) -> int | None:
         """Returns the update at which the run ends, or `None` if only the minutes end it."""
-        steps, epochs, minutes = self.budget.values()
+        steps, epochs, minutes = self.fit_budget.values()
         if not (steps or epochs or minutes):
             epochs = max(self.default_epochs, -(-FEWEST_DEFAULT_STEPS // steps_per_pass))
         return min((n for n in (steps, epochs and epochs * steps_per_pass) if n), default=None)
@@ -166,6 +186,10 @@ class Draft:
 
         Those of "on" and "off" count as the user's choice, unless they come with an encoder.
         """
+        if (least := self.request.least_rates) and self.request.unidrop == "auto":
+            own, others = rates.get_config(), least.get_config()
+            higher = {name: others[name] for name in DROPOUTS if others[name]}
+            rates = rates.replace(**{k: max(v, own[k] or 0) for k, v in higher.items()})
         self.choose_all("unidrop", rates.get_config())
         if self.request.unidrop != "auto":
             self._chosen_by_user |= {f"unidrop.{n}" for n in rates.get_config().keys() - inherited}
@@ -184,6 +208,8 @@ class Draft:
 
     def finish(self, reason: str, default_epochs: int) -> Recipe:
         """Returns the recipe, or raises if its rates do not go together."""
+        if self.request.least_rates and reason:
+            reason = "A model learns from a model's labels only where noise makes that hard."
         automatic = frozenset(self._values.keys() - self._chosen_by_user)
         recipe = Recipe(self.request.kind, dict(self._values), automatic, reason, default_epochs)
         rates, named = recipe.rates, self.request.named

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,14 @@ from keras_unidrop.errors import InputError, MissingExtraError
 from keras_unidrop.inference.classifier import Classifier
 from keras_unidrop.inference.translator import Translator
 from keras_unidrop.recipe.budget import typical_speed
+from keras_unidrop.recipe.stages import has_pool
 from keras_unidrop.recipe.values import Earlier, Request
 from keras_unidrop.runs.reporting import showing_log
 from keras_unidrop.runs.setup import Setup
-from keras_unidrop.runs.tasks import TASKS
+from keras_unidrop.runs.tasks import TASKS, TASKS_WITH_A_POOL
 from keras_unidrop.runs.tasks.base import Task
-from keras_unidrop.runs.training_run import chiefs, earlier_choices, train_in
+from keras_unidrop.runs.training_run import StagesIn, chiefs, read_earlier, train_in
 from keras_unidrop.settings.parse import SettingsSource, from_keywords, parse
-from keras_unidrop.storage import run_folder
 from keras_unidrop.training import find_strategy
 from keras_unidrop.utils.files import PathLike
 from keras_unidrop.utils.machine import usable_cores
@@ -72,12 +73,18 @@ def train_classifier(
 
 
 def prepare(*settings: SettingsSource, verbose: bool = True, **flags: Any) -> Setup:
-    """Does all that `train` does before `fit`, with the same arguments but no run folder."""
+    """Does all that `train` does before `fit`, with the same arguments but no run folder.
+
+    With monolingual text, that includes training the models that translate it.
+    """
     return _prepare(_request("translator", settings, flags), verbose)
 
 
 def prepare_classifier(*settings: SettingsSource, verbose: bool = True, **flags: Any) -> Setup:
-    """Does all that `train_classifier` does before `fit`, with no run folder."""
+    """Does all that `train_classifier` does before `fit`, with no run folder.
+
+    With unlabelled texts, that includes training on the labelled examples alone.
+    """
     return _prepare(_request("classifier", settings, flags), verbose)
 
 
@@ -89,7 +96,8 @@ def open_task(
     # Workers must make the same recipe, so all go by the chief's machine.
     machine = len(usable_cores()), len(tf.config.get_visible_devices("GPU"))
     speed = json.loads(chiefs(strategy, lambda: json.dumps(typical_speed(*machine)).encode()))
-    return TASKS[request.kind](request, speed, earlier or Earlier()), strategy
+    tasks = TASKS_WITH_A_POOL if has_pool(request) else TASKS
+    return tasks[request.kind](request, speed, earlier or Earlier()), strategy
 
 
 def _request(kind: str, settings: Sequence[SettingsSource], flags: Mapping[str, Any]) -> Request:
@@ -107,19 +115,9 @@ def _strategy(request: Request) -> tf.distribute.Strategy:
 def _train(
     folder: Path, request: Request, callbacks: Sequence[keras.callbacks.Callback], verbose: bool
 ) -> Any:
-    def read_earlier() -> bytes:
-        header = run_folder.header_of(folder) or {}
-        has_begun = (
-            "training" in header
-            and header["kind"] == request.kind
-            and run_folder.has_results(folder)
-        )
-        found = earlier_choices(header, header["training"]) if has_begun else Earlier()
-        return json.dumps(found).encode()
-
     with showing_log(verbose):
         strategy = _strategy(request)
-        earlier = Earlier(*json.loads(chiefs(strategy, read_earlier)))
+        earlier = read_earlier(folder, request.kind, strategy)
         task, _ = open_task(request, earlier, strategy)
         return train_in(folder, task, strategy, earlier, callbacks, verbose)
 
@@ -133,4 +131,6 @@ def _prepare(request: Request, verbose: bool) -> Setup:
     with showing_log(verbose):
         task, strategy = open_task(request)
         tokenizer = task.tokenizer_from(chiefs(strategy, lambda: task.new_tokenizer().proto))
+        with tempfile.TemporaryDirectory(prefix="keras-unidrop-") as folder:
+            task.run_earlier_stages(StagesIn(Path(folder), strategy, verbose), tokenizer)
         return Setup(task, tokenizer, strategy, verbose)

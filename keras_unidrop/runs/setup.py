@@ -118,9 +118,10 @@ class Setup:
             monitor=recipe["training.monitor"],
         )
         per_pass = updates_per_pass(self.train, recipe["training.accumulation_steps"])
-        budget = Budget(steps=recipe.last_step(per_pass), minutes=recipe["training.minutes"])
+        budget = Budget(steps=recipe.last_step(per_pass), minutes=recipe.fit_budget["minutes"])
         budget.limits = recipe.budget  # The recipe followed these, rather than the last step.
         ours = [budget, *self._task.metric_callbacks(self.model, self.tokenizer)]
+        ours += self._task.training_callbacks(self._checkpoint.directory)
         if recipe.patience:
             ours.append(EarlyStopping(recipe["training.monitor"], patience=recipe.patience))
         if self._is_chief and self._verbose:

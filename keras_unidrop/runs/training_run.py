@@ -6,13 +6,14 @@ import logging
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 import yaml
 
 from keras_unidrop.errors import DivergedError, InputError, TrainingInterrupted
+from keras_unidrop.inference.loading import load
 from keras_unidrop.recipe.values import Earlier, Recipe, Settings
 from keras_unidrop.runs.reporting import Records
 from keras_unidrop.runs.setup import Setup
@@ -21,7 +22,7 @@ from keras_unidrop.settings.keys import KEYS
 from keras_unidrop.storage import run_folder
 from keras_unidrop.storage.run_folder import locked
 from keras_unidrop.training.tf_backend import replicas
-from keras_unidrop.utils.files import remove_partial, write_atomically
+from keras_unidrop.utils.files import draft_of, remove_partial, write_atomically
 
 logger = logging.getLogger(__name__)
 
@@ -49,17 +50,22 @@ def train_in(
     earlier: Earlier,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     verbose: bool = True,
+    tokenizer: Any = None,
 ) -> Any:
-    """Trains to the end of the budget, and returns the translator or classifier that is stored."""
+    """Trains to the end of the budget, and returns the translator or classifier that is stored.
+
+    A new run gets `tokenizer`, or by default its task's new one.
+    """
     is_chief = replicas.is_chief(strategy)
     with contextlib.ExitStack() as stack:
 
         def take_folder() -> bytes:
             stack.enter_context(locked(folder))
-            return _open(folder, task, earlier).proto
+            return _open(folder, task, earlier, tokenizer).proto
 
         tokenizer = task.tokenizer_from(chiefs(strategy, take_folder))
-        is_new = json.loads(chiefs(strategy, lambda: b"%d" % (not run_folder.has_results(folder))))
+        task.run_earlier_stages(StagesIn(folder / run_folder.STAGES, strategy, verbose), tokenizer)
+        is_new = json.loads(chiefs(strategy, lambda: b"%d" % (not run_folder.has_weights(folder))))
         cache = folder / run_folder.CACHE if is_chief else None
         setup = Setup(task, tokenizer, strategy, verbose, cache, bool(is_new))
         records = Records(folder)
@@ -97,12 +103,56 @@ def train_in(
         return predictor
 
 
-def _open(folder: Path, task: Task, earlier: Earlier) -> Any:
+class StagesIn(NamedTuple):
+    """Trains the models that a run needs before its own, each as a run within `folder`."""
+
+    folder: Path
+    strategy: tf.distribute.Strategy
+    verbose: bool
+
+    def train(self, name: str, task: Task, tokenizer: Any = None) -> Any:
+        """Trains or resumes a stage, unless it has finished. The chief gets its predictor."""
+        folder, strategy = self.folder / name, self.strategy
+        checkpoints = folder / run_folder.CHECKPOINTS
+
+        def has_finished() -> bytes:
+            return b"yes" * ((folder / run_folder.MODEL).exists() and not checkpoints.exists())
+
+        if self.chiefs(has_finished):
+            return load(folder) if replicas.is_chief(strategy) else None
+        earlier = read_earlier(folder, task.kind, strategy)
+        task.recipe = task.recipe.continuing(earlier)
+        predictor = train_in(folder, task, strategy, earlier, (), self.verbose, tokenizer)
+        if not replicas.is_chief(strategy):
+            return None
+        with draft_of(checkpoints) as to_delete:  # They go at once, however the process ends.
+            checkpoints.rename(to_delete)
+        return predictor
+
+    def chiefs(self, work: Callable[[], bytes]) -> bytes:
+        """See the function of this name."""
+        return chiefs(self.strategy, work)
+
+
+def read_earlier(folder: Path, kind: str, strategy: tf.distribute.Strategy) -> Earlier:
+    """Returns what the run in this folder has settled, if there is one."""
+
+    def read() -> bytes:
+        header = run_folder.header_of(folder) or {}
+        is_this_kind = "training" in header and header["kind"] == kind
+        has_begun = is_this_kind and run_folder.has_results(folder)
+        found = earlier_choices(header, header["training"]) if has_begun else Earlier()
+        return json.dumps(found).encode()
+
+    return Earlier(*json.loads(chiefs(strategy, read)))
+
+
+def _open(folder: Path, task: Task, earlier: Earlier, tokenizer: Any) -> Any:
     """Starts the run, or checks that the folder holds this one. Returns its tokenizer."""
     recipe = task.recipe
     current = identity_of(recipe, task.input_digests())
     stored = _stored_run(folder, recipe, current)
-    tokenizer = run_folder.open_tokenizer(folder) if stored else task.new_tokenizer()
+    tokenizer = run_folder.open_tokenizer(folder) if stored else tokenizer or task.new_tokenizer()
     run_folder.start(
         folder,
         task.kind,
@@ -151,7 +201,7 @@ def _stored_run(folder: Path, recipe: Recipe, identity: Identity) -> dict[str, A
     exempt = {*left_open, *header.get("may_differ", ())}
     compared = {key: value for key, value in identity.items() if key not in exempt}
     check_same(folder, "run", with_defaults(recipe.kind, header["training"]), compared)
-    if not (folder / run_folder.LATEST_CHECKPOINT).exists():
+    if run_folder.has_weights(folder) and not (folder / run_folder.LATEST_CHECKPOINT).exists():
         raise InputError(
             f"{folder} has a model but no checkpoint to go on from. To train it further, pass it "
             "to --from and choose another --out."

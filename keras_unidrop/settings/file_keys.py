@@ -4,7 +4,14 @@ All are free, as data counts by its content, not by its paths.
 """
 
 from keras_unidrop.utils import setting
-from keras_unidrop.utils.setting import BOOLEAN, FILES_OR_DATA, free_setting, optional, text
+from keras_unidrop.utils.setting import (
+    BOOLEAN,
+    FILES_OR_DATA,
+    FILES_OR_TEXTS,
+    free_setting,
+    optional,
+    text,
+)
 
 _SHARED = {
     "tfds": free_setting(
@@ -32,6 +39,12 @@ PAIRS = {
     ),
     "valid_target": free_setting(None, FILES_OR_DATA, "their translations"),
     "valid_pairs": free_setting(None, FILES_OR_DATA, "or: pairs, as for --pairs"),
+    "monolingual_source": free_setting(
+        None, FILES_OR_TEXTS, "further sentences in the source language, for self-training"
+    ),
+    "monolingual_target": free_setting(
+        None, FILES_OR_TEXTS, "further sentences in the target language, for back-translation"
+    ),
     "languages": free_setting(
         None, optional(setting.TWO_LANGUAGES), "the source's and the target's, such as de en"
     ),
@@ -46,6 +59,9 @@ LABELLED = {
     ),
     "valid": free_setting(
         None, FILES_OR_DATA, "validation examples (default: a tenth is held out)"
+    ),
+    "unlabelled": free_setting(
+        None, FILES_OR_TEXTS, "texts with no label to learn from: lines, a table, or --train's file"
     ),
     "text": free_setting(None, optional(setting.COLUMNS), "the text's column, or a pair's two"),
     "label": free_setting(

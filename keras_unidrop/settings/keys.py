@@ -54,6 +54,9 @@ _SHARED = {
     "preset": Setting("mini", _PRESET, "the model's size and its recipe"),
     "seed": Setting(1, integer(minimum=0), "decides the first weights, the order and the noise"),
     "data.vocabulary_size": _open(COUNT, "the most subwords, when training from scratch"),
+    "data.pool_size": _open(
+        COUNT, "the most unlabelled or monolingual texts to use (default: what the budget can read)"
+    ),
     "model.num_encoder_layers": _open(COUNT, "the encoder's depth"),
     "model.hidden_dim": _open(COUNT, "the model's width"),
     "model.intermediate_dim": _open(COUNT, "the feed-forward networks' inner width"),
@@ -79,6 +82,10 @@ _SHARED = {
     "training.weight_decay": _open(NON_NEGATIVE, "decoupled weight decay", sweep=(0.0, 0.01, 0.1)),
     "training.consistency": Setting(
         0.0, NON_NEGATIVE, "R-Drop's weight: two passes a batch", sweep=(0.0, 1.0, 3.0, 5.0)
+    ),
+    "training.labelled_share": _open(
+        RATE,
+        "beside such texts, the labelled data's share of a pass (default: 0.15, or 0.3 of pairs)",
     ),
     "training.clip_norm": _open(POSITIVE, "the largest global norm of the gradient"),
     "training.precision": Setting(

@@ -16,7 +16,7 @@ from keras_unidrop.recipe.values import BUDGETS, Request
 from keras_unidrop.settings.keys import KEYS, flag_of
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
-from keras_unidrop.utils.setting import FILES_OR_DATA
+from keras_unidrop.utils.setting import FILES_OR_DATA, FILES_OR_TEXTS
 
 SettingsSource = Mapping[str, Any] | PathLike  # Keys and values, or a YAML file of them.
 
@@ -148,7 +148,7 @@ def _checked(kind: str, source: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(
                 f"Unknown setting `{key}`. {_suggestion(key, [*declared, *_SECTIONS])}"
             )
-        if hasattr(value, "tolist") and declared[key].type is not FILES_OR_DATA:
+        if hasattr(value, "tolist") and declared[key].type not in (FILES_OR_DATA, FILES_OR_TEXTS):
             flat[key] = value.tolist()  # NumPy's and pandas' values, which YAML cannot store.
     return {k: declared[k].type.check(k.removeprefix("unidrop."), v) for k, v in flat.items()}
 

@@ -37,6 +37,7 @@ CHECKPOINTS = "checkpoints"
 LATEST_CHECKPOINT = f"{CHECKPOINTS}/latest.npz"
 TENSORBOARD = "tensorboard"
 CACHE = "cache"
+STAGES = "stages"  # It has a run folder for each model that a run trains before its own.
 
 
 def header_of(folder: Path) -> dict[str, Any] | None:
@@ -97,7 +98,12 @@ def is_unused(folder: Path) -> bool:
 
 
 def has_results(folder: Path) -> bool:
-    """Whether a run has got as far as a checkpoint or a model."""
+    """Whether a run, or one of its earlier stages, has got as far as a checkpoint or a model."""
+    return any(map(has_weights, (folder, *folder.glob(f"{STAGES}/*"))))
+
+
+def has_weights(folder: Path) -> bool:
+    """Whether the run itself has."""
     return (folder / MODEL).exists() or (folder / LATEST_CHECKPOINT).exists()
 
 

@@ -3,8 +3,10 @@
 import argparse
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
@@ -103,6 +105,22 @@ def _check_data(name: str, value: Any) -> str | list[str]:
     first = value[0] if isinstance(value, list | tuple) and value else value
     if isinstance(first, str | os.PathLike) or not isinstance(value, Iterable):
         return _check_files(name, value)
+    return _in_memory(name, value)
+
+
+def _check_texts(name: str, value: Any) -> str | list[str]:
+    """A list of strings holds texts, unless each names a file or ends as a file's name does."""
+
+    def is_path(item: Any) -> bool:
+        if not isinstance(item, str):
+            return isinstance(item, os.PathLike)
+        return bool(re.search(r"\w\.\w{1,8}$", item)) or os.path.exists(item)
+
+    holds_texts = isinstance(value, list | tuple) and not all(map(is_path, value))
+    return _in_memory(name, value) if holds_texts else _check_data(name, value)
+
+
+def _in_memory(name: str, value: Any) -> InMemory:
     if isinstance(value, Iterator):
         raise InputError(f"`{name}` is read more than once. Give a list, not an iterator.")
     held = InMemory("(in memory)")
@@ -146,5 +164,6 @@ COLUMNS = ValueType(_check_columns, {**COLUMN.flag_options, "nargs": "+", "actio
 COLUMN_OR_COLUMNS = COLUMNS._replace(check=_check_column_or_columns)
 FILES = optional(ValueType(_check_files, {"metavar": "F", "nargs": "+", "action": "extend"}))
 FILES_OR_DATA = optional(FILES._replace(check=_check_data))
+FILES_OR_TEXTS = optional(ValueType(_check_texts, {**FILES.flag_options, "type": Path}))
 TWO_COLUMNS = ValueType(_check_two, {**COLUMN.flag_options, "nargs": 2})
 TWO_LANGUAGES = ValueType(_check_two, {"nargs": 2, "metavar": "LANG"})

@@ -21,7 +21,8 @@ from keras_unidrop.analysis.ablation.folder import (
 )
 from keras_unidrop.analysis.ablation.scheduling import Schedule
 from keras_unidrop.errors import InputError
-from keras_unidrop.recipe.values import Settings
+from keras_unidrop.recipe.stages import has_pool
+from keras_unidrop.recipe.values import Request, Settings
 from keras_unidrop.runs.tasks import TASKS
 from keras_unidrop.settings.keys import KEYS
 from keras_unidrop.settings.parse import SettingsSource, flatten, named_keys, parse
@@ -56,9 +57,10 @@ def ablate(
     Args:
         out: The ablation's folder.
         *settings: As for `ud.runs.train` or `train_classifier`, with a budget of steps or epochs.
-            Their rates are what the studies call UniDrop: by default the paper's, not "auto".
-        studies: Any of `"compare"`, `"tuned"`, `"add"`, `"remove"`, `"features"`, `"structure"`
-            and `"consistency"`. By default the first, unless there are sweeps.
+            Their rates are what the studies call UniDrop: by default the paper's, and only with
+            unlabelled or monolingual text those of "auto".
+        studies: Any of `"compare"`, `"tuned"`, `"add"`, `"remove"`, `"features"`, `"structure"`,
+            `"consistency"` and `"noise"`. By default the first, unless there are sweeps.
         sweeps: Rates, their groups, or settings such as `weight_decay`,
             each with the values to try, or `None` for the usual ones.
         residuals: The residual dropout rates that the study `"tuned"` chooses from.
@@ -78,8 +80,8 @@ def ablate(
     requests = request(studies, sweeps or {}, residuals, seeds)
     if jobs is not None:
         checks.check_integer("jobs", jobs)
-    settings = ({"unidrop": "on"}, *settings)
     kind = _kind(task, settings)
+    settings = ({"unidrop": "auto" if has_pool(parse(kind, *settings)) else "on"}, *settings)
     tests = _test_files(kind, test)
     _check_budget(parse(kind, *settings))
     if count_workers() > 1:
@@ -130,13 +132,15 @@ def _test_files(kind: str, test: Any) -> tuple[Any, ...]:
     return tuple(FILES.check("test", part) for part in parts)
 
 
-def _check_budget(settings: Settings) -> None:
+def _check_budget(settings: Request) -> None:
     options = settings.section("training")
     if options["minutes"] or options["patience"] or not (options["steps"] or options["epochs"]):
         raise InputError(
             "All runs of an ablation must get the same number of updates: give --steps or "
             "--epochs, and neither --minutes nor --patience."
         )
+    if settings.kind == "translator" and has_pool(settings) and options["epochs"]:
+        raise InputError("With monolingual text, each run has other pairs. Give --steps.")
 
 
 def _variant(base: Settings, arm: Mapping[str, Any]) -> Settings:

@@ -22,6 +22,7 @@ TITLES = {
     "features": "UniDrop less each feature dropout, and with one-stage data dropout",
     "structure": "LayerDrop against DropHead and HeadMask",
     "consistency": "UniDrop with R-Drop",
+    "noise": "No dropout at all, ordinary dropout, and UniDrop",
 }
 _RESIDUALS = (0.1, 0.2, 0.3, 0.4)
 _SWEEP = "sweep "
@@ -156,6 +157,9 @@ class Catalogue:
         if name == "tuned":
             tried = [self._plain_with(residual) for residual in values]
             return Study(name, TITLES[name], [*tried, unidrop], unidrop, seeds, candidates=tried)
+        if name == "noise":
+            silent = self._arm("No dropout", "silent", self._rates.without(*GROUPS, "residual"))
+            return Study(name, TITLES[name], [silent, plain, unidrop], plain, seeds)
         if name in ("compare", "add"):
             alone = self._variants(name) if name == "add" else []
             return Study(name, TITLES[name], [plain, *alone, unidrop], plain, seeds)

@@ -107,7 +107,7 @@ def run(
     splits = _splits(task, test)
     digests = _digests(task, splits)
     for name, digest in digests.items():
-        if digest != description["settings"][name]:
+        if digest != description["settings"].get(name):
             raise InputError(f"The {name} has changed since the ablation began.")
     checkpoints = folder / run_folder.CHECKPOINTS
     if checkpoints.exists() or not (folder / run_folder.MODEL).exists():
@@ -156,6 +156,7 @@ def _estimate_cost(settings: Settings, batches: tf.data.Dataset, steps: int) -> 
     """Guesses a run's time and memory, from the model's size and the machine's measured speed."""
     size = settings.section("model")
     weights = count_weights(size, settings["data.vocabulary_size"])
+    batches = getattr(batches, "before_labelling", batches)  # Self-training has no teacher yet.
     positions = np.mean(
         [
             np.mean([ids.size for ids in inputs.values()])

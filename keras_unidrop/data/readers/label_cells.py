@@ -16,6 +16,10 @@ SWITCHES = {
     **dict.fromkeys(("0", "0.0", "false", "no", ""), False),
 }
 
+_BLANK_LABELS = (
+    " To leave such rows out, pass --skip-unlabelled. To learn from them, give the file to "
+    "--unlabelled too."
+)
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d\d?)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,. '’])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
 _BRACKETS = re.compile(r"\[.*\]|\{.*\}|\([^()]*\)")
@@ -105,7 +109,7 @@ def interpret(
     for cell, labels in lists.items():
         if len(labels) != 1:
             problem = f"{cell!r} is {len(labels)} labels" if cell else "the label is blank"
-            skip = "" if cell else " To leave such rows out, pass --skip-unlabelled."
+            skip = "" if cell else _BLANK_LABELS
             raise InputError(f"{at(cell)}: {problem}. Each has one, except with {_FLAGS}.{skip}")
     # Among codes, which V58.6 or a third spelling 250.00 gives away, 250 and 250.0 are two classes.
     has_codes = any(re.match(r"[A-Z]\d+\.", cell) for cell in cells)

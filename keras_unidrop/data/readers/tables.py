@@ -171,6 +171,12 @@ def _frame_records(frame: Any) -> Iterable[Record]:
     return enumerate(dict(zip(names, row, strict=True)) for row in rows)
 
 
+def is_text_file(path: Path) -> bool:
+    """Whether a path within a folder of texts is the user's, rather than the system's."""
+    is_hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
+    return not is_hidden and path.name.lower() not in ("thumbs.db", "desktop.ini")
+
+
 def _folder_rows(folder: Path, encoding: str | None) -> Iterator[Row]:
     classes = sorted(path for path in folder.glob("[!._]*") if path.is_dir())
     if not classes:
@@ -178,7 +184,7 @@ def _folder_rows(folder: Path, encoding: str | None) -> Iterator[Row]:
     for path in (path for each in classes for path in sorted(each.glob("[!.]*"))):
         if path.is_dir():
             raise InputError(f"{path} is a folder. A class's folder holds one file for each text.")
-        if path.name.lower() not in ("thumbs.db", "desktop.ini"):
+        if is_text_file(path.relative_to(folder)):
             text = " ".join(File(path, encoding).lines())
             yield path.relative_to(folder), [path.parent.name, text]
 

@@ -3,9 +3,9 @@
 import abc
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import keras
 import numpy as np
@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from keras_unidrop import migration
 from keras_unidrop.data.holdout import SeenTexts
+from keras_unidrop.evaluation import significance
 from keras_unidrop.inference.loading import PREDICTORS
 from keras_unidrop.recipe.values import Earlier, Recipe, Request
 from keras_unidrop.utils.context import collection_paused
@@ -20,6 +21,10 @@ from keras_unidrop.utils.context import collection_paused
 logger = logging.getLogger(__name__)
 
 _DIGEST_ROWS = 4096
+
+# What identifies a run with unlabelled or monolingual text, beside what identifies any other.
+NO_POOL = {"unlabelled or monolingual text": None, "budget of its stages": None}
+FIRST_MODEL_NOTE = "The model is that of the labelled data alone."
 
 
 class Stage(NamedTuple):
@@ -35,6 +40,19 @@ class Stage(NamedTuple):
     scores: dict[str, float]
     note: str
     is_scored: bool = True
+
+
+class EarlierStages(Protocol):
+    """What trains the models that a run needs before its own. It may keep files in `folder`."""
+
+    @property
+    def folder(self) -> Path: ...
+
+    def train(self, name: str, task: "Task", tokenizer: Any = None) -> Any:
+        """Returns the stage's translator or classifier on the chief, and elsewhere `None`."""
+
+    def chiefs(self, work: Callable[[], bytes]) -> bytes:
+        """Lets the chief alone do some work, and gives every worker the result."""
 
 
 class Task(abc.ABC):
@@ -97,6 +115,27 @@ class Task(abc.ABC):
     def plain_rates(self) -> dict[str, float]:
         """Returns the dropouts, besides the residual one, that stay when UniDrop is off."""
         return {}
+
+    def run_earlier_stages(self, runner: EarlierStages, tokenizer: Any) -> None:  # noqa: B027
+        """Trains the models that label the unlabelled text, if there is any."""
+
+    def training_callbacks(self, checkpoints: Path) -> list[keras.callbacks.Callback]:
+        """Returns the callbacks that the training batches depend on."""
+        return []
+
+    def _first_if_clearly_better(self, first: Any, trained: Stage) -> bool:
+        """Whether the model of the labelled data alone validates better, beyond chance."""
+        rows = self.validation_rows()
+        both = [self.example_statistics(each, rows) for each in (first, trained.predictor)]
+        alone, with_pool = (significance.score(self.metric, each.sum(0)) for each in both)
+        is_better = significance.is_clearly_better(self.metric, *both)
+        logger.log(
+            logging.WARNING if is_better else logging.INFO,
+            "The validation %s is %.1f with the pool, and %.1f from the labelled data alone.%s",
+            *(significance.NAMES[self.metric], with_pool, alone),
+            " That is clearly better, so the run ends with that model." * is_better,
+        )
+        return is_better
 
     def start_model(self, model: Any, batches: tf.data.Dataset) -> None:  # noqa: B027 (optional)
         """Does what a new model needs before its first update."""
@@ -162,6 +201,13 @@ def validation_scores(model: Any, batches: tf.data.Dataset) -> dict[str, float]:
         model.compile(jit_compile=False)  # A few passes do not repay XLA's compiling.
     results = model.evaluate(batches, verbose=0, return_dict=True)
     return {f"val_{name}": value for name, value in results.items()}
+
+
+def pool_digests(pools: list[list[tuple[str, ...]]], recipe: Recipe) -> dict[str, str | None]:
+    """Returns `NO_POOL`'s values. With a new budget, the earlier stages would be other models."""
+    texts = " ".join(rows_digest([(texts, "") for texts in pool]) for pool in pools)
+    budget = [value and float(value) for value in recipe.budget.values()]
+    return dict(zip(NO_POOL, (texts, str(budget)), strict=True))
 
 
 def weights_digest(model: Any, stored_tokenizer: bytes) -> str:

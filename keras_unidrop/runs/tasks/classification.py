@@ -27,6 +27,7 @@ from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.recipe.classifier import MOST_REFIT_EXAMPLES, Origin, classifier_recipe
 from keras_unidrop.recipe.values import Earlier, Recipe, Request
 from keras_unidrop.runs.tasks.base import (
+    NO_POOL,
     Stage,
     Task,
     rows_digest,
@@ -163,7 +164,7 @@ class ClassificationTask(Task):
         return rows
 
     def input_digests(self) -> dict[str, str | None]:
-        found = {"model it starts from": self._start.digest()}
+        found = {"model it starts from": self._start.digest(), **NO_POOL}
         for name, (rows, weights) in (("training", self._train), ("validation", self._valid)):
             of_weights = "" if weights is None else hashlib.sha256(weights.tobytes()).hexdigest()
             found[f"{name} data"] = rows_digest(rows) + of_weights

@@ -1,7 +1,7 @@
 """The data that a run's `data` settings name."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -9,9 +9,11 @@ import tensorflow as tf
 from keras_unidrop import data
 from keras_unidrop.data.examples import as_weighted, is_multi_label
 from keras_unidrop.data.in_memory import pairs_dataset
+from keras_unidrop.data.pool import texts_in_memory
 from keras_unidrop.data.readers.labelled import read_rows
 from keras_unidrop.data.readers.tables import is_frame
 from keras_unidrop.data.readers.tfds import tfds_splits
+from keras_unidrop.data.readers.unlabelled import stream_texts
 from keras_unidrop.errors import InputError
 from keras_unidrop.utils.setting import InMemory
 
@@ -119,6 +121,59 @@ def read_examples(settings: Options) -> tuple[list[tuple], list[tuple] | None]:
     elif settings["tfds"] and (split := _validation_split(settings)):
         valid = examples_of_split(settings, split, is_multi_label(train))
     return train, valid
+
+
+def unlabelled_texts(settings: Options, pairs: bool) -> Iterator[tuple[str, ...]]:
+    """Yields the one or two texts of each row of `unlabelled`."""
+    names = [name for name in settings["text"] or () if isinstance(name, str)]
+    for source in _sources(settings["unlabelled"]):
+        if _is_training_table(settings, source):
+            layout = _some(settings, "text", *_LAYOUT)
+            yield from stream_texts(source, pairs, content="labelled", **layout)
+        else:
+            yield from _texts_in(source, "unlabelled", pairs, names, settings["encoding"])
+
+
+def monolingual_texts(settings: Options, side: str) -> Iterator[tuple[str, ...]]:
+    """Yields each line of the monolingual "source" or "target" text, as a tuple of one."""
+    name, both = f"monolingual_{side}", settings["columns"] or settings["languages"] or ()
+    usual = [each for each in both[side == "target" :][:1] if isinstance(each, str)]
+    for source in _sources(settings[name]):
+        try:
+            yield from _texts_in(source, name, False, usual, settings["encoding"])
+        except InputError as error:
+            if "--text" not in str(error):
+                raise
+            table = "the DataFrame" if is_frame(source) else source
+            message = f"`{name}` must be one sentence a line, but {table} has several columns."
+            raise InputError(message) from None
+
+
+def _texts_in(
+    source: Any, name: str, pairs: bool, usual: list[str], encoding: str | None
+) -> Iterator[tuple[str, ...]]:
+    if isinstance(source, str) or is_frame(source):
+        return stream_texts(source, pairs, usual, encoding=encoding)
+    return texts_in_memory(source, name, pairs)
+
+
+def _sources(given: Any) -> list[Any]:
+    """Returns the files that a setting names, or else what it holds in memory."""
+    if isinstance(given, InMemory):
+        return [given.data]
+    return given if isinstance(given, list) else [given] if given else []
+
+
+def has_pool_in_training_table(settings: Options) -> bool:
+    """Whether `unlabelled` names a table that `train` names too."""
+    return any(_is_training_table(settings, each) for each in _sources(settings["unlabelled"]))
+
+
+def _is_training_table(settings: Options, source: Any) -> bool:
+    if not isinstance(source, str):
+        return is_frame(source) and any(source is each for each in _sources(settings["train"]))
+    files = (each for each in _sources(settings["train"]) if isinstance(each, str))
+    return os.path.realpath(source) in map(os.path.realpath, files)
 
 
 def _columns(settings: Options, multi_label: bool | None, weighted: bool) -> dict[str, Any]:

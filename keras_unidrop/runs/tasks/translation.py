@@ -28,11 +28,13 @@ from keras_unidrop.models import Transformer
 from keras_unidrop.recipe.presets import get_preset
 from keras_unidrop.recipe.translator import Corpus, translator_recipe
 from keras_unidrop.recipe.values import Earlier, Request
-from keras_unidrop.runs.tasks.base import Task, weights_digest
+from keras_unidrop.runs.tasks.base import NO_POOL, Task, weights_digest
 from keras_unidrop.runs.tasks.sources import pairs_in, read_pairs
 from keras_unidrop.training import TokenCrossEntropy
 
 logger = logging.getLogger(__name__)
+
+Split = tuple[tf.data.Dataset, tf.data.Dataset]  # Training and validation pairs.
 
 _SAMPLE_PAIRS = 5000
 _MOST_PARAGRAPHS = 0.2
@@ -49,20 +51,27 @@ class TranslationTask(Task):
     most_test_files = 2
     unit = "tokens"
 
-    def __init__(self, request: Request, speed: float, earlier: Earlier) -> None:
-        inherited = None
+    def __init__(
+        self, request: Request, speed: float, earlier: Earlier, split: Split | None = None
+    ) -> None:
+        """Takes the training and the validation pairs from `split`, or else reads them."""
+        self._inherited = None
         if request["start_from"]:
             self._base = load_trainable_translator(request["start_from"])
-            inherited = _settings_of(self._base, request)
+            self._inherited = _settings_of(self._base, request)
+        self._pairs, self._valid_pairs = split or self._read(request, earlier)
+        self._facts = _facts(self._pairs, request)
+        recipe = translator_recipe(request, self._facts, speed, self._inherited)
+        self.recipe = recipe.continuing(earlier)
+        bleu_metric(self.recipe["training.bleu_tokenize"])  # It may lack a package.
+
+    def _read(self, request: Request, earlier: Earlier) -> Split:
         pairs, valid = read_pairs(request.section("data"))
         pairs = spooled(pairs)  # A run reads its corpus several times before it trains.
         if valid is None:
             rest, valid = split_pairs(pairs, **self._hold_out_options(earlier))
             pairs = spooled(rest)
-        self._pairs, self._valid_pairs = pairs, valid
-        recipe = translator_recipe(request, _facts(pairs, request), speed, inherited)
-        self.recipe = recipe.continuing(earlier)
-        bleu_metric(self.recipe["training.bleu_tokenize"])  # It may lack a package.
+        return pairs, valid
 
     def _fingerprints(self) -> tuple[np.ndarray, np.ndarray]:
         return source_fingerprints(self._pairs), source_fingerprints(self._valid_pairs)
@@ -73,6 +82,7 @@ class TranslationTask(Task):
             "training data": digest(self._pairs),
             "validation data": digest(self._valid_pairs),
             "model it starts from": base and weights_digest(base.model, base.tokenizer.proto),
+            **NO_POOL,
         }
 
     def validation_rows(self) -> list[tuple]:

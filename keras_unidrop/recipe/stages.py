@@ -1,0 +1,172 @@
+"""The recipe of a run that also learns from unlabelled or monolingual text, here called the pool.
+
+Such a run first trains a model on the labelled data. That model labels the pool, and the last stage
+learns from both. docs/unlabelled.md gives the reasons.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from keras_unidrop.dropout.rates import UniDropConfig
+from keras_unidrop.errors import InputError
+from keras_unidrop.recipe import budget
+from keras_unidrop.recipe.values import FEWEST_DEFAULT_STEPS, Recipe, Request
+
+POOLS = ("data.unlabelled", "data.monolingual_source", "data.monolingual_target")
+LARGEST_POOL = 1_000_000  # Texts. They are held in memory.
+
+_FOR_A_POOL = ("data.pool_size", "training.labelled_share")
+_FOR_THE_LAST_STAGE = (
+    "unidrop.",
+    *(f"training.{name}" for name in ("warmup_steps", "schedule", "validate_every", "patience")),
+    "training.tensorboard",
+    *POOLS,
+    *_FOR_A_POOL,
+)
+_AFTER_TRAINING = ("training.refit_head", "training.ngrams", "training.refit_ngrams")
+
+_LABELLED_SHARE = {"classifier": 0.15, "translator": 0.3}
+_FIRST_STAGE_SHARE = 0.25  # Of the budget.
+_TRANSLATING_SHARE = 0.05  # Of the minutes, for each monolingual side.
+_POOL_PASSES, _USUAL_STEPS, _STEPS_BETWEEN_LABELLINGS = 4, 600, 150
+_MONOLINGUAL_PER_PAIR, _FEWEST_MONOLINGUAL = 10, 100_000
+
+
+class Mix(NamedTuple):
+    """What a pass of the last stage holds: the pool once, and the labelled data `repeats` times."""
+
+    labelled: int
+    repeats: int
+    pool: int
+
+    @property
+    def size(self) -> int:
+        """The examples in a pass."""
+        return self.labelled * self.repeats + self.pool
+
+
+def has_pool(request: Request) -> bool:
+    """Whether the run has such text. If not, settings that are about it are refused."""
+    found = any(request.values.get(key) for key in POOLS)
+    for key in request.named.intersection(() if found else _FOR_A_POOL):
+        raise InputError(f"`{key.partition('.')[2]}` is for unlabelled or monolingual text.")
+    return found
+
+
+def mix_of(labelled: int, pool: int, labelled_share: float) -> Mix:
+    """Repeats the labelled examples until they make up about that share."""
+    wanted = pool * labelled_share / (1 - labelled_share)
+    return Mix(labelled, max(1, round(wanted / labelled)), pool)
+
+
+def labelled_share(request: Request) -> float:
+    """Returns the share that the user named, or the usual one."""
+    named = request["training.labelled_share"]
+    return _LABELLED_SHARE[request.kind] if named is None else named
+
+
+def earlier_request(request: Request, own_budget: Mapping[str, Any] | None = None) -> Request:
+    """Returns the request for a stage on the labelled data alone, with `auto`'s dropout."""
+    changes: dict[str, Any] = {k: None for k in request.named if k.startswith(_FOR_THE_LAST_STAGE)}
+    changes |= {key: False for key in _AFTER_TRAINING if key in request.values}
+    earlier = dataclasses.replace(request.changed(changes), unidrop="auto")
+    return earlier.with_budget(own_budget or {})
+
+
+def _part(request: Request, share: float) -> dict[str, Any]:
+    steps, _, minutes = request.budget.values()
+    return {"steps": steps and max(1, int(steps * share)), "minutes": minutes and minutes * share}
+
+
+def _rest(request: Request, taken: Mapping[str, Any], times: int = 1) -> dict[str, Any]:
+    steps, epochs, minutes = request.budget.values()
+    if steps and steps <= times * taken["steps"]:
+        raise InputError(f"The run trains {times + 1} models, so it needs {times + 1} `steps`.")
+    return {
+        "steps": steps and steps - times * taken["steps"],
+        "epochs": epochs,
+        "minutes": minutes and minutes - times * taken["minutes"],
+    }
+
+
+def classifier_budgets(request: Request, usual_steps: int) -> tuple[dict, dict]:
+    """Divides the budget. The first stage takes at most `usual_steps`, as with no budget."""
+    first = _part(request, _FIRST_STAGE_SHARE)
+    if any(first.values()):
+        first["steps"] = min(first["steps"] or usual_steps, usual_steps)
+    return first, _rest(request, first)
+
+
+def self_training_steps(labelled: int, pool: int, examples_per_step: int, share: float) -> int:
+    """Returns the length of self-training that has no budget."""
+    passes = _POOL_PASSES * mix_of(labelled, pool, share).size
+    # However large the pool, it stops once the labelled examples have come up twice.
+    enough = max(_USUAL_STEPS * examples_per_step, 2 * labelled / max(share, 0.1))
+    return max(FEWEST_DEFAULT_STEPS, math.ceil(min(passes, enough) / examples_per_step))
+
+
+def examples_in_budget(recipe: Recipe, own: Mapping[str, Any], tokens: float, speed: float) -> int:
+    """Returns about how many examples of so many `tokens` a budget trains on, up to the limit."""
+    if not (own["steps"] or own["minutes"]):
+        return LARGEST_POOL
+    settings = recipe.with_budget({**own, "epochs": None})
+    per_batch = recipe.values.get("training.batch_size") or recipe["training.batch_tokens"] / tokens
+    sizes = LARGEST_POOL / per_batch, LARGEST_POOL * tokens
+    return math.ceil(
+        LARGEST_POOL * min(1, budget.expected_length(settings, *sizes, speed, 1).passes)
+    )
+
+
+def translator_budgets(request: Request, sides: int, growth: float) -> tuple[dict, float, dict]:
+    """Returns each earlier model's budget, its minutes for translating, and the last model's.
+
+    `sides` is how many languages have monolingual text, and `growth` how many times as many pairs
+    as the real ones the last model trains on.
+    """
+    share = _FIRST_STAGE_SHARE / math.sqrt(sides)
+    each, (_, epochs, minutes) = _part(request, share), request.budget.values()
+    translating = minutes * _TRANSLATING_SHARE if minutes else math.inf
+    last = _rest(request, {**each, "minutes": minutes and each["minutes"] + translating}, sides)
+    # `epochs` counts the last model's passes, and the others get their share of as much work.
+    each["epochs"] = epochs and math.ceil(epochs * growth * share / (1 - sides * share))
+    return each, translating, last
+
+
+def most_monolingual(pairs: int, examples_in_budget: int) -> int:
+    """Returns how many lines to translate: no more than training can read a few times."""
+    useful = max(_MONOLINGUAL_PER_PAIR * pairs, _FEWEST_MONOLINGUAL)
+    return math.ceil(min(useful, examples_in_budget / _POOL_PASSES))
+
+
+def last_request(
+    request: Request, own_budget: Mapping[str, Any], noise: UniDropConfig | None
+) -> Request:
+    """Returns the request for the stage that learns from the pool, under at least that noise."""
+    return dataclasses.replace(request.with_budget(own_budget), least_rates=noise)
+
+
+def whole_recipe(last: Recipe, request: Request, pool_size: int) -> Recipe:
+    """Returns the run's recipe, given the one that was made for its last stage."""
+    chosen: dict[str, Any] = {
+        "data.pool_size": pool_size,
+        "training.labelled_share": labelled_share(request),
+    }
+    if request.kind == "classifier":  # The pool is labelled anew after each validation.
+        chosen["training.validate_every"] = _STEPS_BETWEEN_LABELLINGS
+    values = {key: value for key, value in chosen.items() if key not in request.named}
+    whole = dataclasses.replace(last, values={**last.values, **values}, stage_budget=last.budget)
+    return whole.with_budget(request.budget)
+
+
+def classifier_noise(is_pretrained: bool, pairs: bool) -> UniDropConfig:
+    """Returns self-training's dropouts. Deleting a word can change a pair's label."""
+    noise = UniDropConfig(residual=None if is_pretrained else 0.2).without("structure")
+    return noise.without("data") if pairs else noise
+
+
+def translator_noise(learns_own_translations: bool) -> UniDropConfig:
+    """Returns the least dropouts of a translator that learns from monolingual text."""
+    noise = UniDropConfig(residual=0.1, subword=0.1).without("structure", "feature")
+    return noise if learns_own_translations else noise.without("token")
