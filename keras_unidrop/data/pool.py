@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import logging
+import math
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 Texts = tuple[str, ...]  # One text, or a pair.
 
 FEWEST_TEXTS = 10
+_MOST_CHARACTERS = 500_000_000
 _CHUNK = 4096
 
 
@@ -46,14 +48,15 @@ def sample_pool(
 
     Args:
         rows: All of the texts. Rows with a blank one are left out.
-        most: The sample's size.
+        most: The sample's size, unless the texts are so long that they would fill the memory.
         name: What messages call the texts.
         known: The fingerprints of rows to leave out.
         held_out: The `text_key`s of texts that no row may have.
     """
     kept: dict[int, Texts] = {}
-    largest_first: list[int] = []  # A heap of the negated hashes.
-    count = left = 0
+    largest_first: list[tuple[int, int]] = []  # A heap of the negated hashes, with the lengths.
+    ceiling = math.inf  # The smallest hash that found no room.
+    count = left = characters = 0
     usable = filter(all, rows)
     while chunk := [*itertools.islice(usable, _CHUNK)]:
         keys = [sorted(map(text_key, texts)) for texts in chunk]
@@ -64,11 +67,14 @@ def sample_pool(
                 left += 1
             elif number in kept:
                 kept[number] = min(kept[number], texts)
-            elif len(kept) < most or number < -largest_first[0]:
+            elif number < ceiling:
                 kept[number] = texts
-                heapq.heappush(largest_first, -number)
-                if len(kept) > most:
-                    del kept[-heapq.heappop(largest_first)]
+                heapq.heappush(largest_first, (-number, length := sum(map(len, key))))
+                characters += length
+                while len(kept) > most or characters > _MOST_CHARACTERS:
+                    negated, length = heapq.heappop(largest_first)
+                    ceiling, characters = -negated, characters - length
+                    del kept[-negated]
     left_out = f"{left:,} of them are in the training or the validation data"
     if len(kept) < min(FEWEST_TEXTS, most):
         raise InputError(

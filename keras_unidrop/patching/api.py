@@ -189,9 +189,9 @@ def _auto(
 ) -> auto.Choice:
     sizes = checks.check_integer("examples", examples), checks.check_number("epochs", epochs)
     decoders = sum(block.is_decoder for block in structure.blocks)
-    return auto.choose_for_any_model(
-        structure.kind, *sizes, model.count_params(), decoders, pretrained
-    )
+    reads_words = any(carrier.unit == "words" for carrier in structure.carriers)
+    kind = "text encoder" if structure.kind == "encoder" and reads_words else structure.kind
+    return auto.choose_for_any_model(kind, *sizes, model.count_params(), decoders, pretrained)
 
 
 def _special_ids(

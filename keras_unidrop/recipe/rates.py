@@ -22,8 +22,18 @@ _DEEP_STACK = 6  # The depth at which the paper measured LayerDrop and word drop
 _RESIDUAL_FROM, _SUBWORD_FROM, _FEATURE_FROM = 100, 150, 700
 # Beside subword dropout, a stack of two layers does better without feature dropout for longer.
 _SHALLOW_STACK, _SHALLOW_FEATURE_FROM = 2, 1500
-# Leaving residual dropout out for so long is measured only on our own model and optimizer.
-_ANY_MODELS_RESIDUAL_FROM = 40
+_PAPER = UniDropConfig(data_mode="blank")
+_FEATURES = _PAPER.without("structure", "data")
+# For the user's own model: by its kind, the rates from each risk on. A risk is about where those
+# rates overtook the model as it is, in the runs of experiments/tutorials.py.
+_ANY_MODELS_RATES = {
+    # As our own classifier, but it blanks words, as subwords are split only with our tokenizer.
+    "text encoder": {40: _PAPER.without("structure", "feature").replace(residual=0.2)},
+    "encoder": {100: _FEATURES},
+    # Its output layer is what overfits, and blanked words only make its task harder.
+    "language model": {40: _FEATURES.replace(output=0.3), 120: _FEATURES.replace(output=0.5)},
+    "translator": {180: _PAPER.without("structure").replace(residual=0.1)},
+}
 _BERTS_DROPOUTS = {"residual": 0.1, "attention": 0.1}
 _PRETRAINED_REASON = "A pretrained model keeps its own dropouts: others disturb what it has learnt."
 
@@ -106,26 +116,17 @@ def choose_for_any_model(
 ) -> Choice:
     """Chooses for the user's own model, which keeps its own dropouts and its own tokenizer.
 
-    `kind` is "encoder", "language model" or "translator".
+    `kind` is a key of `_ANY_MODELS_RATES`.
     """
     if pretrained:
         return Choice(UniDropConfig.off(), f"Nothing is added. {_PRETRAINED_REASON}")
-    risk, paper = _risk(examples, epochs, weights), UniDropConfig(data_mode="blank")
-    plain = paper.without(*GROUPS)
-    if risk < _ANY_MODELS_RESIDUAL_FROM:
-        rates, outlook = plain, "will not overfit"
-    elif kind == "encoder":
-        # Subwords can be split only with our tokenizer, so the model blanks words in their place.
-        rates, outlook = plain.replace(residual=0.2, token=paper.token), "would overfit"
-    elif risk < _SUBWORD_FROM:
-        rates, outlook = plain.replace(residual=0.1), "may overfit a little"
-    elif kind == "language model":
-        rates, outlook = paper.replace(residual=0.1), "would overfit"
-    elif risk < _FEATURE_FROM:
-        rates, outlook = plain.replace(residual=0.1, token=paper.token), "would overfit"
-    else:
-        rates = paper if decoder_layers >= _DEEP_STACK else paper.without("structure")
-        rates, outlook = rates.replace(residual=0.1), "would overfit badly"
+    risk = _risk(examples, epochs, weights)
+    rates, outlook = _PAPER.without(*GROUPS), "will not overfit"
+    for lowest_risk, stronger in _ANY_MODELS_RATES[kind].items():
+        if risk >= lowest_risk:
+            rates, outlook = stronger, "would overfit"
+    if kind == "translator" and decoder_layers >= _DEEP_STACK and risk >= _FEATURE_FROM:
+        rates = rates.replace(decoder_layer=0.1)
     facts = f"In {_passes(epochs)} over {examples:,} examples, this {kind}"
     return Choice(rates, f"{facts} of {weights / 1e6:.2g}M weights {outlook}.")
 

@@ -21,11 +21,12 @@ _FOR_A_POOL = ("data.pool_size", "training.labelled_share")
 _FOR_THE_LAST_STAGE = (
     "unidrop.",
     *(f"training.{name}" for name in ("warmup_steps", "schedule", "validate_every", "patience")),
-    "training.tensorboard",
     *POOLS,
     *_FOR_A_POOL,
 )
-_AFTER_TRAINING = ("training.refit_head", "training.ngrams", "training.refit_ngrams")
+_ONLY_AT_THE_END = tuple(
+    f"training.{name}" for name in ("refit_head", "ngrams", "refit_ngrams", "tensorboard")
+)
 
 _LABELLED_SHARE = {"classifier": 0.15, "translator": 0.3}
 _FIRST_STAGE_SHARE = 0.25  # Of the budget.
@@ -70,7 +71,7 @@ def labelled_share(request: Request) -> float:
 def earlier_request(request: Request, own_budget: Mapping[str, Any] | None = None) -> Request:
     """Returns the request for a stage on the labelled data alone, with `auto`'s dropout."""
     changes: dict[str, Any] = {k: None for k in request.named if k.startswith(_FOR_THE_LAST_STAGE)}
-    changes |= {key: False for key in _AFTER_TRAINING if key in request.values}
+    changes |= {key: False for key in _ONLY_AT_THE_END if key in request.values}
     earlier = dataclasses.replace(request.changed(changes), unidrop="auto")
     return earlier.with_budget(own_budget or {})
 
@@ -97,6 +98,12 @@ def classifier_budgets(request: Request, usual_steps: int) -> tuple[dict, dict]:
     if any(first.values()):
         first["steps"] = min(first["steps"] or usual_steps, usual_steps)
     return first, _rest(request, first)
+
+
+def beside_steps(first: Mapping[str, Any], last_steps: float, usual_steps: int) -> dict[str, Any]:
+    """Cuts the first stage's budget to its share, once the last stage's updates are known."""
+    share = math.ceil(last_steps * _FIRST_STAGE_SHARE / (1 - _FIRST_STAGE_SHARE))
+    return {**first, "steps": min(first["steps"] or usual_steps, share)}
 
 
 def self_training_steps(labelled: int, pool: int, examples_per_step: int, share: float) -> int:

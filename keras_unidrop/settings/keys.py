@@ -55,7 +55,7 @@ _SHARED = {
     "seed": Setting(1, integer(minimum=0), "decides the first weights, the order and the noise"),
     "data.vocabulary_size": _open(COUNT, "the most subwords, when training from scratch"),
     "data.pool_size": _open(
-        COUNT, "the most unlabelled or monolingual texts to use (default: what the budget can read)"
+        COUNT, "the most unlabelled or monolingual texts to use (default: by the budget)"
     ),
     "model.num_encoder_layers": _open(COUNT, "the encoder's depth"),
     "model.hidden_dim": _open(COUNT, "the model's width"),

@@ -42,7 +42,7 @@ def self_train(
 ) -> dict[str, list[float]]:
     """Trains a fitted classifier further on unlabelled inputs, in place and with its own `fit`.
 
-    In each round the model labels a sample of them without noise, and then makes about 150 updates
+    In each round the model labels a sample of them without noise, and then makes up to 150 updates
     on those and the labelled examples. What it gains comes from its dropouts, so call `apply`
     first. If it validated clearly better before, it gets those weights back, and says so.
 
@@ -136,6 +136,11 @@ class _Teacher:
 
     def _logits(self, x: Any) -> np.ndarray:
         outputs = np.asarray(self._model.predict(x, self._batch_size, verbose=0), "float64")
+        if outputs.ndim != 2:
+            raise InputError(
+                "Self-training is for a classifier of whole inputs, but the outputs have the shape "
+                f"{outputs.shape}."
+            )
         if self._has_logits:
             return outputs
         outputs = np.clip(outputs, 1e-30, 1 - 1e-9)

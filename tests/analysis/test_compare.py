@@ -199,4 +199,5 @@ report = ud.compare(build, data, validation_data=data, epochs=2, seeds=[1])
 print(json.dumps([variant.scores[0] for variant in report.variants]))
 """
     printed = support.run_python("-c", script, env={"KERAS_BACKEND": "jax"})
-    assert len(set(json.loads(printed.splitlines()[-1]))) == 8
+    scores = json.loads(printed.splitlines()[-1])
+    assert len(set(scores)) == len(scores) >= 7

@@ -17,3 +17,10 @@ def test_a_sample_is_distinct_bounded_and_the_same_in_any_order(texts, most, see
     assert len({text_key(text) for (text,) in sample}) == len(sample) == min(most, len(distinct))
     assert sample == sample_pool(random.Random(seed).sample(rows, len(rows)), most, "pool", set())
     assert sample == sample_pool(rows, most + 5, "pool", set())[:most]
+
+
+def test_long_texts_make_the_sample_smaller(monkeypatch):
+    monkeypatch.setattr("keras_unidrop.data.pool._MOST_CHARACTERS", 100)
+    rows = [(f"text {number:02}",) for number in range(50)]
+    sample = sample_pool(rows, 40, "pool", set())
+    assert len(sample) == 100 // 7 and sample == sample_pool(rows[::-1], 40, "pool", set())

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import keras_unidrop as ud
 from keras_unidrop.dropout.rates import FIELDS
 from keras_unidrop.recipe.presets import PRESETS
-from keras_unidrop.recipe.rates import choose_for_any_model
+from keras_unidrop.recipe.rates import choose_for_any_model, describe_rates
 
 DROP_RATES = [name for name, setting in FIELDS.items() if setting.sweep and name != "sequence_keep"]
 EXAMPLES, EPOCHS = st.integers(1, 10**8), st.floats(0.01, 1000)
@@ -59,3 +59,31 @@ def test_tiny_gets_less_residual_dropout_beside_the_other_dropouts():
 def test_a_bad_argument_is_named(bad):
     with pytest.raises(ValueError, match=f"`{next(iter(bad))}`"):
         ud.auto_rates(**{"task": "translation", "examples": 5, "epochs": 5, **bad})
+
+
+FD = "attention 0.1, activation 0.1, qkv 0.1"
+
+
+@pytest.mark.parametrize(
+    ("kind", "examples", "weights", "epochs", "layers", "wanted"),
+    [
+        ("translator", 10_000, 1.5e6, 10, 1, "none"),
+        ("translator", 10_000, 1.5e6, 40, 1, f"residual 0.1, {FD}, output 0.1, token 0.2"),
+        (
+            "translator",
+            10_000,
+            4e7,
+            40,
+            6,
+            f"residual 0.1, {FD}, output 0.1, decoder_layer 0.1, token 0.2",
+        ),
+        ("language model", 13_000, 6e5, 10, 1, f"{FD}, output 0.3"),
+        ("language model", 13_000, 6e5, 20, 1, f"{FD}, output 0.5"),
+        ("encoder", 5000, 4e5, 5, 0, "none"),
+        ("encoder", 5000, 4e5, 50, 0, f"{FD}, output 0.1"),
+        ("text encoder", 5000, 4e5, 5, 0, "residual 0.2, token 0.2"),
+    ],
+)
+def test_the_rates_for_a_users_model(kind, examples, weights, epochs, layers, wanted):
+    choice = choose_for_any_model(kind, examples, epochs, weights, layers, pretrained=False)
+    assert describe_rates(choice.rates) == wanted

@@ -62,6 +62,15 @@ def test_all_stages_together_take_the_budget(budget, source):
     assert run.recipe.rates.subword and bool(run.recipe.rates.token) == bool(source)
 
 
+def test_the_backward_model_does_not_take_the_settings_of_fine_tuning(run_folder):
+    run = task(start_from=run_folder, steps=100, hidden_dim=None, num_heads=None)
+    again = support.task("translator", run.recipe.nested())
+    first, second = (each._earlier_task("target").recipe for each in (run, again))
+    assert first.values == second.values and first["training.peak_rate"] == 0.005
+    run.leave_out_of_pool([("nein", ENGLISH[0].lower())])
+    assert sorted(run._pools["target"]) == sorted(zip(ENGLISH[1:]))
+
+
 def test_translating_resumes_and_keeps_to_its_time(tmp_path, monkeypatch):
     monkeypatch.setattr(monolingual, "_LINES_IN_A_FILE", 8)
     model = Reversing(tmp_path)

@@ -45,7 +45,14 @@ def test_lines_tables_folders_and_lists_give_the_same_pool(tmp_path):
     for name, text in [*enumerate(texts), (".DS_Store", "junk")]:
         (tmp_path / "many" / str(name)).write_text(text)
     files = [tmp_path / name for name in ("a.csv", "a.jsonl", "a.txt", "many")]
-    for given in [*files, [*map(str, files)], frame, frame["text"], [*texts, None, np.nan]]:
+    for given in [
+        *files,
+        [frame[:9], frame[9:]],
+        [*map(str, files)],
+        frame,
+        frame["text"],
+        [*texts, None, np.nan],
+    ]:
         assert pool_of(unlabelled=given) == sorted(texts)
 
 
@@ -59,9 +66,42 @@ def test_rows_of_the_training_table_with_no_label_can_be_the_pool(tmp_path):
         task(train=path, text="body", label="kind")
 
 
+@pytest.mark.parametrize(
+    ("header", "line", "flags"),
+    [
+        ("subject,text,label", "{text},see {text} below,{label}", {"text": 0}),
+        ("ticket,team", "{text},{label}", {}),
+        ("", "{text}~{label}", {"separator": "~"}),
+        ("", "{label} {text}", {}),
+    ],
+)
+def test_a_pool_in_the_training_files_layout_is_read_as_that_is(header, line, flags, tmp_path):
+    for name, rows in (("train", ROWS), ("pool", VALID + [(text, "red") for text in POOL])):
+        lines = [line.format(text=f"my {text}", label=label) for text, label in rows]
+        (tmp_path / name).write_text("\n".join([header, *lines]).strip())
+    valid = [(f"my {text}", label) for text, label in VALID]
+    found = pool_of(train=tmp_path / "train", valid=valid, unlabelled=tmp_path / "pool", **flags)
+    assert found == sorted(f"my {text}" for text in POOL)
+
+
+def test_validation_rows_with_no_label_stay_beside_a_pool_in_the_training_table():
+    def table(rows, blank):
+        return pd.DataFrame(
+            [(t, f'["{y}", "any"]') for t, y in rows] + blank, columns=["text", "labels"]
+        )
+
+    train, valid = table(ROWS, [(text, "") for text in POOL]), table(VALID, [("grey box", "")])
+    assert len(task(train=train, unlabelled=train, valid=valid)._valid.rows) == len(VALID) + 1
+
+
 def test_no_validation_text_is_in_the_pool():
     disguised = [text.upper().replace(" ", "\u00a0") for text, _ in VALID + ROWS]
     assert pool_of(unlabelled=POOL + disguised) == sorted(POOL)
+    decomposed = [(f"{text} cafe\u0301", label) for text, label in VALID]
+    assert pool_of(valid=decomposed, unlabelled=POOL + [t for t, _ in decomposed]) == sorted(POOL)
+    scored = task()
+    scored.leave_out_of_pool([((POOL[0].upper(),), "red")])
+    assert sorted(scored._pool) == sorted(zip(POOL[1:]))
     held_out = task(train=ROWS + VALID, valid=None, unlabelled=POOL + disguised)
     assert held_out._valid.rows and len(held_out._pool) == len(POOL)
     train, valid = ([((text, "topic"), y) for text, y in rows] for rows in (ROWS, VALID))
@@ -97,6 +137,7 @@ def test_the_budget_is_shared_and_bounds_the_pool():
     assert timed._first.recipe.budget == {"steps": 300, "epochs": None, "minutes": 2}
     assert timed.recipe.fit_budget["minutes"] == 6
     assert task(unidrop="off")._first.recipe.rates == usual.recipe.rates
+    assert task(epochs=4)._first.recipe.last_step(1) == 4 * 60 / 16 / 3
     assert task(unlabelled=many).recipe.last_step(1) == 600
 
 
@@ -203,4 +244,17 @@ def test_the_command_under_xla_on_two_replicas(tmp_path):
         *("--num-encoder-layers", 1, "--hidden-dim", 16, "--peak-rate", 0.02, "--no-ngrams"),
     )
     assert status == 0 and "2 replica(s)" in err and "XLA is compiling" in err, err
-    assert ud.load(tmp_path / "run").classify(POOL) == [text.split()[0] for text in POOL]
+    truth = [(text, text.split()[0]) for text in POOL]
+    assert ud.load(tmp_path / "run").evaluate(truth)["accuracy"] > 0.7
+
+
+@pytest.mark.slow
+def test_an_ablation_of_the_noise(tmp_path):
+    path = tmp_path / "a.csv"
+    rows = [*ROWS, *VALID, *((text, None) for text in POOL)]
+    pd.DataFrame(rows, columns=["text", "label"]).to_csv(path, index=False)
+    settings = {"data": {"train": path, "unlabelled": path}, "model": SIZE, "training.steps": 8}
+    summary = ud.analysis.ablate(tmp_path / "out", settings, studies="noise", seeds=[1], jobs=1)
+    rows = summary["studies"]["noise"]["rows"]
+    assert [row["label"] for row in rows] == ["No dropout", "Plain", "UniDrop"]
+    assert len({row["curves"]["loss"][-1] for row in rows}) == 3

@@ -167,7 +167,10 @@ class Catalogue:
 
     def _variants(self, study: str) -> list[Arm]:
         if study in VARIANTS:
-            return [self._arm(label, name) for label, name in VARIANTS[study].items()]
+            # A dropout that is off would seem to have been measured, at no effect.
+            reference = "plain" if study == "add" else "unidrop"
+            arms = (self._arm(label, name) for label, name in VARIANTS[study].items())
+            return [arm for arm in arms if arm.name != reference]
         if study == "consistency":  # R-Drop's authors use 5 for translation, and up to 1 for GLUE.
             usual_weight = 5.0 if self._translates else 1.0
             return [self._swept("consistency", 0.0 if self._consistency else usual_weight)]

@@ -136,8 +136,11 @@ def run(
 
 
 def _splits(task: Task, test: tuple[str, ...]) -> list[list[tuple]]:
-    """Returns the validation rows, and the test rows if there are any."""
-    return [task.validation_rows(), *([task.read_rows(*test)] if test else [])]
+    """Returns the validation rows, and any test rows, which the task then keeps out of its pool."""
+    if not test:
+        return [task.validation_rows()]
+    task.leave_out_of_pool(rows := task.read_rows(*test))
+    return [task.validation_rows(), rows]
 
 
 def _digests(task: Task, splits: list[list[tuple]]) -> dict[str, str | None]:

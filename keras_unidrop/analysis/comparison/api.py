@@ -19,11 +19,13 @@ from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike, write_atomically
 
 _PAPER = UniDropConfig(data_mode="blank")
+_FEATURES = _PAPER.without("structure", "data")
 _RATES = {
-    "Feature dropout": _PAPER.without("structure", "data"),
+    "Feature dropout": _FEATURES,
+    "Feature dropout, FD-4 at 0.5": _FEATURES.replace(output=0.5),
+    "Feature dropout 0.2, residual 0.3": _FEATURES.replace(feature=0.2, residual=0.3),
+    "Feature and data dropout, residual 0.1": _PAPER.without("structure").replace(residual=0.1),
     "The paper's rates": _PAPER,
-    "Residual 0.2 and data dropout": _PAPER.without("structure", "feature").replace(residual=0.2),
-    "The paper's, feature and residual 0.2": _PAPER.replace(feature=0.2, residual=0.2),
 }
 _OUR_FINALISTS = 2
 

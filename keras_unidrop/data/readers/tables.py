@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 Content = Literal["labelled", "pairs", "texts"]
 
 _SAMPLE_LINES = 200
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 _FASTTEXT_LABEL_AND_COMMA = re.compile(r"(__label__[^\s,;]+)\s*[,;]")
 
@@ -114,7 +114,7 @@ def read_table(
         table = Table(os.fspath(source), lambda: rows, ["label", "text"], "file")
     else:
         file = File(source, encoding)
-        separator = _SEPARATOR_NAMES.get(separator or "", separator)
+        separator = SEPARATOR_NAMES.get(separator or "", separator)
         table = _stored_table(file, content, sheet) or _text_table(file, content, separator, quote)
     if ((separator or quote) and not table.separator) or (sheet and not table.sheet):
         message = "%s: `separator` and `quote` are for CSV and TSV alone, and `sheet` for xlsx."

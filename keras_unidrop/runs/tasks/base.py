@@ -119,6 +119,9 @@ class Task(abc.ABC):
     def run_earlier_stages(self, runner: EarlierStages, tokenizer: Any) -> None:  # noqa: B027
         """Trains the models that label the unlabelled text, if there is any."""
 
+    def leave_out_of_pool(self, rows: list[tuple]) -> None:  # noqa: B027
+        """Removes the texts of these test examples from the unlabelled ones, if there are any."""
+
     def training_callbacks(self, checkpoints: Path) -> list[keras.callbacks.Callback]:
         """Returns the callbacks that the training batches depend on."""
         return []

@@ -1,5 +1,6 @@
 """Translation that also learns from text in one language: back-translation and self-training."""
 
+import dataclasses
 import functools
 import itertools
 import json
@@ -30,6 +31,7 @@ from keras_unidrop.runs.tasks.base import (
 )
 from keras_unidrop.runs.tasks.sources import monolingual_texts
 from keras_unidrop.runs.tasks.translation import TranslationTask
+from keras_unidrop.settings.keys import KEYS
 from keras_unidrop.utils.files import read_header, write_atomically
 
 logger = logging.getLogger(__name__)
@@ -38,10 +40,14 @@ _TRANSLATIONS_VERSION = 1
 _LINES_IN_A_FILE = 2000
 _DIRECTIONS = {"target": "backward", "source": "forward"}  # By the side that the model reads.
 # These describe the forward direction, and so a model for the other one chooses its own.
-_ONE_DIRECTION = (
+_ONE_DIRECTION: tuple[str, ...] = (
     "start_from",
     *(f"data.{name}" for name in ("source_numbers", "target_numbers", "split_sentences")),
     "training.bleu_tokenize",
+)
+_OF_A_TRAINED_MODEL = (
+    *("preset", "model.", "data.vocabulary_size", "data.copy"),
+    *(f"training.{name}" for name in ("peak_rate", "batch_tokens", "weight_decay", "clip_norm")),
 )
 
 
@@ -69,8 +75,7 @@ class MonolingualTask(TranslationTask):
         facts = facts._replace(pairs=mix.size, text_bytes=facts.text_bytes * growth)
         last = translator_recipe(last_request, facts, speed, self._inherited)
         self.recipe = stages.whole_recipe(last, request, most).continuing(earlier)
-        self._digests = super().input_digests() | pool_digests([*self._pools.values()], self.recipe)
-        self._digests["side of its monolingual text"] = " and ".join(sides)
+        self._digests = super().input_digests()  # Those of the real pairs.
 
     def _sample(self, side: str, most: int) -> list[tuple[str, ...]]:
         both = self._real, self._valid_pairs
@@ -80,7 +85,13 @@ class MonolingualTask(TranslationTask):
         return sample_pool(texts, most, f"monolingual_{side}", known)
 
     def input_digests(self) -> dict[str, str | None]:
-        return dict(self._digests)
+        sides = {"side of its monolingual text": " and ".join(self._pools)}
+        return self._digests | pool_digests([*self._pools.values()], self.recipe) | sides
+
+    def leave_out_of_pool(self, rows: list[tuple]) -> None:
+        for side, pool in self._pools.items():
+            keys = {text_key(pair[side == "target"]) for pair in rows}
+            pool[:] = [texts for texts in pool if text_key(texts[0]) not in keys]
 
     def run_earlier_stages(self, runner: EarlierStages, tokenizer: Any) -> None:
         made: list[tuple[str, str]] = []
@@ -101,7 +112,7 @@ class MonolingualTask(TranslationTask):
         request = stages.earlier_request(self._request, self._earlier_budget)
         split = self._real, self._valid_pairs
         if side == "target":
-            request = request.changed(dict.fromkeys(_ONE_DIRECTION))
+            request = _for_backward_model(request)
             split = _swapped(self._real), _swapped(self._valid_pairs)
         return TranslationTask(request, self._speed, Earlier(), split)
 
@@ -133,6 +144,18 @@ class MonolingualTask(TranslationTask):
         first = self.predictor(self._forward.model, self._forward.tokenizer)
         if self._first_if_clearly_better(first, trained):
             yield Stage(first, validation_scores(plain_copy(first.model), valid), FIRST_MODEL_NOTE)
+
+
+def _for_backward_model(request: Request) -> Request:
+    """Takes back the settings that hold only for the forward direction."""
+    taken_back = _ONE_DIRECTION
+    if request["start_from"]:
+        logger.warning("The backward model starts from scratch, as `--from` translates forwards.")
+        taken_back += _OF_A_TRAINED_MODEL
+    keys = KEYS[request.kind]
+    defaults = {key: keys[key].default for key in keys if key.startswith(taken_back)}
+    values = {**request.values, **defaults}
+    return dataclasses.replace(request, values=values, named=request.named.difference(defaults))
 
 
 def _swapped(pairs: tf.data.Dataset) -> tf.data.Dataset:

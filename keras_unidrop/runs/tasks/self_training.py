@@ -12,9 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.classification import batches_of
-from keras_unidrop.data.holdout import text_key
+from keras_unidrop.data.holdout import fingerprints, text_key
 from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.data.pool import Texts, sample_pool
+from keras_unidrop.data.readers.tables import cell_text
 from keras_unidrop.data.stratified import example_fingerprints
 from keras_unidrop.models import TransformerClassifier
 from keras_unidrop.models.unidrop_model import plain_copy
@@ -30,7 +31,7 @@ from keras_unidrop.runs.tasks.base import (
 )
 from keras_unidrop.runs.tasks.classification import ClassificationTask
 from keras_unidrop.runs.tasks.pseudo_labels import PseudoLabels
-from keras_unidrop.runs.tasks.sources import has_pool_in_training_table, unlabelled_texts
+from keras_unidrop.runs.tasks.sources import unlabelled_texts
 
 logger = logging.getLogger(__name__)
 
@@ -39,18 +40,16 @@ class SelfTrainingTask(ClassificationTask):
     """Trains on the labelled examples alone, and then on those and its own labels for the pool."""
 
     def __init__(self, request: Request, speed: float, earlier: Earlier) -> None:
-        data = request.section("data")
-        if data["skip_unlabelled"] is None and has_pool_in_training_table(data):
-            request = request.changed({"data.skip_unlabelled": True})
-        first = ClassificationTask(stages.earlier_request(request), speed, Earlier())
+        reading = {"data.unlabelled": request["data.unlabelled"]}  # It may be rows of `train`.
+        first = ClassificationTask(
+            stages.earlier_request(request).changed(reading), speed, Earlier()
+        )
         vars(self).update(vars(first))  # Both stages have the same data, split and start.
         self._first = first
         facts, origin, labelled = self._data.facts(), self._start.origin, len(self._train.rows)
         per_step = first.recipe["training.batch_size"] * first.recipe["training.accumulation_steps"]
         usual_steps = first.recipe.last_step(math.ceil(labelled / per_step)) or 1
         first_budget, own = stages.classifier_budgets(request, usual_steps)
-        first_request = stages.earlier_request(request, first_budget)
-        first.recipe = classifier_recipe(first_request, facts, speed, origin)
 
         share, has_budget = stages.labelled_share(request), any(own.values())
 
@@ -65,6 +64,12 @@ class SelfTrainingTask(ClassificationTask):
         self._pool = self._sample(request, most)
         self._mix = stages.mix_of(labelled, len(self._pool), share)
 
+        if own["epochs"]:
+            last_steps = own["epochs"] * self._mix.size / per_step
+            first_budget = stages.beside_steps(first_budget, last_steps, usual_steps)
+        first_request = stages.earlier_request(request, first_budget)
+        first.recipe = classifier_recipe(first_request, facts, speed, origin)
+
         own = own if has_budget else usual_length(len(self._pool))
         noise = stages.classifier_noise(bool(origin and origin.own_dropouts), facts.pairs)
         facts = facts._replace(growth=self._mix.size / labelled)
@@ -72,14 +77,17 @@ class SelfTrainingTask(ClassificationTask):
         self.recipe = stages.whole_recipe(last, request, most).continuing(earlier)
 
     def _sample(self, request: Request, most: int) -> list[Texts]:
-        known = set(np.concatenate(super()._fingerprints()).tolist())
-        train, valid = (
-            {text_key(text) for texts, _ in part.rows for text in texts}
-            for part in (self._train, self._valid)
-        )
-        texts = unlabelled_texts(request.section("data"), self._data.pairs)
+        train, valid = (_keys(part.rows) for part in (self._train, self._valid))
+        known = set(fingerprints(map("\n".join, train | valid)).tolist())
+        texts = unlabelled_texts(request.section("data"), self._data.pairs, self.labels or ())
         # One text of a pair may be in training too, as a topic is that many questions share.
-        return sample_pool(texts, most, "unlabelled", known, held_out=valid - train)
+        held_out = {text for row in valid for text in row}.difference(*train)
+        return sample_pool(texts, most, "unlabelled", known, held_out)
+
+    def leave_out_of_pool(self, rows: list[tuple]) -> None:
+        keys = _keys(rows)
+        self._pool = [texts for texts in self._pool if _key(texts) not in keys]
+        self._mix = self._mix._replace(pool=len(self._pool))
 
     def _fingerprints(self) -> tuple[np.ndarray, np.ndarray]:
         train, valid = super()._fingerprints()
@@ -154,3 +162,12 @@ class SelfTrainingTask(ClassificationTask):
         yield (stage := Stage(first, validation_scores(plain_copy(model), valid), FIRST_MODEL_NOTE))
         for later in super().later_stages(stage, valid):
             yield later._replace(note=f"{FIRST_MODEL_NOTE} {later.note}")
+
+
+def _key(texts: Texts) -> Texts:
+    """Returns the texts as the pool compares them. Examples from memory may not be in NFC yet."""
+    return tuple(sorted(text_key(cell_text(text)) for text in texts))
+
+
+def _keys(rows: list[tuple]) -> set[Texts]:
+    return {_key(texts) for texts, _ in rows}

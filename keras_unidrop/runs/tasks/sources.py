@@ -1,7 +1,8 @@
 """The data that a run's `data` settings name."""
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -10,10 +11,11 @@ from keras_unidrop import data
 from keras_unidrop.data.examples import as_weighted, is_multi_label
 from keras_unidrop.data.in_memory import pairs_dataset
 from keras_unidrop.data.pool import texts_in_memory
+from keras_unidrop.data.readers.label_columns import as_column_list
 from keras_unidrop.data.readers.labelled import read_rows
-from keras_unidrop.data.readers.tables import is_frame
+from keras_unidrop.data.readers.pool_texts import stream_texts
+from keras_unidrop.data.readers.tables import is_frame, read_table
 from keras_unidrop.data.readers.tfds import tfds_splits
-from keras_unidrop.data.readers.unlabelled import stream_texts
 from keras_unidrop.errors import InputError
 from keras_unidrop.utils.setting import InMemory
 
@@ -109,10 +111,14 @@ def read_examples(settings: Options) -> tuple[list[tuple], list[tuple] | None]:
         raise InputError("Name the training data in one way: --train or --tfds.")
     if not (settings["tfds"] or _is_table(settings["train"])):
         _refuse_if_set(settings, "weight")
-        if not _is_table(settings["valid"]):
+        if not (_is_table(settings["valid"]) or _is_table(settings["unlabelled"])):
             _refuse_if_set(settings, "text", "label", "skip_unlabelled", "decimal", "header")
     if settings["train"]:
-        train = examples_in(settings, settings["train"], weighted=True)
+        own = dict(settings)
+        is_pool = (_is_training_table(settings, each) for each in _sources(settings["unlabelled"]))
+        if own["skip_unlabelled"] is None and any(is_pool):  # Its other rows are the pool.
+            own["skip_unlabelled"] = True
+        train = examples_in(own, settings["train"], weighted=True)
     else:
         train = examples_of_split(settings, "train", weighted=True)
     valid = None
@@ -123,50 +129,46 @@ def read_examples(settings: Options) -> tuple[list[tuple], list[tuple] | None]:
     return train, valid
 
 
-def unlabelled_texts(settings: Options, pairs: bool) -> Iterator[tuple[str, ...]]:
+def unlabelled_texts(
+    settings: Options, pairs: bool, labels: Collection[str]
+) -> Iterator[tuple[str, ...]]:
     """Yields the one or two texts of each row of `unlabelled`."""
-    names = [name for name in settings["text"] or () if isinstance(name, str)]
-    for source in _sources(settings["unlabelled"]):
-        if _is_training_table(settings, source):
-            layout = _some(settings, "text", *_LAYOUT)
-            yield from stream_texts(source, pairs, content="labelled", **layout)
-        else:
-            yield from _texts_in(source, "unlabelled", pairs, names, settings["encoding"])
+    columns = {name: as_column_list(settings[name], name) for name in ("text", "label")}
+    files = [each for each in _sources(settings["train"]) if isinstance(each, str)]
+    layout = _some(settings, "encoding", "separator", "quote", "sheet")
+    if not (files and read_table(files[0], "labelled", **layout).separator == " "):
+        labels = ()  # Only beside `label text` lines may a line's first word be a label.
+    return _texts_of(settings, "unlabelled", pairs, labels=labels, **columns)
 
 
 def monolingual_texts(settings: Options, side: str) -> Iterator[tuple[str, ...]]:
     """Yields each line of the monolingual "source" or "target" text, as a tuple of one."""
     name, both = f"monolingual_{side}", settings["columns"] or settings["languages"] or ()
-    usual = [each for each in both[side == "target" :][:1] if isinstance(each, str)]
+    column = [each for each in both[side == "target" :][:1] if isinstance(each, str)]
+    try:
+        yield from _texts_of(settings, name, False, text=column)
+    except InputError as error:
+        if not re.search("--text|--target", str(error)):  # The reader's advice would mislead.
+            raise
+        raise InputError(
+            f"`{name}` must be one sentence a line, or a table with a column in `languages`."
+        ) from None
+
+
+def _texts_of(settings: Options, name: str, pairs: bool, **known: Any) -> Iterator[tuple[str, ...]]:
     for source in _sources(settings[name]):
-        try:
-            yield from _texts_in(source, name, False, usual, settings["encoding"])
-        except InputError as error:
-            if "--text" not in str(error):
-                raise
-            table = "the DataFrame" if is_frame(source) else source
-            message = f"`{name}` must be one sentence a line, but {table} has several columns."
-            raise InputError(message) from None
-
-
-def _texts_in(
-    source: Any, name: str, pairs: bool, usual: list[str], encoding: str | None
-) -> Iterator[tuple[str, ...]]:
-    if isinstance(source, str) or is_frame(source):
-        return stream_texts(source, pairs, usual, encoding=encoding)
-    return texts_in_memory(source, name, pairs)
+        if isinstance(source, str) or is_frame(source):
+            yield from stream_texts(source, pairs, **known, **_some(settings, *_LAYOUT))
+        else:
+            yield from texts_in_memory(source, name, pairs)
 
 
 def _sources(given: Any) -> list[Any]:
-    """Returns the files that a setting names, or else what it holds in memory."""
-    if isinstance(given, InMemory):
-        return [given.data]
-    return given if isinstance(given, list) else [given] if given else []
-
-
-def has_pool_in_training_table(settings: Options) -> bool:
-    """Whether `unlabelled` names a table that `train` names too."""
-    return any(_is_training_table(settings, each) for each in _sources(settings["unlabelled"]))
+    """Returns the files or the DataFrames that a setting names, or else what it holds in memory."""
+    if not isinstance(given, InMemory):
+        return given if isinstance(given, list) else [given] if given else []
+    are_frames = isinstance(given.data, list) and all(hasattr(x, "columns") for x in given.data)
+    return given.data if are_frames else [given.data]
 
 
 def _is_training_table(settings: Options, source: Any) -> bool:
