@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from experiments import defaults
+from experiments import defaults, tutorials
 
 HERE = Path(__file__).parent
 PAGES = HERE.parent / "docs" / "results.md", HERE / "README.md"
@@ -82,6 +82,23 @@ def _applied_rows() -> Iterator[list[str]]:
         yield [label, losses, mean_and_deviation([run["test"] for run in runs])]
 
 
+def _tutorial_tables() -> dict[str, Table]:
+    """Returns the test scores, and each variant's best validation figure."""
+    scores = [["Model and data", "As it is", "Its own dropout tuned", '`"auto"`']]
+    every = [["Model", "Variant", "Seeds", "Best validation figure", "Best epoch"]]
+    for name, tutorial in tutorials.TUTORIALS.items():
+        rows = [*map(json.loads, (tutorials.RESULTS / f"{name}.jsonl").read_text().splitlines())]
+        scores.append([tutorial.title, *(mean_and_deviation(r["test"]) for r in rows if r["test"])])
+        best = max if tutorial.mode == "max" else min
+        for index, row in enumerate(rows):
+            curves = row["curves"]
+            epoch = statistics.mean(curve.index(best(curve)) + 1 for curve in curves)
+            title = "" if index else f"`{name}`, {tutorial.monitor}"
+            figure = mean_and_deviation([*map(best, curves)], 3)
+            every.append([title, row["label"], str(len(curves)), figure, f"{epoch:.0f}"])
+    return {"tutorials": scores, "all_tutorials": every}
+
+
 def _tables() -> dict[str, Table]:
     names = defaults.COMPARISONS
     translation = [name for name in names if "validation" in runs_of(name, "auto")[0]]
@@ -92,6 +109,7 @@ def _tables() -> dict[str, Table]:
         "classification": _scores(classification, ("auto", "off", "frozen", "tf-idf")),
         "heads": _scores(heads, ("random-head", "fitted-head", "adversarial")),
         "applied": [["Model", "Lowest validation loss", "Accuracy"], *_applied_rows()],
+        **_tutorial_tables(),
         "all_translation": _every_arm(
             translation, {"validation": "Dev. BLEU", "test": "Test BLEU"}
         ),

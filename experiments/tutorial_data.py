@@ -76,7 +76,7 @@ def tatoeba(data: Path, pairs: int = 10_000) -> Data:
     english = _vectorizer(train[1], models.TARGET_WORDS, output_sequence_length=longest + 2)
 
     def as_ids(source: list[str], target: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        return np.asarray(german(source), "int32"), np.asarray(english(target), "int32")
+        return np.array(german(source), "int32"), np.array(english(target), "int32")
 
     def bleu(model: keras.Model) -> float:
         sources, references = read("test")
