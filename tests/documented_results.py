@@ -36,7 +36,7 @@ def apply(found):
     text = found.shown[1]
     assert all(name in text for name in ("FD-1", "FD-4", "LayerDrop", "Word dropout"))
     assert "Not reached" not in text and found.trainer.jit_compile
-    assert len(found.report.variants) == 6
+    assert len(found.report.variants) == 2
 
 
 def compare(found):

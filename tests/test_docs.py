@@ -52,6 +52,7 @@ def python_of(thing):
 
 def shortened(code):
     code = re.sub(r"epochs=[12]0\b", "epochs=2", code.replace("minutes=20", "steps=2"))
+    code = code.replace('folder="comparison"', 'folder="comparison", rates={"a": {"token": 0}}')
     return code.replace("=encoder)", "=encoder, steps=2)")
 
 

@@ -46,6 +46,7 @@ def run_shrunk(monkeypatch, capsys, eager):
     return run_main
 
 
+@pytest.mark.slow
 def test_translation_with_fit(run_shrunk, tmp_path):
     assert "BLEU" in run_shrunk("translate_with_fit.py", tmp_path, 1)
     assert ud.load(tmp_path / "serving").translate("Der Hund schläft.")
@@ -92,16 +93,19 @@ def test_apply_on_a_keras_hub_classifier(run_shrunk, tmp_path):
     assert keras.saving.load_model(out).predict(["good soup"], verbose=0).shape == (1, 3)
 
 
+@pytest.mark.slow
 def test_the_layers_in_your_own_model():
     assert last_number(run("own_model.py")) > 0.95
 
 
+@pytest.mark.slow
 def test_word_dropout_in_your_own_pipeline():
     texts = re.findall(r"label 0: (.*)", run("own_pipeline.py"))
     assert len(texts) == 4 and len(set(texts)) > 1
     assert all("not" in text.split() for text in texts)
 
 
+@pytest.mark.slow
 def test_the_step_for_your_own_model():
     printed = run("own_distributed_model.py", "cpu:0,cpu:1")
     assert "2 replica(s)" in printed and last_number(printed) < 0.1

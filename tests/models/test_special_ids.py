@@ -57,6 +57,7 @@ def test_the_pipeline_pads_starts_and_ends_with_them(other, pack):
     assert sorted(texts) == sorted(support.TARGETS)
 
 
+@pytest.mark.slow
 def test_a_model_learns_searches_samples_and_scores_with_them(other, tmp_path):
     model = new_model()
     model.compile(ud.training.adam(0.02, 40), jit_compile=False)

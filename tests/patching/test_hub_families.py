@@ -13,7 +13,7 @@ import keras_unidrop as ud
 pytestmark = pytest.mark.hub
 
 # The usual run has one of each kind. `make test-slow` has the others.
-USUAL = ("DebertaV3", "GPTNeoX", "Llama", "ViT", "Whisper")
+USUAL = ("GPTNeoX", "Llama", "ViT")
 ALONE = {
     "FD-1": {"attention": 0.3},
     "FD-2": {"activation": 0.3},

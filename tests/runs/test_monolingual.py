@@ -80,6 +80,14 @@ def test_translating_resumes_and_keeps_to_its_time(tmp_path, monkeypatch):
     assert model.lines == ENGLISH and found.count(b",") == len(ENGLISH) - 1
 
 
+def test_stored_translations_are_not_made_again(tmp_path):
+    (tmp_path / "translations").mkdir()
+    sample = support.ROOT / "tests/stored/translations_1.json"
+    (tmp_path / "translations/00000000.json").write_bytes(sample.read_bytes())
+    found = monolingual._translate(Reversing(tmp_path), ["A", "B", "NO"], tmp_path, minutes=1)
+    assert found == b'["guten morgen", "danke", "ON"]'
+
+
 def test_a_table_needs_the_column_of_its_language():
     frame = pd.DataFrame({"de": GERMAN, "en": ENGLISH})
     with pytest.raises(InputError, match="`monolingual_target` must be one sentence a line"):

@@ -218,7 +218,9 @@ def test_a_model_that_self_training_spoils_gives_way_to_the_first(tmp_path, eage
     assert "clearly better" in caplog.text and "alone" in support.metrics(tmp_path)[-1]["note"]
 
 
-@pytest.mark.parametrize("kind", ["several", "scores of pairs"])
+@pytest.mark.parametrize(
+    "kind", ["several", pytest.param("scores of pairs", marks=pytest.mark.slow)]
+)
 def test_other_kinds_of_labels(kind, tmp_path, eager):
     def changed(rows):
         if kind == "several":

@@ -46,7 +46,10 @@ def traced(monkeypatch):
 
 @pytest.mark.parametrize(
     ("changes", "any_shape", "tolerance"),
-    [({"hidden_dim": 128}, True, 1e-5), ({"dtype": "mixed_bfloat16"}, False, 0.05)],
+    [
+        ({"hidden_dim": 128}, True, 1e-5),
+        pytest.param({"dtype": "mixed_bfloat16"}, False, 0.05, marks=pytest.mark.slow),
+    ],
 )
 def test_sharing_changes_no_gradient_and_compiles_once(traced, changes, any_shape, tolerance):
     models, inputs = (translator(**changes), translator(**changes)), BATCH[0].values()
