@@ -19,7 +19,7 @@ import numpy as np
 import keras_unidrop as ud
 from experiments import tutorial_data, tutorial_models
 from keras_unidrop.patching.hooks import hooks_on
-from keras_unidrop.recipe.rates import describe_rates
+from keras_unidrop.recipe.rates import FEATURES_ONLY, PAPER_IN_MODEL, describe_rates
 
 RESULTS = Path(__file__).parent / "tutorial_results"
 SEEDS = 1, 2, 3
@@ -38,9 +38,7 @@ class Tutorial(NamedTuple):
     tried: list[ud.UniDropConfig]
 
 
-_PAPER = ud.UniDropConfig(data_mode="blank")
-_FEATURES = _PAPER.without("structure", "data")
-_RESIDUAL_AND_DATA = _PAPER.without("structure", "feature").replace(residual=0.2)
+_RESIDUAL_AND_DATA = PAPER_IN_MODEL.without("structure", "feature").replace(residual=0.2)
 
 TUTORIALS = {
     "translation": Tutorial(
@@ -51,13 +49,17 @@ TUTORIALS = {
     "gpt": Tutorial(
         "The miniature GPT, on 20,000 sentences of IWSLT14 (perplexity)",
         *(tutorial_models.language_model, tutorial_data.iwslt_english, 20, 2, "val_loss", "min"),
-        tried=[_PAPER.without("structure"), _FEATURES.replace(output=0.3)],
+        tried=[PAPER_IN_MODEL.without("structure"), FEATURES_ONLY.replace(output=0.3)],
     ),
     "vit": Tutorial(
         "The vision Transformer, on 5,000 images of Fashion-MNIST (accuracy)",
         *(tutorial_models.vision_transformer, tutorial_data.fashion_mnist, 50, 12),
         *("val_accuracy", "max"),
-        tried=[_PAPER, _RESIDUAL_AND_DATA, _FEATURES.replace(feature=0.2, residual=0.3)],
+        tried=[
+            PAPER_IN_MODEL,
+            _RESIDUAL_AND_DATA,
+            FEATURES_ONLY.replace(feature=0.2, residual=0.3),
+        ],
     ),
 }
 

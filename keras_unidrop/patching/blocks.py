@@ -1,6 +1,7 @@
 """Finding the blocks that LayerDrop may skip, where each begins and ends, and its stack."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -95,8 +96,12 @@ class _Finder:
         self.blocks: list[Block] = []
         self._parts: list[Attention | FeedForward] = [*attentions, *networks]
         self._around = {each: common_parents(each.steps) for each in self._parts}
-        self._depths = {each: len(ancestors(each.steps)) for each in self._parts}
         self._taken: set[Attention | FeedForward] = set()
+
+    @functools.cached_property
+    def _depths(self) -> dict[Attention | FeedForward, int]:
+        """How many steps lead to each part. Only a model whose blocks are no layers needs it."""
+        return {each: len(ancestors(each.steps)) for each in self._parts}
 
     def _inside(self, call: Call) -> list[Attention | FeedForward]:
         return [each for each in self._parts if call in self._around[each]]

@@ -22,17 +22,21 @@ _DEEP_STACK = 6  # The depth at which the paper measured LayerDrop and word drop
 _RESIDUAL_FROM, _SUBWORD_FROM, _FEATURE_FROM = 100, 150, 700
 # Beside subword dropout, a stack of two layers does better without feature dropout for longer.
 _SHALLOW_STACK, _SHALLOW_FEATURE_FROM = 2, 1500
-_PAPER = UniDropConfig(data_mode="blank")
-_FEATURES = _PAPER.without("structure", "data")
+# The paper's rates for a model with no pipeline of ours, which so blanks its words itself.
+PAPER_IN_MODEL = UniDropConfig(data_mode="blank")
+FEATURES_ONLY = PAPER_IN_MODEL.without("structure", "data")
 # For the user's own model: by its kind, the rates from each risk on. A risk is about where those
 # rates overtook the model as it is, in the runs of experiments/tutorials.py.
 _ANY_MODELS_RATES = {
     # As our own classifier, but it blanks words, as subwords are split only with our tokenizer.
-    "text encoder": {40: _PAPER.without("structure", "feature").replace(residual=0.2)},
-    "encoder": {100: _FEATURES},
+    "text encoder": {40: PAPER_IN_MODEL.without("structure", "feature").replace(residual=0.2)},
+    "encoder": {100: FEATURES_ONLY},
     # Its output layer is what overfits, and blanked words only make its task harder.
-    "language model": {40: _FEATURES.replace(output=0.3), 120: _FEATURES.replace(output=0.5)},
-    "translator": {180: _PAPER.without("structure").replace(residual=0.1)},
+    "language model": {
+        40: FEATURES_ONLY.replace(output=0.3),
+        120: FEATURES_ONLY.replace(output=0.5),
+    },
+    "translator": {180: PAPER_IN_MODEL.without("structure").replace(residual=0.1)},
 }
 _BERTS_DROPOUTS = {"residual": 0.1, "attention": 0.1}
 _PRETRAINED_REASON = "A pretrained model keeps its own dropouts: others disturb what it has learnt."
@@ -121,7 +125,7 @@ def choose_for_any_model(
     if pretrained:
         return Choice(UniDropConfig.off(), f"Nothing is added. {_PRETRAINED_REASON}")
     risk = _risk(examples, epochs, weights)
-    rates, outlook = _PAPER.without(*GROUPS), "will not overfit"
+    rates, outlook = PAPER_IN_MODEL.without(*GROUPS), "will not overfit"
     for lowest_risk, stronger in _ANY_MODELS_RATES[kind].items():
         if risk >= lowest_risk:
             rates, outlook = stronger, "would overfit"

@@ -15,17 +15,18 @@ from keras_unidrop.analysis.studies import VARIANTS, check_seeds, check_studies,
 from keras_unidrop.dropout.rates import GROUPS, UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.patching.api import apply, own_dropout_rates, remove
+from keras_unidrop.recipe.rates import FEATURES_ONLY, PAPER_IN_MODEL
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike, write_atomically
 
-_PAPER = UniDropConfig(data_mode="blank")
-_FEATURES = _PAPER.without("structure", "data")
 _RATES = {
-    "Feature dropout": _FEATURES,
-    "Feature dropout, FD-4 at 0.5": _FEATURES.replace(output=0.5),
-    "Feature dropout 0.2, residual 0.3": _FEATURES.replace(feature=0.2, residual=0.3),
-    "Feature and data dropout, residual 0.1": _PAPER.without("structure").replace(residual=0.1),
-    "The paper's rates": _PAPER,
+    "Feature dropout": FEATURES_ONLY,
+    "Feature dropout, FD-4 at 0.5": FEATURES_ONLY.replace(output=0.5),
+    "Feature dropout 0.2, residual 0.3": FEATURES_ONLY.replace(feature=0.2, residual=0.3),
+    "Feature and data dropout, residual 0.1": PAPER_IN_MODEL.without("structure").replace(
+        residual=0.1
+    ),
+    "The paper's rates": PAPER_IN_MODEL,
 }
 _OUR_FINALISTS = 2
 
@@ -133,9 +134,9 @@ def compare(
 
 def _studied(studies: list[str]) -> dict[str, UniDropConfig]:
     """Returns the rates that the studies compare, by their labels."""
-    named = named_rates(_PAPER, _PAPER.without(*GROUPS))
+    named = named_rates(PAPER_IN_MODEL, PAPER_IN_MODEL.without(*GROUPS))
     variants = {label: named[name] for each in studies for label, name in VARIANTS[each].items()}
-    return {"UniDrop": _PAPER, **variants} if studies else {}
+    return {"UniDrop": PAPER_IN_MODEL, **variants} if studies else {}
 
 
 def _our_variants(

@@ -121,6 +121,14 @@ def find_texts(columns: Columns, taken: Sequence[int]) -> list[int]:
     return found
 
 
+def check_model_takes(columns: Columns, indices: Sequence[int], pairs: bool) -> None:
+    """Raises unless these columns are the one text, or the pair, that a model takes."""
+    if len(indices) != 1 + pairs:
+        needed = "a pair of texts. Name two columns" if pairs else "one text. Name its column"
+        raise columns.error(f"the model takes {needed} with --text.")
+    columns.check_text(indices)
+
+
 def find_labels(columns: Columns, taken: Sequence[int], multi_label: bool | None) -> list[int]:
     """Returns the column with the label, or for `multi_label` the columns of 0s and 1s."""
     free = [i for i, cells in enumerate(columns.values) if i not in taken and any(cells)]

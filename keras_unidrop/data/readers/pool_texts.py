@@ -83,10 +83,7 @@ def _text_columns(
     else:
         taken = [columns.index(name) for name in label if fold(str(name)) in titles]
         indices = label_columns.find_texts(columns, taken)
-    if len(indices) != 1 + pairs:
-        needed = "a pair of texts. Name two columns" if pairs else "one text. Name its column"
-        raise columns.error(f"the model takes {needed} with --text.")
-    columns.check_text(indices)
+    label_columns.check_model_takes(columns, indices, pairs)
     return indices
 
 

@@ -34,10 +34,7 @@ def read_unlabelled(path: PathLike, pairs: bool, usual: Any = None, **options: A
     if pairs and not indices and columns.width == 2 and not columns.titles:
         indices = [0, 1]
     indices = indices or label_columns.find_texts(columns, [])
-    if len(indices) != 1 + pairs:
-        needed = "a pair of texts. Name two columns" if pairs else "one text. Name its column"
-        raise columns.error(f"the model takes {needed} with --text.")
-    columns.check_text(indices)
+    label_columns.check_model_takes(columns, indices, pairs)
     rows = list(table.rows())
     while rows[-1][1] in ([], [""]) and not table.names:  # Empty lines at the end are no rows.
         rows.pop()

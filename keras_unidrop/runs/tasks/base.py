@@ -15,6 +15,7 @@ from keras_unidrop import migration
 from keras_unidrop.data.holdout import SeenTexts
 from keras_unidrop.evaluation import significance
 from keras_unidrop.inference.loading import PREDICTORS
+from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.recipe.values import Earlier, Recipe, Request
 from keras_unidrop.utils.context import collection_paused
 
@@ -24,7 +25,6 @@ _DIGEST_ROWS = 4096
 
 # What identifies a run with unlabelled or monolingual text, beside what identifies any other.
 NO_POOL = {"unlabelled or monolingual text": None, "budget of its stages": None}
-FIRST_MODEL_NOTE = "The model is that of the labelled data alone."
 
 
 class Stage(NamedTuple):
@@ -126,8 +126,10 @@ class Task(abc.ABC):
         """Returns the callbacks that the training batches depend on."""
         return []
 
-    def _first_if_clearly_better(self, first: Any, trained: Stage) -> bool:
-        """Whether the model of the labelled data alone validates better, beyond chance."""
+    def _first_if_clearly_better(
+        self, first: Any, trained: Stage, valid: tf.data.Dataset
+    ) -> Stage | None:
+        """Returns the model of the labelled data alone, if it validates better beyond chance."""
         rows = self.validation_rows()
         both = [self.example_statistics(each, rows) for each in (first, trained.predictor)]
         alone, with_pool = (significance.score(self.metric, each.sum(0)) for each in both)
@@ -138,7 +140,10 @@ class Task(abc.ABC):
             *(significance.NAMES[self.metric], with_pool, alone),
             " That is clearly better, so the run ends with that model." * is_better,
         )
-        return is_better
+        if not is_better:
+            return None
+        scores = validation_scores(plain_copy(first.model), valid)
+        return Stage(first, scores, "The model is that of the labelled data alone.")
 
     def start_model(self, model: Any, batches: tf.data.Dataset) -> None:  # noqa: B027 (optional)
         """Does what a new model needs before its first update."""

@@ -18,17 +18,10 @@ from keras_unidrop.data.holdout import fingerprints, source_fingerprints, text_k
 from keras_unidrop.data.pair_chunks import Chunk, chunks_of, from_chunks
 from keras_unidrop.data.pool import sample_pool
 from keras_unidrop.inference.translator import Translator
-from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.recipe import budget, stages
 from keras_unidrop.recipe.translator import translator_recipe
 from keras_unidrop.recipe.values import Earlier, Request
-from keras_unidrop.runs.tasks.base import (
-    FIRST_MODEL_NOTE,
-    EarlierStages,
-    Stage,
-    pool_digests,
-    validation_scores,
-)
+from keras_unidrop.runs.tasks.base import EarlierStages, Stage, pool_digests
 from keras_unidrop.runs.tasks.sources import monolingual_texts
 from keras_unidrop.runs.tasks.translation import TranslationTask
 from keras_unidrop.settings.keys import KEYS
@@ -142,8 +135,8 @@ class MonolingualTask(TranslationTask):
         if self._forward is None:
             return
         first = self.predictor(self._forward.model, self._forward.tokenizer)
-        if self._first_if_clearly_better(first, trained):
-            yield Stage(first, validation_scores(plain_copy(first.model), valid), FIRST_MODEL_NOTE)
+        if better := self._first_if_clearly_better(first, trained, valid):
+            yield better
 
 
 def _for_backward_model(request: Request) -> Request:

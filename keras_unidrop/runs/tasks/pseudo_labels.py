@@ -38,6 +38,7 @@ class PseudoLabels(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         self._clean, self._true_labels, self._weights = clean, true_labels, weights
+        self._mean_weight = weights.mean()
         self._label_shape = true_labels(np.zeros(1, int)).shape[1:]
         self._numbers = np.zeros(0, int)  # Sorted, with a row of `_labels` for each.
         self._labels = np.zeros((0, *self._label_shape), "float32")
@@ -69,7 +70,7 @@ class PseudoLabels(keras.callbacks.Callback):
         labels[~is_true] = self._labels[np.searchsorted(self._numbers, numbers[~is_true])]
         if is_true.any():
             labels[is_true] = self._true_labels(numbers[is_true])
-        weights = np.full(len(numbers), self._weights.mean(), "float32")
+        weights = np.full(len(numbers), self._mean_weight, "float32")
         weights[is_true] = self._weights[numbers[is_true]]
         return labels, weights
 

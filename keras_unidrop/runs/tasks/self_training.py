@@ -22,13 +22,7 @@ from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.recipe import budget, stages
 from keras_unidrop.recipe.classifier import classifier_recipe
 from keras_unidrop.recipe.values import Earlier, Request
-from keras_unidrop.runs.tasks.base import (
-    FIRST_MODEL_NOTE,
-    EarlierStages,
-    Stage,
-    pool_digests,
-    validation_scores,
-)
+from keras_unidrop.runs.tasks.base import EarlierStages, Stage, pool_digests
 from keras_unidrop.runs.tasks.classification import ClassificationTask
 from keras_unidrop.runs.tasks.pseudo_labels import PseudoLabels
 from keras_unidrop.runs.tasks.sources import unlabelled_texts
@@ -156,12 +150,13 @@ class SelfTrainingTask(ClassificationTask):
         model = plain_copy(trained.predictor.model)
         model.set_weights(self._first_weights)
         first = self.predictor(model, trained.predictor.tokenizer)
-        if not self._first_if_clearly_better(first, trained):
+        better = self._first_if_clearly_better(first, trained, valid)
+        if better is None:
             yield from super().later_stages(trained, valid)
             return
-        yield (stage := Stage(first, validation_scores(plain_copy(model), valid), FIRST_MODEL_NOTE))
-        for later in super().later_stages(stage, valid):
-            yield later._replace(note=f"{FIRST_MODEL_NOTE} {later.note}")
+        yield better
+        for later in super().later_stages(better, valid):
+            yield later._replace(note=f"{better.note} {later.note}")
 
 
 def _key(texts: Texts) -> Texts:
