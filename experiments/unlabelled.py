@@ -82,13 +82,12 @@ def _tatoeba_with(side: str, language: str) -> Callable:
 _MINILM = {"pretrained": defaults.MINILM}
 _WITH_AND_WITHOUT = {"auto": {}, "no-pool": {"data.unlabelled": None}}
 _ARMS = {**_WITH_AND_WITHOUT, "own-dropout": {"unidrop": "off"}}
-_SEARCH = {**_ARMS, "every-text": {"unidrop.sequence_keep": 0.0}}
-_TRANSLATION = {"data.vocabulary_size": 2000, "training.minutes": 90}
+_TRANSLATION = {"data.vocabulary_size": 2000, "training.minutes": 45}
 _SEEDS = 1, 2, 3
 
 COMPARISONS = {
     **{
-        f"{name}_spare": Comparison(title, _with_pool(**how, spare=True), _MINILM, _SEARCH)
+        f"{name}_spare": Comparison(title, _with_pool(**how, spare=True), _MINILM, _ARMS)
         for name, (title, how) in _SAMPLES.items()
     },
     **{

@@ -182,10 +182,13 @@ def lift_config(stored: Mapping[str, Any]) -> Header:
 
 
 def lift_checkpoint(header: Header) -> Header:
-    """Lifts a checkpoint's header to format 4."""
-    if header["format_version"] >= 4:
+    """Lifts a checkpoint's header to format 5."""
+    if header["format_version"] >= 5:
         return header
-    if header["format_version"] == 3:  # A translator's pairs have other variants now.
+    if header["format_version"] == 4:  # A classifier's run packs its rows now.
+        is_classifier = any(name.endswith("head/kernel") for name in header["names"])
+        return {**header, "may_differ": ["data"] * is_classifier}
+    if header["format_version"] == 3:  # And a translator's pairs have other variants.
         return {**header, "may_differ": ["data"]}
     # Format 1 has no names. With numbers in their place, its arrays are matched by their order.
     header = {"names": [*map(str, range(header["arrays"]))], **header}

@@ -22,7 +22,7 @@ from keras_unidrop.errors import InputError
 from keras_unidrop.utils.files import atomically
 from keras_unidrop.utils.keras_internals import sublayers
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 NamedArrays = dict[str, np.ndarray]
 

@@ -24,14 +24,17 @@ from keras_unidrop.data.tokenization.classifier_inputs import (
     AnyTokenizer,
     encode_texts,
     model_inputs,
-    sentence_numbers,
+    packed_inputs,
 )
 from keras_unidrop.dropout.rates import UniDropConfig
+from keras_unidrop.errors import InputError
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.context import collection_paused
 from keras_unidrop.utils.files import PathLike
 
 logger = logging.getLogger(__name__)
+
+Chunk = tuple[packing.Side, np.ndarray]  # Some examples' ids, and their labels' columns.
 
 _READ_EXAMPLES = 32_768
 
@@ -45,6 +48,7 @@ def classification_dataset(
     class_weight: ClassWeight | None = None,
     batch_size: int = 32,
     max_length: int = 128,
+    pack: bool = False,
     shuffle: bool = True,
     seed: int = 0,
     cache_dir: PathLike | None = None,
@@ -66,6 +70,9 @@ def classification_dataset(
             own weights, which are multiplied, a batch is `(inputs, labels, weights)`.
         batch_size: The examples in a batch, over all replicas.
         max_length: Longer examples are cut to so many ids, and counted in the log.
+        pack: Whether to put several short examples into each row of one shape, which a
+            `TransformerClassifier` trains on much faster. The labels and the weights then have a
+            second axis, for a row's examples, and `batch_size` is the batches' mean.
         shuffle: With `False`, the examples come in their own order, as `predict` needs them, and
             the last batch is smaller rather than filled, which makes a fourth shape.
         seed: Decides the order and the noise of every pass.
@@ -79,8 +86,10 @@ def classification_dataset(
     train = ud.data.classification_dataset(examples, tokenizer, ud.data.label_names(examples))
     ```
     """
+    if checks.check_flag("pack", pack) and not shuffle:
+        raise InputError("Packing changes the examples' order. Pass pack=False with shuffle=False.")
     options = (unidrop, class_weight, batch_size, max_length, shuffle, seed, cache_dir)
-    return batches_of(examples, tokenizer, labels, *options, in_order=not shuffle)
+    return batches_of(examples, tokenizer, labels, *options, in_order=not shuffle, pack=pack)
 
 
 @collection_paused()
@@ -97,6 +106,7 @@ def batches_of(
     cache_dir: PathLike | None = None,
     in_order: bool = False,
     is_logged: bool = True,
+    pack: bool = False,
 ) -> tf.data.Dataset:
     """Works as `classification_dataset`, but batches by length unless `in_order` is set."""
     checks.check_integer("batch_size", batch_size)
@@ -113,7 +123,7 @@ def batches_of(
         weights = by_class if weights is None else by_class * weights
     if weights is not None:
         targets = np.hstack([targets, weights.view("<i4")[:, None]])
-    is_weighted = weights is not None
+    is_weighted, columns, pairs = weights is not None, targets.shape[1], len(rows[0][0]) == 2
     framing = tokenizer.framing
     dropper = TokenDropper.of(unidrop, tokenizer)
     splitter = SubwordSplitter.of(unidrop, tokenizer)
@@ -124,20 +134,25 @@ def batches_of(
             ids, target = _trimmed(ids, target)
         ids = tf.where(ids == 0, framing.padding, ids - 1)
         if dropper is not None:
-            ids = dropper.drop_from_rows(ids, sentence_numbers(ids, framing), noise_seed)
+            sentences = tf.cumsum(tf.cast(ids == framing.end, tf.int32), axis=1, exclusive=True)
+            ids = dropper.drop_from_rows(ids, sentences, noise_seed)
         if splitter is not None:
             ids = splitter.split_rows(ids, fold_in(noise_seed, 1))
+        inputs = model_inputs(ids, framing)
+        if (most_texts := pipeline.corpus.buckets[0].shape.target_width // columns) > 1:
+            inputs = packed_inputs(ids, framing, most_texts, pairs)
+            target = tf.reshape(target, (-1, most_texts, columns))
         if labels is None:
-            answers = tf.bitcast(target[:, 0], tf.float32)
+            answers = tf.bitcast(target[..., 0], tf.float32)
         elif is_multi:
-            places = target[:, :-1] if is_weighted else target
-            answers = tf.reduce_sum(tf.one_hot(places - 1, len(labels)), axis=1)
+            places = target[..., :-1] if is_weighted else target
+            answers = tf.reduce_sum(tf.one_hot(places - 1, len(labels)), axis=-2)
         else:
-            answers = target[:, 0]
-        extra = [tf.bitcast(target[:, -1], tf.float32)] if is_weighted else []
-        return model_inputs(ids, framing), answers, *extra
+            answers = target[..., 0]
+        extra = [tf.bitcast(target[..., -1], tf.float32)] if is_weighted else []
+        return inputs, answers, *extra
 
-    layout = batch_size, max_length, in_order
+    layout = batch_size, max_length, in_order, pack
     folder = corpus_folder(
         cache_dir,
         lambda: (_digest(rows, targets), is_multi, tokenizer.proto, *layout),
@@ -187,6 +202,7 @@ def _write(
     batch_size: int,
     max_length: int,
     in_order: bool,
+    pack: bool,
 ) -> None:
     # A file is often sorted by label, and each block on disk should be a fair sample.
     order = np.arange(len(rows)) if in_order else np.random.default_rng(0).permutation(len(rows))
@@ -198,17 +214,13 @@ def _write(
         texts = packing.Side(framed.values.numpy() + 1, framed.row_lengths().numpy())
         chunks.append((texts, targets[chosen]))
         cut += int(tf.math.count_nonzero(was_cut))
-    widths = packing.bucket_widths(np.concatenate([t.lengths for t, _ in chunks]), batch_size)
-    widths = widths[-1:] if in_order else widths
+    lengths = np.concatenate([texts.lengths for texts, _ in chunks])
     folder.mkdir()
-    writers = []
-    for index, width in enumerate(widths):
-        shape = packing.Shape(batch_size, width, targets.shape[1])
-        writers.append(BlockWriter(folder, Bucket(f"{index}-", shape)))
-        for texts, answers in chunks:
-            fits = np.searchsorted(widths, texts.lengths) == index
-            table = packing.fill_rows(texts.select(fits), np.arange(fits.sum()), width)
-            writers[-1].add(np.hstack([table, answers[fits]]))
+    if pack and (rows_in_batch := packing.rows_in_packed_batch(lengths, batch_size)):
+        writers = [_write_packed(folder, chunks, batch_size, rows_in_batch)]
+    else:
+        widths = packing.bucket_widths(lengths, batch_size)
+        writers = _write_padded(folder, chunks, batch_size, widths[-1:] if in_order else widths)
     Corpus(
         buckets=[writer.close() for writer in writers],
         pairs=len(rows),
@@ -218,6 +230,38 @@ def _write(
         target_tokens=len(rows),
         checksum="".join(writer.checksum.hexdigest() for writer in writers),
     ).write_index(folder)
+
+
+def _write_padded(
+    folder: Path, chunks: list[Chunk], batch_size: int, widths: list[int]
+) -> list[BlockWriter]:
+    """Gives each example a row of its own, in the narrowest of the widths that it fits."""
+    writers = []
+    for index, width in enumerate(widths):
+        shape = packing.Shape(batch_size, width, chunks[0][1].shape[1])
+        writers.append(BlockWriter(folder, Bucket(f"{index}-", shape)))
+        for texts, answers in chunks:
+            fits = np.searchsorted(widths, texts.lengths) == index
+            table = packing.fill_rows(texts.select(fits), np.arange(fits.sum()), width)
+            writers[-1].add(np.hstack([table, answers[fits]]))
+    return writers
+
+
+def _write_packed(
+    folder: Path, chunks: list[Chunk], batch_size: int, rows_in_batch: int
+) -> BlockWriter:
+    """Shares the examples out evenly among the rows of as many batches as they would fill."""
+    lengths = np.concatenate([texts.lengths for texts, _ in chunks])
+    texts = packing.Side(np.concatenate([texts.ids for texts, _ in chunks]), lengths)
+    answers = np.concatenate([answers for _, answers in chunks])
+    count = min(-(-len(lengths) // batch_size) * rows_in_batch, len(lengths))
+    rows = np.random.default_rng(0).permutation(count)[packing.even_rows(lengths, count)]
+    sides = texts, packing.Side(answers.ravel(), np.full(len(lengths), answers.shape[1]))
+    widths = [int(np.bincount(rows, side.lengths).max()) for side in sides]
+    writer = BlockWriter(folder, Bucket("0-", packing.Shape(rows_in_batch, *widths)))
+    tables = (packing.fill_rows(s, rows, w) for s, w in zip(sides, widths, strict=True))
+    writer.add(np.hstack([*tables]))
+    return writer
 
 
 def _report(corpus: Corpus) -> None:

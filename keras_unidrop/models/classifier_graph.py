@@ -1,7 +1,8 @@
 """The classifier's functional graph: BERT's embeddings, the encoder, pooling and the head."""
 
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import keras
 from keras import ops
@@ -13,41 +14,81 @@ from keras_unidrop.utils.typing import Tensor
 _NEVER = -1e9  # A logit that adds nothing to a sum of exponentials.
 
 
-def classifier_graph(factory: LayerFactory) -> tuple[dict[str, Tensor], Tensor]:
-    """Returns the inputs, and the logits or the score."""
-    arguments, special_ids = factory.arguments, factory.arguments["special_ids"]
-    inputs = {
-        name: keras.Input((None,), dtype="int32", name=name, optional=name == "type_ids")
-        for name in ("token_ids", "type_ids")
-    }
-    ids, types = inputs.values()
-    if window := arguments["window"]:
-        ids, types = SplitIntoWindows(window, special_ids[:3], name="split_windows")(ids, types)
-    parts = TextParts(special_ids[0], arguments["num_types"], name="parts")
-    types, is_token, sentences = parts(ids, types)
+class Results(NamedTuple):
+    """What one pass gives.
 
-    embedding = factory.embedding("embedding", arguments["vocabulary_size"])
-    encoder = Encoder(factory, embedding, ("positions", "embedding_dropout"))
-    head_weights, _ = factory.head_weights(is_token)
-    hidden = encoder.encode(ids, is_token, head_weights, sentences=sentences, types=types)
-    if window:
-        join = JoinWindows(name="join_windows", dtype=factory.policy)
-        hidden, is_token = join(hidden, is_token, inputs["token_ids"])
+    Attributes:
+        outputs: The logits, or the score.
+        features: What the head reads of each text, or `None` if it reads each token.
+        is_token: Which of the last axis's positions are the text's.
+    """
 
-    dropout = factory.dropout("output_dropout", factory.rates.output)
-    if arguments["pooling"] == "mean":
-        pooled = MeanOfTokens(name="pooling", dtype=factory.policy)([hidden, is_token])
-        outputs = _head(factory, dropout(pooled))  # (batch, classes)
-    else:
-        logits = _head(factory, dropout(hidden))  # (batch, length, classes)
-        outputs = SmoothMaxOfTokens(name="pooling", dtype="float32")([logits, is_token])
-    if buckets := arguments["ngram_buckets"]:
-        sizes = arguments["vocabulary_size"], buckets, special_ids[0]
-        outputs = NgramScores(*sizes, name="ngrams", dtype="float32")(outputs, inputs["token_ids"])
-    return inputs, outputs
+    outputs: Tensor
+    features: Tensor | None
+    is_token: Tensor
 
 
-def _head(factory: LayerFactory, features: Tensor) -> Tensor:
+class ClassifierGraph:
+    """Holds a classifier's layers, and runs them: on symbolic inputs, or on packed rows.
+
+    In packed rows, the input `"text_mask"`, `(batch, texts, length)`, says which ids are each
+    text's, and the results have that axis of texts too.
+    """
+
+    def __init__(self, factory: LayerFactory) -> None:
+        arguments, special_ids = factory.arguments, factory.arguments["special_ids"]
+        self._factory, self._is_mean = factory, arguments["pooling"] == "mean"
+        self._split = self._ngrams = None
+        if window := arguments["window"]:
+            self._split = SplitIntoWindows(window, special_ids[:3], name="split_windows")
+            self._join = JoinWindows(name="join_windows", dtype=factory.policy)
+        self._parts = TextParts(special_ids[0], arguments["num_types"], name="parts")
+        embedding = factory.embedding("embedding", arguments["vocabulary_size"])
+        self._encoder = Encoder(factory, embedding, ("positions", "embedding_dropout"))
+        self._dropout = factory.dropout("output_dropout", factory.rates.output)
+        self._head = _head_layers(factory)
+        if self._is_mean:
+            self._pooling = MeanOfTokens(name="pooling", dtype=factory.policy)
+        else:
+            self._pooling = SmoothMaxOfTokens(name="pooling", dtype="float32")
+        if buckets := arguments["ngram_buckets"]:
+            sizes = arguments["vocabulary_size"], buckets, special_ids[0]
+            self._ngrams = NgramScores(*sizes, name="ngrams", dtype="float32")
+
+    def run(self, inputs: Mapping[str, Tensor]) -> Results:
+        """Returns the logits or the score, with what they were made from."""
+        hidden, is_token = self._encode(inputs)
+        features = self._pooling([hidden, is_token]) if self._is_mean else None
+        outputs = self._dropout(hidden if features is None else features)
+        for layer in self._head:
+            outputs = layer(outputs)
+        if features is None:
+            outputs = self._pooling([outputs, is_token])
+        if self._ngrams is not None:
+            outputs = self._ngrams(outputs, inputs["token_ids"])
+        return Results(outputs, features, is_token)
+
+    def _encode(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        ids, types, text_mask = inputs["token_ids"], inputs.get("type_ids"), inputs.get("text_mask")
+        if text_mask is not None and (self._split or self._ngrams):
+            raise ValueError("A model with `window` or n-grams takes no packed rows: pack=False.")
+        if self._split is not None:
+            ids, types = self._split(ids, types)
+        types, is_token, sentences = self._parts(ids, types)
+        segments = is_token
+        if text_mask is not None:
+            is_token = ops.cast(text_mask, "int32")
+            numbers = ops.arange(1, ops.shape(is_token)[1] + 1, dtype="int32")
+            segments = ops.sum(is_token * numbers[:, None], axis=1)
+            sentences = ops.where(segments > 0, 2 * (segments - 1) + sentences, 0)
+        head_weights, _ = self._factory.head_weights(segments)
+        hidden = self._encoder.encode(ids, segments, head_weights, sentences=sentences, types=types)
+        if self._split is not None:
+            return self._join(hidden, is_token, inputs["token_ids"])
+        return hidden, is_token
+
+
+def _head_layers(factory: LayerFactory) -> list[keras.layers.Layer]:
     arguments, options = factory.arguments, factory.options("head")
     classes = arguments["num_classes"]
     # At a bias of 0, every text would start with half of all labels rather than about one.
@@ -59,11 +100,11 @@ def _head(factory: LayerFactory, features: Tensor) -> Tensor:
         **options,
     )
     if classes > 1:
-        return head(features)
+        return [head]
     scale, offset = arguments["score_std"], arguments["score_mean"]
     rescaling = keras.layers.Rescaling(scale, offset, name="score", dtype="float32")
     rescaling.supports_masking = True
-    return rescaling(head(features))
+    return [head, rescaling]
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -72,11 +113,14 @@ class MeanOfTokens(keras.layers.Layer):
 
     def call(self, inputs: list[Tensor]) -> Tensor:
         hidden, real = inputs
-        real = ops.expand_dims(ops.cast(real, hidden.dtype), -1)
+        real = ops.cast(real, hidden.dtype)
+        if len(real.shape) == 3:  # Packed rows have a mask for each text.
+            return ops.matmul(real / ops.maximum(ops.sum(real, 2, keepdims=True), 1), hidden)
+        real = ops.expand_dims(real, -1)
         return ops.sum(hidden * (real / ops.maximum(ops.sum(real, 1, keepdims=True), 1)), 1)
 
     def compute_mask(self, inputs: list[Tensor], previous_mask: Any = None) -> Tensor:
-        return ops.any(ops.cast(inputs[1], "bool"), axis=1)
+        return ops.any(ops.cast(inputs[1], "bool"), axis=len(inputs[1].shape) - 1)
 
     def compute_output_shape(self, input_shape: list[tuple]) -> tuple:
         return input_shape[0][0], input_shape[0][2]
@@ -94,11 +138,13 @@ class SmoothMaxOfTokens(MeanOfTokens):
 
     def call(self, inputs: list[Tensor]) -> Tensor:
         logits, real = inputs
+        axis = len(real.shape) - 1  # That of the positions.
+        logits = logits if axis == 1 else ops.expand_dims(logits, 1)
         real = ops.expand_dims(ops.cast(real, "bool"), -1)
-        count = ops.sum(ops.cast(real, logits.dtype), axis=1)
+        count = ops.sum(ops.cast(real, logits.dtype), axis=axis)
         # One more position keeps a text of no length finite.
-        logits, one_more = ops.where(real, logits, _NEVER), [[0, 0], [0, 1], [0, 0]]
-        total = ops.logsumexp(ops.pad(logits, one_more, constant_values=_NEVER), axis=1)
+        logits, one_more = ops.where(real, logits, _NEVER), [*[[0, 0]] * axis, [0, 1], [0, 0]]
+        total = ops.logsumexp(ops.pad(logits, one_more, constant_values=_NEVER), axis=axis)
         return ops.where(count > 0, total - ops.log(ops.maximum(count, 1)), 0.0)
 
 

@@ -5,13 +5,15 @@ Fitted after it, it replaces a head that has become too sure of its answers.
 """
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
 from keras_unidrop.errors import InputError
+from keras_unidrop.training import TrainerMixin
+from keras_unidrop.utils.typing import Tensor
 
 # The inverse strength of the L2 penalty, on centred features whose mean squared norm is 1.
 _USUAL_INVERSE_PENALTY = 10.0
@@ -28,6 +30,21 @@ class Features(NamedTuple):
 
     def joined(self, other: "Features") -> "Features":
         return Features(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+class FeatureReader(TrainerMixin, keras.Model):
+    """Gives a classifier's `"outputs"`, which of them are texts', and what its head reads."""
+
+    def __init__(self, classifier: Any) -> None:
+        super().__init__(name="feature_reader")
+        self.classifier = classifier
+        self.built = True
+
+    def call(self, inputs: Any) -> dict[str, Tensor]:
+        inputs = inputs if isinstance(inputs, Mapping) else {"token_ids": inputs}
+        outputs, features, is_token = self.classifier._graph.run(inputs)
+        found = {"outputs": outputs, "is_text": keras.ops.sum(is_token, axis=-1)}
+        return found if features is None else {**found, "features": features}
 
 
 def heads(
@@ -60,19 +77,17 @@ def heads(
 
 def pooled_features(model: keras.Model, batches: Iterable[Any], most_examples: int) -> Features:
     """Runs the encoder without dropout."""
-    pooling = model.get_layer("pooling")
-    encoder = keras.Model(model.input, [pooling.output, pooling.input[1]])
-    encoder.jit_compile = False  # One pass does not repay compiling each batch shape.
+    reader = FeatureReader(model)
+    reader.jit_compile = False  # One pass does not repay compiling each batch shape.
     features, labels, weights = [], [], []
     for batch in batches:
         inputs, answers, given = keras.utils.unpack_x_y_sample_weight(batch)
-        inputs = dict(inputs) if isinstance(inputs, dict) else {"token_ids": inputs}
-        inputs.setdefault("type_ids", 0 * inputs["token_ids"])
-        pooled, is_token = encoder.predict_on_batch(inputs)
-        is_example = is_token.any(axis=1)
-        features.append(pooled[is_example].astype("float64"))
-        labels.append(np.reshape(answers, (len(pooled), -1))[is_example])
-        weights.append((np.ones(len(pooled)) if given is None else np.ravel(given))[is_example])
+        found = reader.predict_on_batch(inputs)
+        is_text = found["is_text"] > 0
+        given = np.ones(is_text.shape) if given is None else np.reshape(given, is_text.shape)
+        features.append(found["features"][is_text].astype("float64"))
+        labels.append(np.reshape(answers, (*is_text.shape, -1))[is_text])
+        weights.append(given[is_text])
         if sum(map(len, labels)) >= most_examples:
             break
     if not labels:

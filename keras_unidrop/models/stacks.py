@@ -44,6 +44,9 @@ class LayerFactory:
         self.architecture = Architecture.from_arguments(self.arguments, **fixed)
         self.rates = rates
         self.policy = keras.dtype_policies.get(dtype)
+        heads, depth = self.arguments["num_heads"], self.arguments["num_encoder_layers"]
+        counts = [heads] * depth + [2 * heads] * self.arguments.get("num_decoder_layers", 0)
+        self._head_draw = HeadDraw(counts, rates.masked_heads, **self.options("head_draw"))
         if arguments["hidden_dim"] % arguments["num_heads"]:
             raise InputError(
                 "`num_heads` must divide `hidden_dim`. Received: "
@@ -90,9 +93,7 @@ class LayerFactory:
 
     def head_weights(self, ids: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """Returns HeadMask's weights for each of the encoder's layers, and of the decoder's."""
-        heads, depth = self.arguments["num_heads"], self.arguments["num_encoder_layers"]
-        counts = [heads] * depth + [2 * heads] * self.arguments.get("num_decoder_layers", 0)
-        weights = HeadDraw(counts, self.rates.masked_heads, **self.options("head_draw"))(ids)
+        weights, depth = self._head_draw(ids), self.arguments["num_encoder_layers"]
         return weights[:depth], weights[depth:]
 
 

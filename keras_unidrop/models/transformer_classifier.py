@@ -8,7 +8,7 @@ import keras
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.models import linear_probe
-from keras_unidrop.models.classifier_graph import classifier_graph
+from keras_unidrop.models.classifier_graph import ClassifierGraph
 from keras_unidrop.models.layer_changes import has_changed_kernels, pruned
 from keras_unidrop.models.pretrained.loader import PretrainedEncoder
 from keras_unidrop.models.stacks import LayerFactory
@@ -19,6 +19,7 @@ from keras_unidrop.tokens import PROTECTED_IDS
 from keras_unidrop.training.loss import ClassCrossEntropy, MicroF1
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.files import PathLike
+from keras_unidrop.utils.typing import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -50,7 +51,8 @@ class TransformerClassifier(UniDropModel, keras.Model):
 
     Call arguments:
         inputs: `(batch, length)` ids. Or a dict of these as `"token_ids"`, and for pairs of
-            `"type_ids"`, which are 1 in the second sentence.
+            `"type_ids"`, which are 1 in the second sentence. Packed rows also have a
+            `"text_mask"`, `(batch, texts, length)`, and give `(batch, texts, classes)`.
 
     Example:
 
@@ -119,9 +121,28 @@ class TransformerClassifier(UniDropModel, keras.Model):
         # The embeddings are BERT's, so that BERT's weights fit.
         fixed = {"learned_positions": True, "tied_embedding": False, "normalize_embeddings": True}
         factory = LayerFactory(arguments, rates, dtype, **fixed)
-        inputs, outputs = classifier_graph(factory)
-        super().__init__(inputs=inputs, outputs=outputs, name=name)
+        graph = ClassifierGraph(factory)
+        inputs = {
+            name: keras.Input((None,), dtype="int32", name=name, optional=name == "type_ids")
+            for name in ("token_ids", "type_ids")
+        }
+        super().__init__(inputs=inputs, outputs=graph.run(inputs).outputs, name=name)
         self._init_from(factory, trainable)
+        self._graph = graph
+
+    # Packed rows bypass the functional graph, as `get_backbone` would need a further input of it.
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Tensor:
+        if "text_mask" not in inputs:
+            return super().call(inputs, training=training, mask=mask)
+        if training and self.adversarial:
+            raise ValueError("`adversarial` shifts each row as one text. Pass pack=False.")
+        return self._graph.run(inputs).outputs
+
+    def compute_output_spec(self, inputs: Any, training: Any = None, mask: Any = None) -> Tensor:
+        if "text_mask" not in inputs:
+            return super().compute_output_spec(inputs)
+        shape = (*inputs["text_mask"].shape[:2], self.output.shape[-1])
+        return keras.KerasTensor(shape, self.output.dtype)
 
     @property
     def labels(self) -> list[str] | None:

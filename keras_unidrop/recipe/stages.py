@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.recipe import budget
+from keras_unidrop.recipe.classifier import Examples, Origin
 from keras_unidrop.recipe.values import FEWEST_DEFAULT_STEPS, Recipe, Request
 
 POOLS = ("data.unlabelled", "data.monolingual_source", "data.monolingual_target")
@@ -31,7 +32,9 @@ _ONLY_AT_THE_END = tuple(
 _LABELLED_SHARE = {"classifier": 0.15, "translator": 0.3}
 _FIRST_STAGE_SHARE = 0.25  # Of the budget.
 _TRANSLATING_SHARE = 0.05  # Of the minutes, for each monolingual side.
-_POOL_PASSES, _USUAL_STEPS, _STEPS_BETWEEN_LABELLINGS = 4, 600, 150
+_POOL_PASSES, _USUAL_STEPS, _STEPS_BETWEEN_LABELLINGS = 4, 450, 150
+_FEWEST_FIRST_STEPS = 150
+_RATE_SHARE = 0.6  # Of the first stage's, for a classifier that goes on from it.
 _MONOLINGUAL_PER_PAIR, _FEWEST_MONOLINGUAL = 10, 100_000
 
 
@@ -92,11 +95,15 @@ def _rest(request: Request, taken: Mapping[str, Any], times: int = 1) -> dict[st
     }
 
 
+def first_stage_steps(first: Recipe, steps_per_pass: int) -> int:
+    """Returns the length of a classifier's first stage, if no budget cuts it short."""
+    return max(_FEWEST_FIRST_STEPS, first.default_epochs * steps_per_pass)
+
+
 def classifier_budgets(request: Request, usual_steps: int) -> tuple[dict, dict]:
-    """Divides the budget. The first stage takes at most `usual_steps`, as with no budget."""
+    """Divides the budget. The first stage takes at most `usual_steps`."""
     first = _part(request, _FIRST_STAGE_SHARE)
-    if any(first.values()):
-        first["steps"] = min(first["steps"] or usual_steps, usual_steps)
+    first["steps"] = min(first["steps"] or usual_steps, usual_steps)
     return first, _rest(request, first)
 
 
@@ -162,6 +169,7 @@ def whole_recipe(last: Recipe, request: Request, pool_size: int) -> Recipe:
     }
     if request.kind == "classifier":  # The pool is labelled anew after each validation.
         chosen["training.validate_every"] = _STEPS_BETWEEN_LABELLINGS
+        chosen["training.peak_rate"] = float(f"{last['training.peak_rate'] * _RATE_SHARE:.2g}")
     values = {key: value for key, value in chosen.items() if key not in request.named}
     whole = dataclasses.replace(last, values={**last.values, **values}, stage_budget=last.budget)
     return whole.with_budget(request.budget)
@@ -169,8 +177,19 @@ def whole_recipe(last: Recipe, request: Request, pool_size: int) -> Recipe:
 
 def classifier_noise(is_pretrained: bool, pairs: bool) -> UniDropConfig:
     """Returns self-training's dropouts. Deleting a word can change a pair's label."""
-    noise = UniDropConfig(residual=None if is_pretrained else 0.2).without("structure")
+    residual = None if is_pretrained else 0.2
+    noise = UniDropConfig(residual=residual, sequence_keep=0.0, token=0.25).without("structure")
     return noise.without("data") if pairs else noise
+
+
+def propagates_labels(recipe: Recipe, examples: Examples, origin: Origin | None) -> bool:
+    """Whether texts with similar features can be taken to have the same class.
+
+    Two pairs are similar when they share a topic, and an encoder from scratch has learnt nothing
+    about similar texts but its few labels.
+    """
+    has_features = bool(origin and origin.own_dropouts) and recipe["model.pooling"] == "mean"
+    return has_features and examples.metric == "accuracy" and not examples.pairs
 
 
 def translator_noise(learns_own_translations: bool) -> UniDropConfig:

@@ -190,6 +190,7 @@ class Draft:
             own, others = rates.get_config(), least.get_config()
             higher = {name: others[name] for name in DROPOUTS if others[name]}
             rates = rates.replace(**{k: max(v, own[k] or 0) for k, v in higher.items()})
+            rates = rates.replace(sequence_keep=min(rates.sequence_keep, least.sequence_keep))
         self.choose_all("unidrop", rates.get_config())
         if self.request.unidrop != "auto":
             self._chosen_by_user |= {f"unidrop.{n}" for n in rates.get_config().keys() - inherited}

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import support
+import tiny_models
 
 import keras_unidrop as ud
 from keras_unidrop.errors import InputError, TrainingInterrupted
+from keras_unidrop.runs.tasks import pseudo_labels
 from keras_unidrop.runs.tasks.pseudo_labels import PseudoLabels
 from keras_unidrop.settings.parse import from_keywords
 
@@ -134,18 +136,18 @@ def test_the_budget_is_shared_and_bounds_the_pool():
     assert short.recipe["training.steps"] == 40 and len(short._pool) == pytest.approx(480, abs=1)
     assert 1 - short._mix.pool / short._mix.size == pytest.approx(0.15, abs=0.02)
     timed, usual = task(minutes=8), task(unlabelled=None, ngrams=False)
-    assert timed._first.recipe.budget == {"steps": 300, "epochs": None, "minutes": 2}
+    assert timed._first.recipe.budget == {"steps": 150, "epochs": None, "minutes": 2}
     assert timed.recipe.fit_budget["minutes"] == 6
     assert task(unidrop="off")._first.recipe.rates == usual.recipe.rates
     assert task(epochs=4)._first.recipe.last_step(1) == 4 * 60 / 16 / 3
-    assert task(unlabelled=many).recipe.last_step(1) == 600
+    assert task(unlabelled=many).recipe.last_step(1) == 450
 
 
 def test_the_noise_is_unidrops_unless_named():
     rates = task().recipe.rates
-    assert (rates.qkv, rates.token, rates.encoder_layer) == (0.1, 0.2, 0)
-    named = task(unidrop_qkv=0, unidrop_sequence_keep=0).recipe.rates
-    assert named == rates.replace(qkv=0, sequence_keep=0)
+    assert (rates.qkv, rates.sequence_keep, rates.token, rates.encoder_layer) == (0.1, 0, 0.25, 0)
+    named = task(unidrop_qkv=0, unidrop_sequence_keep=0.5).recipe.rates
+    assert named == rates.replace(qkv=0, sequence_keep=0.5)
     assert task(unidrop="off").recipe.rates.token == 0
 
 
@@ -164,11 +166,29 @@ def test_each_text_gets_the_clean_models_sharpened_answer(eager):
     wanted = np.vstack([np.eye(3)[[2, 1, 0] * 4], sharpened / sharpened.sum(1, keepdims=True)])
     numbered = setup.train.before_labelling.seek(1)
     for (x, numbers), (_, labels, weights) in zip(numbered, setup.train.seek(1), strict=True):
-        is_row = x["token_ids"].numpy()[:, 0] > 0
+        is_row = x["text_mask"].numpy().any(2)
         numbers = numbers.numpy().astype(int)[is_row]
         np.testing.assert_allclose(labels[is_row], wanted[numbers], atol=1e-5)
         relative = weights[is_row] / setup._task._train.weights[1]
         np.testing.assert_allclose(relative, np.array([4, 1, 1] * 4 + [2] * len(POOL))[numbers])
+
+
+def test_on_a_pretrained_encoder_similar_texts_share_their_labels(tmp_path, eager, monkeypatch):
+    given = []
+
+    def propagated(features, probabilities, is_true):
+        given.append((features.shape, probabilities[is_true]))
+        return np.tile([0.1, 0.2, 0.7], (len(features), 1))
+
+    monkeypatch.setattr(pseudo_labels, "propagated", propagated)
+    flags = {name: value for name, value in FLAGS.items() if name not in SIZE}
+    encoder = tiny_models.bert(tmp_path / "bert")
+    ud.train_classifier(tmp_path / "run", **flags, pretrained=encoder, steps=4, verbose=False)
+    ((shape, known),) = given
+    assert shape[0] == len(ROWS) + len(POOL)
+    np.testing.assert_array_equal(known, np.eye(3)[[2, 1, 0] * 4])
+    with np.load(tmp_path / "run/checkpoints/pseudo_labels.npz") as stored:
+        np.testing.assert_allclose(stored["arr_1"][-1], np.array([1, 4, 49]) / 54, atol=1e-5)
 
 
 class SignalAt(keras.callbacks.Callback):

@@ -162,7 +162,7 @@ def _estimate_cost(settings: Settings, batches: tf.data.Dataset, steps: int) -> 
     batches = getattr(batches, "before_labelling", batches)  # Self-training has no teacher yet.
     positions = np.mean(
         [
-            np.mean([ids.size for ids in inputs.values()])
+            np.mean([ids.size for ids in inputs.values() if ids.ndim == 2])
             for inputs, *_ in without_autotuning(batches.take(_SAMPLED_BATCHES)).as_numpy_iterator()
         ]
     )

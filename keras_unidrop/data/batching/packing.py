@@ -1,5 +1,6 @@
-"""Choosing the batch shapes for a corpus, and fitting sentence pairs into rows."""
+"""Choosing the batch shapes for a corpus, and fitting sentence pairs or texts into rows."""
 
+import heapq
 import itertools
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ _SHORTEST_PACKED_ROW = 32
 _PATTERNS_BETWEEN_SURVEYS = 8
 # Compiling for one more shape takes about as long as so many positions do over a few epochs.
 _POSITIONS_A_SHAPE_COSTS = 10_000
+# Rows of a classifier's texts come out even from this many a row on. Attention costs the square of
+# a row's length, so in a longer row it would cost more than the padding does.
+_FEWEST_TEXTS_IN_A_ROW, _LONGEST_ROW_OF_TEXTS = 4, 256
 
 
 class Side(NamedTuple):
@@ -73,6 +77,24 @@ def bucket_widths(lengths: np.ndarray, rows: int) -> list[int]:
     narrower = range(0, last, 1 + last // 64)
     choices = [(*some, last) for n in range(3) for some in itertools.combinations(narrower, n)]
     return widths[list(min(choices, key=cost))].tolist()
+
+
+def rows_in_packed_batch(lengths: np.ndarray, batch_size: int) -> int:
+    """Returns how many rows to pack a batch of texts into, or 0 if packing them would not pay."""
+    width = max(lengths.max(), _FEWEST_TEXTS_IN_A_ROW * lengths.mean(), _SHORTEST_PACKED_ROW)
+    rows = int(batch_size * lengths.mean() / width) if width <= _LONGEST_ROW_OF_TEXTS else 0
+    return rows - rows % 2 or rows  # Two replicas can share an even number.
+
+
+def even_rows(lengths: np.ndarray, rows: int) -> np.ndarray:
+    """Returns each text's row. The longest go first, each into the row that is emptiest."""
+    order = np.argsort(-lengths, kind="stable")
+    emptiest_first, chosen = [(0, row) for row in range(rows)], []
+    for length in lengths[order].tolist():
+        used, row = emptiest_first[0]
+        heapq.heapreplace(emptiest_first, (used + length, row))
+        chosen.append(row)
+    return np.array(chosen)[np.argsort(order)]
 
 
 def assign_rows(source_lengths: np.ndarray, target_lengths: np.ndarray, shape: Shape) -> np.ndarray:

@@ -66,6 +66,21 @@ def sentence_numbers(rows: tf.Tensor, framing: Framing) -> tf.Tensor:
     return tf.cast((ends_before > 0) & (rows != framing.padding), tf.int32)
 
 
+def packed_inputs(
+    rows: tf.Tensor, framing: Framing, most_texts: int, pairs: bool
+) -> dict[str, tf.Tensor]:
+    """Works as `model_inputs` for rows of several examples, and adds which ids are whose."""
+    numbers = tf.cumsum(tf.cast(rows == framing.start, tf.int32), axis=1) - 1
+    ends_before = tf.cumsum(tf.cast(rows == framing.end, tf.int32), axis=1, exclusive=True)
+    is_token = rows != framing.padding
+    is_second = is_token & (ends_before > numbers * (1 + pairs * framing.ends_between))
+    return {
+        "token_ids": rows,
+        "type_ids": tf.cast(is_second, tf.int32) * framing.second_type,
+        "text_mask": is_token[:, None] & (numbers[:, None] == tf.range(most_texts)[:, None]),
+    }
+
+
 def model_inputs(rows: tf.Tensor, framing: Framing) -> dict[str, tf.Tensor]:
     """Adds to padded rows the type ids that the encoder was pretrained with."""
     return {"token_ids": rows, "type_ids": sentence_numbers(rows, framing) * framing.second_type}

@@ -128,7 +128,7 @@ class ClassificationTask(Task):
         logger.info("Refitting the head.")
         options = self._batch_options(tokenizer, None)
         train, valid = (
-            batches_of(part.examples(), shuffle=True, **options)
+            batches_of(part.examples(), shuffle=True, pack=self._packs, is_logged=False, **options)
             for part in (self._train, self._valid)
         )
         model, learns_all = plain_copy(model), self._head_learns_held_out()
@@ -195,9 +195,14 @@ class ClassificationTask(Task):
         options = self._batch_options(tokenizer, cache)
         train, valid = self._train.examples(), self._valid.examples()
         return (
-            data.classification_dataset(train, unidrop=self.recipe.rates, **options),
+            batches_of(train, unidrop=self.recipe.rates, shuffle=True, pack=self._packs, **options),
             batches_of(valid, **options),
         )
+
+    @property
+    def _packs(self) -> bool:
+        """Whether the training batches are packed. Windows and shifts need a row for each text."""
+        return not (self.recipe["model.window"] or self.recipe["training.adversarial"])
 
     def _batch_options(self, tokenizer: AnyTokenizer, cache: Path | None) -> dict[str, Any]:
         return {

@@ -42,7 +42,7 @@ class SelfTrainingTask(ClassificationTask):
         self._first = first
         facts, origin, labelled = self._data.facts(), self._start.origin, len(self._train.rows)
         per_step = first.recipe["training.batch_size"] * first.recipe["training.accumulation_steps"]
-        usual_steps = first.recipe.last_step(math.ceil(labelled / per_step)) or 1
+        usual_steps = stages.first_stage_steps(first.recipe, math.ceil(labelled / per_step))
         first_budget, own = stages.classifier_budgets(request, usual_steps)
 
         share, has_budget = stages.labelled_share(request), any(own.values())
@@ -127,11 +127,12 @@ class SelfTrainingTask(ClassificationTask):
         texts = [texts for texts, _ in rows] + self._pool
         numbered = [(each, str(number)) for number, each in enumerate(texts)]
         numbered += numbered[: len(rows)] * (self._mix.repeats - 1)
-        options |= {"labels": None, "shuffle": True}
+        options |= {"labels": None, "shuffle": True, "pack": self._packs}
         self._pseudo_labels = PseudoLabels(
             batches_of(numbered, is_logged=False, **options),
             self._true_labels,
             np.ones(len(rows), "float32") if weights is None else weights,
+            stages.propagates_labels(self.recipe, self._data.facts(), self._start.origin),
         )
         noisy = batches_of(numbered, unidrop=self.recipe.rates, **options)
         return self._pseudo_labels.labelling(noisy), valid
