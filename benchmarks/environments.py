@@ -9,6 +9,7 @@ _REQUIREMENTS = {
     # keras-hub 0.32 does not import on Keras 3.16.
     "keras_hub": ["keras-hub==0.32.0", "keras==3.15.1", "tensorflow==2.22.*", "jax"],
     "pytorch": ["torch==2.13.0", "numpy", "transformers"],
+    "serving": ["tensorflow==2.20.0", "tensorflow-text==2.20.1"],  # As in TF Serving 2.20.
 }
 
 # The peers get oneDNN, which speeds them up, and the reuse of memory that we give ourselves.

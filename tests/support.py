@@ -18,6 +18,7 @@ from keras_unidrop.recipe.translator import Corpus, translator_recipe
 from keras_unidrop.settings.parse import parse
 
 ROOT = Path(__file__).parent.parent
+SERVING_PYTHON = ROOT / ".venv-serving" / "bin" / "python"
 
 # The sources are in lower case and the targets in upper case, so they share no letter.
 PAIRS = [

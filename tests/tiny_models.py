@@ -2,6 +2,8 @@
 
 import json
 import string
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
@@ -98,3 +100,14 @@ def _write(folder, kind, vocabulary_size, types, norm_names, changes):
     weights["lm_head.bias"] = np.zeros(3, "f")
     safetensors.numpy.save_file(weights, folder / "model.safetensors")
     return folder
+
+
+def family(name, parent):
+    """Unpacks one of the models that models/pretrained/record_families.py wrote."""
+    with zipfile.ZipFile(Path(__file__).parent / "models/pretrained/families.zip") as archive:
+        archive.extractall(parent, [n for n in archive.namelist() if n.startswith(f"{name}/")])
+    return parent / name, json.loads((parent / name / "reference.json").read_text())
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))

@@ -22,7 +22,7 @@ from keras_unidrop.cli.demo import run_demo
 from keras_unidrop.cli.streams import Report, print_lines
 from keras_unidrop.cli.training_flags import given_settings
 from keras_unidrop.errors import InputError
-from keras_unidrop.inference.loading import load, load_run
+from keras_unidrop.inference.loading import load, load_pretrained, load_run
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +96,8 @@ def ablate(arguments: Namespace) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     """Prints the scores that fit the model."""
-    model = load(arguments.model)
+    model = load_pretrained(arguments.model, translation_flags.direction(arguments))
+    model = model or load(arguments.model)
     _refuse_other_kinds_flags(arguments, model.kind, lambda kind: kind.evaluate_flags)
     scores, report = _KINDS[model.kind].evaluate(model, arguments)
     print_lines([json.dumps(scores)] if arguments.json else report)
@@ -104,7 +105,8 @@ def evaluate(arguments: Namespace) -> None:
 
 def export(arguments: Namespace) -> None:
     """Prints the new folder."""
-    model = load_run(arguments.run, "Exporting")
+    model = load_pretrained(arguments.run, translation_flags.direction(arguments))
+    model = model or load_run(arguments.run, "Exporting")
     _refuse_other_kinds_flags(arguments, model.kind, lambda k: k.export_flags + k.prune_flags)
     options = _given(arguments, "format", *_KINDS[model.kind].export_flags)
     if kept := _given(arguments, *_KINDS[model.kind].prune_flags):

@@ -34,7 +34,10 @@ def build_parser() -> argparse.ArgumentParser:
         # An abbreviation that works today would break when a later release adds a flag.
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name in _RUN_A_MODEL:
-            command.add_argument("model", metavar="MODEL", help="a run folder or an export")
+            others = "" if name == "classify" else ", or a Hugging Face translator"
+            command.add_argument(
+                "model", metavar="MODEL", help=f"a run folder or an export{others}"
+            )
         add_flags(command)
         command.add_argument(
             "--verbose", action="store_true", help="show TensorFlow's log and tracebacks"
@@ -64,7 +67,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run folder")
+    parser.add_argument("run", metavar="RUN", help="a run folder, or a Hugging Face translator")
     parser.add_argument(
         "--out",
         required=True,

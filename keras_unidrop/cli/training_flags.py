@@ -19,7 +19,7 @@ _NOT_FOR_ABLATION = ("seed", "training.minutes", "training.patience")
 _FIRST = {
     "translator": (
         *("data.source", "data.target", "data.pairs", "training.minutes", "training.epochs"),
-        *("start_from", "preset", "unidrop", "config"),
+        *("pretrained", "start_from", "preset", "unidrop"),
     ),
     "classifier": (
         *("data.train", "data.valid", "data.text", "data.label", "pretrained"),

@@ -6,10 +6,10 @@ from typing import Any
 
 from keras_unidrop.cli import evaluation_data
 from keras_unidrop.cli.streams import Report, print_lines, standard_input
-from keras_unidrop.cli.translation_flags import SAMPLING
+from keras_unidrop.cli.translation_flags import SAMPLING, direction
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.base_translator import MAX_BEAM_SIZE
-from keras_unidrop.inference.loading import load_kind
+from keras_unidrop.inference.loading import load_kind, load_pretrained
 from keras_unidrop.inference.text import as_lines, as_requests
 from keras_unidrop.utils import checks
 
@@ -24,6 +24,11 @@ def translate(arguments: Namespace) -> None:
     (_sample if arguments.sample else _search)(arguments)
 
 
+def _open(arguments: Namespace) -> Any:
+    pretrained = load_pretrained(arguments.model, direction(arguments))
+    return pretrained or load_kind(arguments.model, "translator")
+
+
 def _input_lines(arguments: Namespace) -> Iterator[tuple[int, list[str]]]:
     """Yields groups of lines with the number of their first, so that an error can name its line."""
     first = 1
@@ -35,7 +40,7 @@ def _input_lines(arguments: Namespace) -> Iterator[tuple[int, list[str]]]:
 
 def _sample(arguments: Namespace) -> None:
     options = {name: getattr(arguments, name) for name in (*SAMPLING, "split_sentences")}
-    translator = load_kind(arguments.model, "translator")
+    translator = _open(arguments)
     draw = translator._sampler(**{name: v for name, v in options.items() if v is not None})
     for _, lines in _input_lines(arguments):
         print_lines(draw(lines))
@@ -44,7 +49,7 @@ def _sample(arguments: Namespace) -> None:
 def _search(arguments: Namespace) -> None:
     n = 1 if arguments.n_best is None else arguments.n_best
     checks.check_integer("--n-best", n, maximum=MAX_BEAM_SIZE)
-    translator = load_kind(arguments.model, "translator")
+    translator = _open(arguments)
     beam_size = arguments.beam_size
     search = (
         max(n, translator.beam_size) if beam_size is None else beam_size,

@@ -4,8 +4,10 @@ import argparse
 from typing import Any
 
 from keras_unidrop.cli import data_flags
+from keras_unidrop.settings.keys import KEYS, flag_of
 
 SAMPLING = ("temperature", "top_k", "top_p", "seed")
+DIRECTION = ("source_prefix", "source_language", "target_language")
 _SEARCH = ("beam_size", "length_penalty", "split_sentences")
 # Those that only a translator takes.
 EVALUATE = (*data_flags.PAIRS, "tokenize", *_SEARCH)
@@ -13,7 +15,15 @@ _NUMBERS = ("source_numbers", "target_numbers")
 EXPORT = ("max_source_length", "max_output_length", "quantization", *_NUMBERS, *_SEARCH)
 
 
+def direction(arguments: argparse.Namespace) -> dict[str, str | None]:
+    """Returns what the flags tell a pretrained translator."""
+    return {name: getattr(arguments, name) for name in DIRECTION}
+
+
 def _add_search(flags: Any) -> None:
+    for name in DIRECTION:
+        setting = KEYS["translator"][name]
+        flags.add_argument(flag_of(name, setting), help=setting.help, **setting.type.flag_options)
     flags.add_argument("--beam-size", type=int, metavar="N", help="default: 5")
     flags.add_argument("--length-penalty", type=float, metavar="ALPHA", help="default: 1")
     flags.add_argument(

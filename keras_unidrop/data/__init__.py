@@ -12,12 +12,14 @@ from keras_unidrop.data.readers.tfds import read_labelled_tfds, read_tfds
 from keras_unidrop.data.stratified import stratified_split
 from keras_unidrop.data.tokenization.pretrained_tokenizer import PretrainedTokenizer
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.data.tokenization.translator_tokenizer import TranslatorTokenizer
 from keras_unidrop.data.translation import translation_dataset
 from keras_unidrop.data.word_dropout_transform import word_dropout
 
 __all__ = [
     "PretrainedTokenizer",
     "Tokenizer",
+    "TranslatorTokenizer",
     "classification_dataset",
     "fetch_multi30k",
     "hold_out",

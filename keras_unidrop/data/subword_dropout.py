@@ -44,7 +44,7 @@ class SubwordSplitter:
             return None
         if not isinstance(tokenizer, Tokenizer):
             raise InputError(
-                "A pretrained encoder has only seen its tokenizer's own subwords: set `subword` "
+                "A pretrained model has only seen its tokenizer's own subwords: set `subword` "
                 f"to 0. Received: subword={rate}"
             )
         return cls(tokenizer.vocabulary, tokenizer.special_ids.padding, rate)

@@ -11,7 +11,7 @@ from keras_unidrop.data.copy_examples import with_placeholders
 from keras_unidrop.data.dropout import TokenDropper
 from keras_unidrop.data.in_memory import pairs_dataset
 from keras_unidrop.data.subword_dropout import SubwordSplitter
-from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.data.tokenization.translator_tokenizer import EitherTokenizer, as_model_reads
 from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.recipe.presets import PRESETS
 from keras_unidrop.tokens import FEWEST_BATCH_TOKENS, SpecialIds
@@ -26,7 +26,7 @@ _REWRITING_VERSION = 2  # Raise it when `with_placeholders` changes, so that no 
 
 def translation_dataset(
     pairs: Any,
-    tokenizer: Tokenizer,
+    tokenizer: EitherTokenizer,
     *,
     unidrop: UniDropConfig | None = None,
     batch_tokens: int = PRESETS["mini"].batch_tokens,
@@ -50,7 +50,7 @@ def translation_dataset(
 
     Args:
         pairs: `(source, target)` strings: a finite dataset, a list, an array or a DataFrame.
-        tokenizer: The vocabulary of both languages.
+        tokenizer: A `Tokenizer`, or a pretrained model's `TranslatorTokenizer`.
         unidrop: The model's config. With `None`, as for validation, no words are dropped.
         batch_tokens: The most positions in a batch on each side, over all replicas. Subword
             dropout widens the rows beyond that, by a little more than its rate.
@@ -89,7 +89,13 @@ def translation_dataset(
         if splitter is not None:
             source = splitter.split_rows(source, fold_in(noise_seed, 1))
             labels = splitter.split_rows(labels, fold_in(noise_seed, 2))
-        return _model_inputs(source, labels, special, pack), labels
+        inputs = _model_inputs(source, labels, special, pack)
+        inputs["source"] = as_model_reads(source, tokenizer)
+        if (
+            tokenizer.prompt.target is not None
+        ):  # The model is given that id, and need not learn it.
+            labels = tf.where(labels == tokenizer.prompt.target, special.padding, labels)
+        return inputs, labels
 
     layout = (batch_tokens, max_length, pack)
     rewritten, rewriting = pairs, None

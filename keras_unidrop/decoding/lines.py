@@ -11,7 +11,7 @@ from keras_unidrop.data.text import literals
 from keras_unidrop.data.text.patterns import tidy
 from keras_unidrop.data.text.placeholders import PLACEHOLDERS, Placeholders, count_faults, restore
 from keras_unidrop.data.text.sentence_ends import split_paragraphs, split_sentences
-from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.data.tokenization.translator_tokenizer import EitherTokenizer
 from keras_unidrop.decoding.parts import cut_into_parts
 from keras_unidrop.decoding.sentences import distinct
 from keras_unidrop.dropout.vocabulary import UNSPACED
@@ -75,7 +75,7 @@ class LineHandling(NamedTuple):
             placeholders, the model also gets those for literals, and small letters for capitals.
     """
 
-    tokenizer: Tokenizer
+    tokenizer: EitherTokenizer
     max_source_length: int
     split: bool
     copy: bool

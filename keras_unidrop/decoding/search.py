@@ -8,6 +8,7 @@ batch. A beam of 1 is therefore greedy search, and a wide enough one is exhausti
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.tokens import OUR_IDS, SpecialIds
@@ -50,6 +51,7 @@ def beam_search(
     length_penalty: float | tf.Tensor = 1.0,
     blank_ids: Sequence[int] = (),
     special: SpecialIds = OUR_IDS,
+    banned_ids: Sequence[int] = (),
 ) -> Beams:
     """Finds the sequences with the highest log-probability / length ** `length_penalty`.
 
@@ -65,6 +67,7 @@ def beam_search(
         length_penalty: 0 ranks by log-probability, 1 by its mean over the tokens.
         blank_ids: Ids that show no text. A hypothesis does not end while it has only these.
         special: The tokenizer's special ids.
+        banned_ids: Further ids that no hypothesis holds.
     """
     batch = tf.size(max_lengths)
     width = tf.reduce_max(tf.concat([max_lengths, [0]], 0)) + 1
@@ -73,7 +76,8 @@ def beam_search(
     def advance(position: tf.Tensor, now: _Open, results: Beams) -> tuple:
         logits, beam_state = step(now.ids[:, :, -1], position, now.beam_state, now.sentence_state)
         at_limit = position >= tf.gather(max_lengths, now.rows)
-        totals, parents, tokens = _best_continuations(logits, now, at_limit, beam_size, special)
+        every = _without(tf.nn.log_softmax(tf.cast(logits, tf.float32)), banned_ids)
+        totals, parents, tokens = _best_continuations(every, now, at_limit, beam_size, special)
         ids = tf.concat([tf.gather(now.ids, parents, batch_dims=1), tokens[..., None]], 2)
         shows_text = tf.reduce_all(tokens[..., None] != blank, -1)
 
@@ -121,15 +125,21 @@ def beam_search(
     return Beams(*(tf.gather(part, order, batch_dims=1) for part in results))
 
 
+def _without(scores: tf.Tensor, banned_ids: Sequence[int]) -> tf.Tensor:
+    """Gives those ids, along the last axis, a score of -inf."""
+    if not banned_ids:
+        return scores
+    return scores + np.where(np.isin(np.arange(scores.shape[-1]), banned_ids), _NEVER, 0.0)
+
+
 def _best_continuations(
-    logits: tf.Tensor,
+    every: tf.Tensor,
     now: _Open,
     at_limit: tf.Tensor,
     beam_size: int | tf.Tensor,
     special: SpecialIds,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Returns total log-probabilities, parent beams and tokens, each `(sentences, beams)`."""
-    every = tf.nn.log_softmax(tf.cast(logits, tf.float32))
+    """Takes every token's log-probability. Returns the best totals, their beams and tokens."""
     # The rules are applied to each beam's few best tokens rather than to the whole vocabulary.
     # The special ids may be among them, and the end id is put back as the first.
     count = tf.minimum(beam_size + len(special), tf.shape(every)[-1])
@@ -239,6 +249,7 @@ def sample(
     how: Sampling,
     blank_ids: Sequence[int],
     special: SpecialIds,
+    banned_ids: Sequence[int] = (),
 ) -> Beams:
     """Returns one hypothesis for each sentence, with a score of 0. The rules are `beam_search`'s.
 
@@ -259,11 +270,9 @@ def sample(
     ) -> tuple:
         logits, state = step(newest[:, None], position, *states)
         every = tf.range(tf.shape(logits)[-1])
-        banned = tf.reduce_any(
-            every[:, None] == [special.padding, special.unknown, special.start], 1
-        )
+        banned = tf.reduce_any(every[:, None] == sorted({*special} - {special.end}), 1)
         banned |= (every == special.end) & ~has_text[:, None]
-        logits = tf.where(banned, _NEVER, tf.cast(logits[:, 0], tf.float32))
+        logits = tf.where(banned, _NEVER, _without(tf.cast(logits[:, 0], tf.float32), banned_ids))
         tokens = draw(logits, tf.gather(uniform[:, position], rows), how)
         tokens = tf.where(position >= tf.gather(max_lengths, rows), special.end, tokens)
         places = tf.stack([rows, tf.fill(tf.shape(rows), position)], 1)

@@ -1,13 +1,22 @@
 """Translating and scoring raw text or ids: the graphs that Python and the export both run."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import tensorflow as tf
 
-from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import tokenize_start
+from keras_unidrop.data.tokenization.translator_tokenizer import EitherTokenizer
 from keras_unidrop.decoding.search import Beams, Sampling, Step, beam_search, sample
-from keras_unidrop.decoding.sentences import before_end, longest_translation, ranked_texts, with_end
+from keras_unidrop.decoding.sentences import (
+    before_end,
+    longest_translation,
+    ranked_texts,
+    source_rows,
+    with_end,
+    with_start,
+)
 
 _CHUNK_SENTENCES, _CHUNK_PAIRS = 64, 32
 
@@ -25,7 +34,7 @@ class TextSearch:
     def __init__(
         self,
         model: Stepper,
-        tokenizer: Tokenizer,
+        tokenizer: EitherTokenizer,
         *,
         beam_size: Any,
         length_penalty: Any,
@@ -41,8 +50,8 @@ class TextSearch:
             self._max_output_length = min(max_output_length, self._max_output_length)
 
         def search(source: tf.Tensor, max_lengths: tf.Tensor) -> Beams:
-            settings = max_lengths, beam_size, length_penalty, _blank_ids(tokenizer)
-            return beam_search(*model.start(source), *settings, tokenizer.special_ids)
+            settings = max_lengths, beam_size, length_penalty, *_rules(tokenizer)
+            return beam_search(*_begin(model, source, tokenizer), *settings)
 
         # A function of its own, so that an export holds the model's graph once.
         signature = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
@@ -67,8 +76,8 @@ class TextSearch:
                 tf.gather(seeds, rows),
                 fn_output_signature=tf.float32,
             )
-            settings = max_lengths, uniform, how, _blank_ids(self._tokenizer)
-            return sample(*self._model.start(source), *settings, self._tokenizer.special_ids)
+            settings: tuple = max_lengths, uniform, how, *_rules(self._tokenizer)
+            return sample(*_begin(self._model, source, self._tokenizer), *settings)
 
         return self._decode_to_text(text, 1, sample_rows)
 
@@ -112,46 +121,61 @@ class TextSearch:
         max_lengths = tf.minimum(longest_translation(lengths), self._max_output_length)
 
         def work(rows: tf.Tensor) -> tuple:
-            source = with_end(tf.gather(ids, rows), self._tokenizer.special_ids)
+            source = source_rows(tf.gather(ids, rows), self._tokenizer)
             return finish(find(rows, source, tf.gather(max_lengths, rows)))
 
         return _in_chunks(work, order[tf.gather(lengths, order) > 0], _CHUNK_SENTENCES, blank)
 
 
-def _blank_ids(tokenizer: Tokenizer) -> list[int]:
-    """Returns the ids that show no text: the bare word mark, white space and control bytes."""
-    blank = {"▁", "<0x7F>", *(f"<0x{byte:02X}>" for byte in range(0x21))}
-    return [i for i, piece in enumerate(tokenizer.vocabulary) if piece in blank]
+def _begin(model: Stepper, source: tf.Tensor, tokenizer: EitherTokenizer) -> tuple[Step, Any, Any]:
+    """Returns what `model.start` does, for a search that starts with the prompt's target id."""
+    step, own, shared = model.start(source)
+    if tokenizer.prompt.target is None:
+        return step, own, shared
+    first = tf.fill([tf.shape(source)[0], 1], tokenizer.special_ids.start)
+    with warnings.catch_warnings():  # Keras takes a softmax over one position for a mistake.
+        warnings.filterwarnings("ignore", "You are using a softmax")
+        _, own = step(first, tf.constant(0), own, shared)
+    return lambda ids, position, *states: step(ids, position + 1, *states), own, shared
+
+
+def _rules(tokenizer: EitherTokenizer) -> tuple:
+    """Returns a search's last arguments: the blank, the special and the banned ids."""
+    special, prompt = tokenizer.special_ids, tokenizer.prompt
+    special = special if prompt.target is None else special._replace(start=prompt.target)
+    return sorted({*tokenizer.blank_ids} - {*prompt.banned}), special, prompt.banned
 
 
 def tokenize_pairs(
-    tokenizer: Tokenizer, sources: tf.Tensor, targets: tf.Tensor, max_source_length: int
+    tokenizer: EitherTokenizer, sources: tf.Tensor, targets: tf.Tensor, max_source_length: int
 ) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.Tensor]:
     """Returns both sides' ids, and which pairs had to be cut."""
     message = "The two sides must have equally many entries."
     tf.debugging.assert_equal(tf.size(sources), tf.size(targets), message)
     source, source_cut = tokenize_start(tokenizer, sources, max_source_length)
-    target, target_cut = tokenize_start(tokenizer, targets, longest_translation(max_source_length))
+    longest = longest_translation(max_source_length)
+    target, target_cut = tokenize_start(tokenizer.target, targets, longest)
     return source, target, source_cut | target_cut
 
 
 def score_pairs(
     logits_of: Callable,
-    tokenizer: Tokenizer,
+    tokenizer: EitherTokenizer,
     source: tf.RaggedTensor,
     target: tf.RaggedTensor,
     truncated: tf.Tensor,
 ) -> dict[str, tf.Tensor]:
     """Returns each target's `log_probability` and `length`, which both count its end."""
-    special = tokenizer.special_ids
+    special, first = tokenizer.special_ids, tokenizer.prompt.target
+    given = [] if first is None else [first]
     lengths = tf.cast(target.row_lengths(), tf.int32) + 1
 
     def work(rows: tf.Tensor) -> tf.Tensor:
-        labels = with_end(tf.gather(target, rows), special)
+        labels = with_end(with_start(tf.gather(target, rows), given), special)
         previous = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=special.start)
-        logits = logits_of(with_end(tf.gather(source, rows), special), previous)
+        logits = logits_of(source_rows(tf.gather(source, rows), tokenizer), previous)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, tf.cast(logits, tf.float32))
-        return -tf.reduce_sum(tf.where(labels != special.padding, losses, 0.0), 1)
+        return -tf.reduce_sum(tf.where(labels != special.padding, losses, 0.0)[:, len(given) :], 1)
 
     order = tf.argsort(lengths, stable=True)
     totals = _in_chunks(work, order, _CHUNK_PAIRS, tf.zeros_like(lengths, tf.float32))

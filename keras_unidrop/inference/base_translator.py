@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.data.tokenization.translator_tokenizer import EitherTokenizer
 from keras_unidrop.decoding import lines
 from keras_unidrop.decoding.search import Sampling
 from keras_unidrop.decoding.sentences import NO_SCORE, longest_translation
@@ -34,7 +34,7 @@ _LARGEST_INT32 = 2**31 - 1
 class ModelGraphs:
     """Searching, sampling and scoring single sentences, each traced at its first use."""
 
-    def __init__(self, model: Transformer, tokenizer: Tokenizer, **limits: Any) -> None:
+    def __init__(self, model: Transformer, tokenizer: EitherTokenizer, **limits: Any) -> None:
         self.model = model
         self.tokenizer = tokenizer
         self._limits = limits  # `max_source_length` and `max_output_length`.
@@ -112,7 +112,7 @@ class BaseTranslator(abc.ABC):
         self.max_output_length = max_output_length and int(max_output_length)
 
     @abc.abstractmethod
-    def _model_and_tokenizer(self) -> tuple[Transformer, Tokenizer]:
+    def _model_and_tokenizer(self) -> tuple[Transformer, EitherTokenizer]:
         """Returns them. An export reads them back from its files."""
 
     @functools.cached_property
@@ -120,7 +120,7 @@ class BaseTranslator(abc.ABC):
         limits = {name: getattr(self, name) for name in ("max_source_length", "max_output_length")}
         return ModelGraphs(*self._model_and_tokenizer(), **limits)
 
-    def _own_tokenizer(self) -> Tokenizer:
+    def _own_tokenizer(self) -> EitherTokenizer:
         return self._graphs.tokenizer
 
     def _search_sentences(self, text: tf.Tensor, beam_size: int, length_penalty: float) -> Any:

@@ -201,10 +201,7 @@ class Classifier(BaseClassifier):
         resources = [weight.value for weight in self.model.weights]
         assets = {}
         if self.tokenizer.operations is None:
-            logger.warning(
-                "TF Serving has no operation for this tokenizer, so the export takes `token_ids` "
-                "rather than text. Clients tokenize with its assets.extra/tokenizer.json."
-            )
+            logger.warning(writer.TAKES_IDS)
             assets[run_folder.PRETRAINED_TOKENIZER] = self.tokenizer.proto
         else:
             resources.append(self.tokenizer.operations)

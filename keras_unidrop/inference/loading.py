@@ -1,5 +1,6 @@
 """Opening whatever the package has stored."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from keras_unidrop.inference.exports import EXPORT_FORMATS
 from keras_unidrop.inference.translator import Translator
 from keras_unidrop.storage import run_folder
 from keras_unidrop.storage.saved_model import writer
+from keras_unidrop.utils import hub
 from keras_unidrop.utils.files import PathLike
 
 # The classes that wrap a model and its tokenizer, by the kind of the model.
@@ -33,12 +35,37 @@ def load(path: PathLike) -> Any:
     for export_format in EXPORT_FORMATS.values():
         if found := export_format.find(folder):
             return export_format.open(found)
+    if hub.is_model(path):
+        raise InputError(
+            f"{folder} {'is no run or export' if folder.exists() else 'does not exist'}. For a "
+            "Hugging Face model, use `Translator.from_pretrained`, or train with --pretrained."
+        )
     if not folder.exists():
         raise InputError(f"{folder} does not exist.")
     raise InputError(
         f"{folder} is neither a run folder, which holds {run_folder.HEADER}, nor an export, which "
         f"holds {writer.GRAPH_FILE} or numbered versions."
     )
+
+
+def is_pretrained(path: PathLike) -> bool:
+    """Whether what was given for a run names a Hugging Face model."""
+    return not (Path(path) / run_folder.HEADER).exists() and hub.is_model(path)
+
+
+def load_pretrained(path: PathLike, direction: Mapping[str, Any]) -> Translator | None:
+    """Opens a command's model, if it is a pretrained translator rather than a run or an export.
+
+    `direction` has the prefix and the languages, which any other model refuses.
+    """
+    if is_pretrained(path):
+        return Translator.from_pretrained(path, **direction)
+    for name in (name for name, value in direction.items() if value is not None):
+        raise InputError(
+            f"--{name.replace('_', '-')} is for a Hugging Face model. A run or an export keeps the "
+            "direction that it was made with."
+        )
+    return None
 
 
 def load_run(path: PathLike, purpose: str, kind: str | None = None) -> Any:

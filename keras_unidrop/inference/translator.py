@@ -1,26 +1,35 @@
 """A trained model and its tokenizer, as one thing that translates, is saved and is exported."""
 
+import json
+import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import keras
 import tensorflow as tf
 
 from keras_unidrop.data.holdout import SeenTexts
-from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer, tokenize_start
+from keras_unidrop.data.tokenization.sentencepiece_tokenizer import tokenize_start
+from keras_unidrop.data.tokenization.translator_tokenizer import (
+    EitherTokenizer,
+    TranslatorTokenizer,
+)
 from keras_unidrop.decoding.lines import Found, LineHandling, within_limit
-from keras_unidrop.decoding.sentences import NO_SCORE, as_line, before_end, with_end
+from keras_unidrop.decoding.sentences import NO_SCORE, as_line, before_end, longest_source, with_end
 from keras_unidrop.decoding.text_search import TextSearch, score_pairs, tokenize_pairs
 from keras_unidrop.errors import InputError
 from keras_unidrop.inference.base_translator import BaseTranslator
 from keras_unidrop.inference.exports import get_export_format
 from keras_unidrop.models import Transformer
+from keras_unidrop.models.pretrained.loader import PretrainedModel
 from keras_unidrop.models.stepper import TransformerStepper
 from keras_unidrop.models.unidrop_model import check_own_model, plain_copy
 from keras_unidrop.storage import run_folder
 from keras_unidrop.storage.saved_model import writer
 from keras_unidrop.utils.files import PathLike
+
+logger = logging.getLogger(__name__)
 
 
 class Translator(BaseTranslator):
@@ -52,7 +61,7 @@ class Translator(BaseTranslator):
     def __init__(
         self,
         model: Transformer,
-        tokenizer: Tokenizer,
+        tokenizer: EitherTokenizer,
         *,
         beam_size: int = 5,
         length_penalty: float = 1.0,
@@ -79,7 +88,36 @@ class Translator(BaseTranslator):
         limits = max_source_length, max_output_length
         self._set_settings(beam_size, length_penalty, *limits, split_sentences, copy)
 
-    def _model_and_tokenizer(self) -> tuple[Transformer, Tokenizer]:
+    @classmethod
+    def from_pretrained(
+        cls,
+        source: PathLike,
+        *,
+        source_prefix: str | None = None,
+        source_language: str | None = None,
+        target_language: str | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Returns a Marian, T5, BART, mBART, M2M100 or NLLB translator, as it is.
+
+        Args:
+            source: A name on the Hugging Face Hub, or a folder.
+            source_prefix: See `TranslatorTokenizer.from_pretrained`.
+            source_language: The same.
+            target_language: The same.
+            **settings: The class's keyword arguments.
+        """
+        arguments = PretrainedModel(source, cls.kind).arguments
+        tokenizer = TranslatorTokenizer.from_pretrained(
+            source,
+            source_prefix=source_prefix,
+            source_language=source_language,
+            target_language=target_language,
+        )
+        model = Transformer.from_pretrained(source, tokenizer)
+        return cls(model, tokenizer, **{"max_source_length": longest_source(arguments), **settings})
+
+    def _model_and_tokenizer(self) -> tuple[Transformer, EitherTokenizer]:
         return self.model, self.tokenizer
 
     def settings(self) -> dict[str, Any]:
@@ -162,6 +200,8 @@ class Translator(BaseTranslator):
         settings = self.settings() | {name: v for name, v in given.items() if v is not None}
         tokenizer = self.tokenizer
         if source_numbers or target_numbers:
+            if isinstance(tokenizer, TranslatorTokenizer):
+                raise InputError("A pretrained translator writes numbers itself.")
             if not self.copy:
                 raise InputError("This translator has `copy` off, so it converts no numbers.")
             tokenizer = tokenizer.with_number_formats(source_numbers, target_numbers)
@@ -171,14 +211,21 @@ class Translator(BaseTranslator):
     def _write_saved_model(self, base: Path, check: bool) -> Path:
         handling = self._line_handling(self.split_sentences)
         signatures = _signatures(self.model, self.tokenizer, self._graph_settings(), handling)
-        resources = [*(weight.value for weight in self.model.weights), self.tokenizer.operations]
+        resources, assets = [weight.value for weight in self.model.weights], {}
+        if isinstance(self.tokenizer, TranslatorTokenizer):
+            assets[run_folder.TRANSLATOR_TOKENIZER] = self.tokenizer.proto
+            if spec := self.tokenizer.library_spec:
+                logger.warning(writer.TAKES_IDS)
+                assets[run_folder.PRETRAINED_TOKENIZER] = json.dumps(spec).encode()
+        if self.tokenizer.operations is not None:
+            resources.append(self.tokenizer.operations)
         config = keras.saving.serialize_keras_object(self.model)["config"]
         header = {"kind": self.kind, "settings": self.settings(), "model": config}
-        return writer.write(base, signatures, resources, header, check)
+        return writer.write(base, signatures, resources, header, check, assets)
 
 
 def _signatures(
-    model: Transformer, tokenizer: Tokenizer, settings: dict[str, Any], handling: LineHandling
+    model: Transformer, tokenizer: EitherTokenizer, settings: dict[str, Any], handling: LineHandling
 ) -> writer.Signatures:
     """Returns an export's signatures, fixed to `TextSearch`'s settings. See docs/export.md."""
     rows = [tf.TensorSpec([None, None], tf.int32)]
@@ -212,6 +259,17 @@ def _signatures(
     text = tf.constant(writer.SAMPLE_TEXTS)
     token_ids = tokenize(text)["token_ids"]
     signatures = writer.Signatures()
+    if tokenizer.operations is None:
+        from_ids = signatures.add("ids", search.from_ids, token_ids=token_ids)
+        signatures.add("detokenize", detokenize, token_ids=token_ids)
+
+        def translate_ids(token_ids: tf.Tensor) -> Found:
+            found = from_ids(token_ids)
+            translation = detokenize(found["translation_ids"])["text"]
+            return {"translation": translation, "score": found["score"]}
+
+        signatures.add("serving_default", translate_ids, token_ids=token_ids)
+        return signatures
     signatures.add("serving_default", translate, text=text)
     n_best = signatures.add("n_best", ranked, text=text)
     signatures.add("score", score, text=text, translation=text)

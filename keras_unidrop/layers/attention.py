@@ -10,6 +10,7 @@ from keras_unidrop.dropout.features import FeatureDropout
 from keras_unidrop.dropout.heads import DropHead
 from keras_unidrop.dropout.noise import sublayer_arguments
 from keras_unidrop.layers.linear import Linear
+from keras_unidrop.layers.relative_positions import distances, rotate
 from keras_unidrop.utils import backend, checks, segments
 from keras_unidrop.utils.typing import Tensor
 
@@ -35,6 +36,9 @@ class MultiHeadAttention(keras.layers.Layer):
         head_dropout: DropHead's rate.
         head_schedule: DropHead's schedule.
         use_bias: Whether the projections have biases.
+        scale_scores: Whether to divide the scores by √`key_dim`.
+        rotary_base: For self-attention, the base of rotary positions, such as 10,000.
+        reach: For local self-attention, how many positions to each side a query sees.
         seed: Makes the initial weights and the noise repeatable.
 
     Call arguments:
@@ -45,6 +49,7 @@ class MultiHeadAttention(keras.layers.Layer):
         segment_ids: `(batch, length)`. In packed rows, attention stays inside a sentence.
         context_segment_ids: The same for `context`.
         head_weights: `(num_heads,)`, multiplied into the heads' outputs.
+        position_bias: `(num_heads, length, context_length)`, added to the scores.
         value: Keras's name for `context`.
         key: What the keys are made from, if not from `context`. Pass it by name.
         return_attention_scores: Whether to return the attention weights too, before their dropout:
@@ -72,6 +77,9 @@ class MultiHeadAttention(keras.layers.Layer):
         head_dropout: float = 0.0,
         head_schedule: tuple[int, int] | None = None,
         use_bias: bool = True,
+        scale_scores: bool = True,
+        rotary_base: float | None = None,
+        reach: int | None = None,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -89,6 +97,9 @@ class MultiHeadAttention(keras.layers.Layer):
         self.head_dropout = checks.check_rate("head_dropout", head_dropout)
         self.head_schedule = checks.check_schedule("head_schedule", head_schedule)
         self.use_bias = checks.check_flag("use_bias", use_bias)
+        self.scale_scores = checks.check_flag("scale_scores", scale_scores)
+        self.rotary_base = rotary_base and checks.check_number("rotary_base", rotary_base)
+        self.reach = None if reach is None else checks.check_integer("reach", reach, minimum=0)
         self.seed = seed
         self.drop_queries = FeatureDropout(qkv_dropout, **sublayer_arguments(self, "drop_queries"))
         self.drop_keys = FeatureDropout(qkv_dropout, **sublayer_arguments(self, "drop_keys"))
@@ -140,6 +151,7 @@ class MultiHeadAttention(keras.layers.Layer):
         value_mask: Tensor | None = None,
         key_mask: Tensor | None = None,
         return_attention_scores: bool = False,
+        position_bias: Tensor | None = None,
     ) -> Tensor:
         if value is not None and context is not None:
             raise ValueError("`value` is another name for `context`: give one.")
@@ -160,14 +172,15 @@ class MultiHeadAttention(keras.layers.Layer):
             limits.append(segments.not_later(ops.shape(query)[1], ops.shape(context)[1]))
         allowed = functools.reduce(ops.logical_and, limits) if limits else None
         cache = self.project_context(context, key=key, training=training)
-        queries = self._queries(query, training)
+        queries = self._queries(query, cache, training)
         # A fused kernel never forms the weights, so it cannot drop or return them.
         needs_weights = return_attention_scores or (training and self.drop_weights.rate > 0)
         can_fuse = not needs_weights and self.value_dim in (None, self.head_dim)
-        if can_fuse and backend.has_fused_attention():
+        is_plain = position_bias is None and self.reach is None
+        if can_fuse and is_plain and backend.has_fused_attention():
             heads = _fused_attention(queries, *cache, allowed)
         else:
-            heads, weights = self._weighted_values(queries, cache, allowed, training)
+            heads, weights = self._weighted_values(queries, cache, allowed, position_bias, training)
         outputs = self._merge_heads(heads, segment_ids, head_weights, training)
         return (outputs, ops.cast(weights, heads.dtype)) if return_attention_scores else outputs
 
@@ -187,6 +200,8 @@ class MultiHeadAttention(keras.layers.Layer):
         keys = self._split_heads(self.drop_keys(self.key_dense(key), training=training), key)
         values = self.drop_values(self.value_dense(context), training=training)
         values = self._split_heads(values, context)
+        if self.rotary_base:
+            keys = rotate(keys, 0 if cache is None else ops.shape(cache[0])[2], self.rotary_base)
         if cache is None:
             return keys, values
         return ops.concatenate([cache[0], keys], 2), ops.concatenate([cache[1], values], 2)
@@ -199,24 +214,39 @@ class MultiHeadAttention(keras.layers.Layer):
         *,
         segment_ids: Tensor | None = None,
         head_weights: Tensor | None = None,
+        position_bias: Tensor | None = None,
         training: bool = False,
     ) -> Tensor:
         """Attends from `query` to the keys and values that `project_context` returned."""
-        queries = self._queries(query, training)
-        heads, _ = self._weighted_values(queries, cache, attention_mask, training)
+        queries = self._queries(query, cache, training)
+        heads, _ = self._weighted_values(queries, cache, attention_mask, position_bias, training)
         return self._merge_heads(heads, segment_ids, head_weights, training)
 
-    def _queries(self, query: Tensor, training: bool) -> Tensor:
+    def _queries(self, query: Tensor, cache: Cache, training: bool) -> Tensor:
         queries = self.drop_queries(self.query_dense(query), training=training)
-        return self._split_heads(queries * self.head_dim**-0.5, query)
+        queries = queries * self.head_dim**-0.5 if self.scale_scores else queries
+        queries = self._split_heads(queries, query)
+        if not self.rotary_base:
+            return queries
+        return rotate(queries, ops.shape(cache[0])[2] - ops.shape(query)[1], self.rotary_base)
 
     def _weighted_values(
-        self, queries: Tensor, cache: Cache, attention_mask: Tensor | None, training: bool
+        self,
+        queries: Tensor,
+        cache: Cache,
+        attention_mask: Tensor | None,
+        position_bias: Tensor | None,
+        training: bool,
     ) -> tuple[Tensor, Tensor]:
         """Returns the heads' outputs and the attention weights."""
         keys, values = cache
         scores = ops.einsum("bhqd,bhkd->bhqk", queries, keys)
         scores = ops.cast(scores, keras.backend.result_type(scores.dtype, "float32"))
+        if position_bias is not None:
+            scores = scores + ops.cast(position_bias, scores.dtype)
+        if self.reach is not None:
+            apart = distances(ops.shape(queries)[2], ops.shape(keys)[2])
+            scores = ops.where(ops.abs(apart) <= self.reach, scores, -1e9)
         if attention_mask is not None:
             # A finite floor, so that a row with nothing to attend to stays finite.
             scores = ops.where(ops.expand_dims(attention_mask, -3), scores, -1e9)
@@ -264,6 +294,9 @@ class MultiHeadAttention(keras.layers.Layer):
             "head_dropout": self.head_dropout,
             "head_schedule": self.head_schedule,
             "use_bias": self.use_bias,
+            "scale_scores": self.scale_scores,
+            "rotary_base": self.rotary_base,
+            "reach": self.reach,
             "seed": self.seed,
         }
 

@@ -1,6 +1,6 @@
 """The layers of the Transformer's encoder and decoder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
@@ -9,8 +9,8 @@ from keras import ops
 from keras_unidrop.dropout.features import FeatureDropout
 from keras_unidrop.dropout.noise import sublayer_arguments
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
-from keras_unidrop.layers.architecture import Architecture
-from keras_unidrop.layers.attention import Cache, MultiHeadAttention
+from keras_unidrop.layers.architecture import FURTHER_BLOCK_FIELDS, Architecture
+from keras_unidrop.layers.attention import Cache
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.segments import resolve_segments
 from keras_unidrop.utils.typing import Tensor
@@ -21,11 +21,14 @@ _USUAL_RESIDUAL = 0.1
 class Residual(keras.layers.Layer):
     """The norm, the dropout and the sum around one sub-layer of a `block`."""
 
-    def __init__(self, block: Any, width: int, seed: int | None, **kwargs: Any) -> None:
+    def __init__(
+        self, block: Any, width: int, seed: int | None, has_norm: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.seed = seed
         self.normalize_first = block.architecture.normalize_first
-        self.norm = block.architecture.norm(name="norm", dtype=self.dtype_policy)
+        make_norm = block.architecture.norm if has_norm else keras.layers.Identity
+        self.norm = make_norm(name="norm", dtype=self.dtype_policy)
         # On PyTorch, Keras would not reset the gradient of a weight whose path another one has.
         with keras.name_scope(self.name):
             self.norm.build((None, None, width))
@@ -61,6 +64,7 @@ class TransformerBlock(keras.layers.Layer):
         normalize_first: bool = False,
         layer_norm_epsilon: float = 1e-5,
         use_bias: bool = True,
+        architecture: Mapping[str, Any] | None = None,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -75,20 +79,25 @@ class TransformerBlock(keras.layers.Layer):
             activation_dropout, qkv_dropout = rates.activation, rates.qkv
             head_dropout, head_schedule = rates.head, rates.head_schedule
         self.dropout = checks.check_rate("dropout", dropout)
-        self.architecture = Architecture(
-            activation=activation,
-            normalize_first=normalize_first,
-            layer_norm_epsilon=layer_norm_epsilon,
-            use_bias=use_bias,
+        self.architecture = Architecture.from_arguments(
+            {
+                "activation": activation,
+                "normalize_first": normalize_first,
+                "layer_norm_epsilon": layer_norm_epsilon,
+                "use_bias": use_bias,
+                "architecture": architecture,
+            }
         )
+        if dict(architecture or {}).keys() - set(FURTHER_BLOCK_FIELDS):
+            raise ValueError(f"A block's `architecture` takes only {FURTHER_BLOCK_FIELDS}.")
         self.seed = seed
-        self.self_attention = MultiHeadAttention(
+        self.self_attention = self.architecture.attention(
             num_heads,
+            is_self=True,
             attention_dropout=attention_dropout,
             qkv_dropout=qkv_dropout,
             head_dropout=head_dropout,
             head_schedule=head_schedule,
-            use_bias=use_bias,
             **sublayer_arguments(self, "self_attention"),
         )
         self.feed_forward = self.architecture.feed_forward(
@@ -101,7 +110,9 @@ class TransformerBlock(keras.layers.Layer):
         self.self_attention.build(inputs_shape)
         self.feed_forward.build(inputs_shape)
         width = inputs_shape[-1]
-        self.self_residual = Residual(self, width, **sublayer_arguments(self, "self_residual"))
+        has_norm = self.architecture.first_norm
+        options = sublayer_arguments(self, "self_residual")
+        self.self_residual = Residual(self, width, has_norm=has_norm, **options)
         self.feed_residual = Residual(self, width, **sublayer_arguments(self, "feed_residual"))
 
     def _feed(self, inputs: Tensor, training: bool = False) -> Tensor:
@@ -110,7 +121,7 @@ class TransformerBlock(keras.layers.Layer):
 
     def _attention_config(self) -> dict[str, Any]:
         names = ("num_heads", "attention_dropout", "qkv_dropout", "head_dropout", "head_schedule")
-        return {name: getattr(self.self_attention, name) for name in (*names, "use_bias")}
+        return {name: getattr(self.self_attention, name) for name in names}
 
     def compute_output_shape(self, inputs_shape: tuple) -> tuple:
         return inputs_shape
@@ -149,6 +160,8 @@ class TransformerEncoder(TransformerBlock):
         normalize_first: Whether to normalise before each sub-layer rather than after the sum.
         layer_norm_epsilon: The norms' epsilon.
         use_bias: Whether the linear maps and the norms have biases.
+        architecture: Further choices, as `Architecture` describes them: `rms_norm`, `first_norm`,
+            `gated`, `head_dim`, `scale_scores`, `rotary_base` and `local_reach`.
         seed: Makes the initial weights and the noise repeatable.
 
     Call arguments:
@@ -156,6 +169,7 @@ class TransformerEncoder(TransformerBlock):
         segment_ids: `(batch, length)`, for rows that hold several sentences. 0 is padding.
         attention_mask: `(batch, length, length)`, true where attention is allowed.
         head_weights: `(num_heads,)`, multiplied into the heads' outputs.
+        position_bias: `(num_heads, length, length)`, added to the attention's scores.
 
     Example:
 
@@ -176,12 +190,14 @@ class TransformerEncoder(TransformerBlock):
         mask: Tensor | None = None,
         inputs_mask: Tensor | None = None,
         training: bool = False,
+        position_bias: Tensor | None = None,
     ) -> Tensor:
         update = self.self_attention(
             self.self_residual.enter(inputs),
             attention_mask=attention_mask,
             segment_ids=resolve_segments(segment_ids, mask, inputs_mask),
             head_weights=head_weights,
+            position_bias=position_bias,
             training=training,
         )
         return self._feed(self.self_residual.leave(inputs, update, training), training)
@@ -202,6 +218,7 @@ class TransformerDecoder(TransformerBlock):
         context_segment_ids: The same for `context`. Equal ids pair the sentences.
         head_weights: `(2 * num_heads,)`, multiplied into the outputs of the self-attention's
             heads and then the cross-attention's.
+        position_bias: `(num_heads, length, length)`, added to the self-attention's scores.
 
     Example:
 
@@ -217,8 +234,10 @@ class TransformerDecoder(TransformerBlock):
         super().build(inputs_shape)
         self.has_context = context_shape is not None
         if self.has_context:
-            self.cross_attention = MultiHeadAttention(
-                **self._attention_config(), **sublayer_arguments(self, "cross_attention")
+            self.cross_attention = self.architecture.attention(
+                is_self=False,
+                **self._attention_config(),
+                **sublayer_arguments(self, "cross_attention"),
             )
             self.cross_attention.build(inputs_shape, context_shape)
             self.cross_residual = Residual(
@@ -236,6 +255,7 @@ class TransformerDecoder(TransformerBlock):
         inputs_mask: Tensor | None = None,
         context_mask: Tensor | None = None,
         training: bool = False,
+        position_bias: Tensor | None = None,
     ) -> Tensor:
         if self.has_context != (context is not None):
             built = "with" if self.has_context else "without"
@@ -247,6 +267,7 @@ class TransformerDecoder(TransformerBlock):
             use_causal_mask=True,
             segment_ids=segment_ids,
             head_weights=None if head_weights is None else head_weights[:heads],
+            position_bias=position_bias,
             training=training,
         )
         hidden = self.self_residual.leave(inputs, update, training)
@@ -269,6 +290,7 @@ class TransformerDecoder(TransformerBlock):
         cache: Cache | None = None,
         context_cache: Cache | None = None,
         context_mask: Tensor | None = None,
+        position_bias: Tensor | None = None,
     ) -> tuple[Tensor, Cache]:
         """Decodes one position, given the keys and values of the earlier ones.
 
@@ -278,14 +300,15 @@ class TransformerDecoder(TransformerBlock):
             context_cache: `cross_attention.project_context(context)`, with `batch` rows. A
                 sentence's beams share it, as if they were its query positions.
             context_mask: `(batch, context_length)`, false for padding.
+            position_bias: `(num_heads, 1, positions so far)`, for the self-attention's scores.
 
         Returns:
             The outputs, shaped like `inputs`, and the cache for the next step.
         """
         newest = ops.reshape(self.self_residual.enter(inputs), (-1, 1, inputs.shape[-1]))
         cache = self.self_attention.project_context(newest, cache)
-        update = ops.reshape(self.self_attention.attend(newest, cache), ops.shape(inputs))
-        hidden = self.self_residual.leave(inputs, update)
+        update = self.self_attention.attend(newest, cache, position_bias=position_bias)
+        hidden = self.self_residual.leave(inputs, ops.reshape(update, ops.shape(inputs)))
         if context_cache is not None:
             allowed = None if context_mask is None else context_mask[:, None, :]
             query = self.cross_residual.enter(hidden)

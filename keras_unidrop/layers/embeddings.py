@@ -16,6 +16,8 @@ from keras_unidrop.utils.typing import Tensor
 # training reads and shifts the word embeddings.
 EMBEDDING_HOOK: ContextVar[Callable[[Tensor], Tensor] | None] = ContextVar("hook", default=None)
 
+_LAYOUTS = "interleaved", "marian", "fairseq"
+
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
 class TiedEmbedding(keras.layers.Layer):
@@ -25,6 +27,7 @@ class TiedEmbedding(keras.layers.Layer):
         vocabulary_size: The number of ids.
         hidden_dim: The embeddings' width.
         mask_zero: Whether id 0 is padding, for which the layer makes a Keras mask.
+        scale: Whether to scale the embeddings.
         seed: Makes the initial table repeatable.
 
     Example:
@@ -43,6 +46,7 @@ class TiedEmbedding(keras.layers.Layer):
         hidden_dim: int,
         *,
         mask_zero: bool = True,
+        scale: bool = True,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -51,6 +55,7 @@ class TiedEmbedding(keras.layers.Layer):
         self.vocabulary_size = checks.check_integer("vocabulary_size", vocabulary_size)
         self.hidden_dim = checks.check_integer("hidden_dim", hidden_dim)
         self.mask_zero = checks.check_flag("mask_zero", mask_zero)
+        self.scale = checks.check_flag("scale", scale)
         self.seed = seed
 
     def build(self, input_shape: tuple | None = None) -> None:
@@ -61,7 +66,8 @@ class TiedEmbedding(keras.layers.Layer):
     def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
         if reverse:
             return project(inputs, ops.transpose(self.embeddings))
-        return ops.take(self.embeddings, ops.cast(inputs, "int32"), axis=0) * self.hidden_dim**0.5
+        embeddings = ops.take(self.embeddings, ops.cast(inputs, "int32"), axis=0)
+        return embeddings * self.hidden_dim**0.5 if self.scale else embeddings
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
         if self.mask_zero and not keras.backend.is_float_dtype(inputs.dtype):
@@ -84,21 +90,41 @@ class TiedEmbedding(keras.layers.Layer):
             "vocabulary_size": self.vocabulary_size,
             "hidden_dim": self.hidden_dim,
             "mask_zero": self.mask_zero,
+            "scale": self.scale,
             "seed": self.seed,
         }
+
+
+@keras.saving.register_keras_serializable(package="keras_unidrop")
+class LogitBias(keras.layers.Layer):
+    """Adds a learned number to each id's logit."""
+
+    def build(self, input_shape: tuple) -> None:
+        self.bias = self.add_weight(input_shape[-1:], "zeros", name="bias")
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return inputs + self.bias
+
+    def compute_output_shape(self, input_shape: tuple) -> tuple:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config()  # Keras's automatic one cannot hold a dtype policy.
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
 class PositionEmbedding(keras.layers.Layer):
     """Adds positions to embeddings. Each sentence counts from 0, and padding is not counted.
 
-    The sinusoids put a sine in each even column and a cosine in each odd one. They are computed
-    in float32 under any dtype policy, as bfloat16 cannot tell 256 from 257. The Keras mask
-    passes through.
+    Sinusoids are computed in float32 under any dtype policy, as bfloat16 cannot tell 256 from 257.
+    The Keras mask passes through.
 
     Args:
         learned: Whether to learn a table rather than use sinusoids.
         max_length: The learned table's length. Later positions share its last row.
+        sinusoids: `"interleaved"` has a sine in each even column and a cosine in each odd one.
+            `"marian"` has all sines first, and so has `"fairseq"`, which counts from 2 and ends
+            at a slightly lower frequency. With `None`, and no learned table, nothing is added.
         seed: Makes the initial table repeatable.
 
     Call arguments:
@@ -120,6 +146,7 @@ class PositionEmbedding(keras.layers.Layer):
         *,
         learned: bool = False,
         max_length: int = 512,
+        sinusoids: str | None = "interleaved",
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -127,6 +154,7 @@ class PositionEmbedding(keras.layers.Layer):
         self.supports_masking = True
         self.learned = checks.check_flag("learned", learned)
         self.max_length = checks.check_integer("max_length", max_length)
+        self.sinusoids = sinusoids and checks.check_choice("sinusoids", sinusoids, _LAYOUTS)
         self.seed = seed
 
     def build(self, inputs_shape: tuple) -> None:
@@ -145,6 +173,8 @@ class PositionEmbedding(keras.layers.Layer):
     ) -> Tensor:
         if hook := EMBEDDING_HOOK.get():
             inputs = hook(inputs)
+        if not (self.learned or self.sinusoids):
+            return inputs
         if positions is not None:
             return inputs + self._encode(positions, inputs.shape[-1])
         table = self._encode(ops.arange(ops.shape(inputs)[1], dtype="int32"), inputs.shape[-1])
@@ -157,10 +187,15 @@ class PositionEmbedding(keras.layers.Layer):
         if self.learned:
             return ops.take(self.table, ops.minimum(positions, self.max_length - 1), axis=0)
         dtype = keras.backend.result_type(self.compute_dtype, "float32")
-        columns = np.arange(width)
-        frequencies = (10000.0 ** -(columns // 2 * 2 / width)).astype(dtype)
+        columns, half = np.arange(width), (width + 1) // 2
+        exponents, is_sine = columns // 2 * 2 / width, columns % 2 == 0
+        if self.sinusoids != "interleaved":
+            exponents, is_sine = columns % half * 2 / width, columns < half
+        if self.sinusoids == "fairseq":
+            exponents, positions = columns % half / (half - 1), positions + 2
+        frequencies = (10000.0**-exponents).astype(dtype)
         angles = ops.expand_dims(ops.cast(positions, dtype), -1) * frequencies
-        waves = ops.where(columns % 2 == 0, ops.sin(angles), ops.cos(angles))
+        waves = ops.where(is_sine, ops.sin(angles), ops.cos(angles))
         return ops.cast(waves, self.compute_dtype)
 
     def compute_output_shape(self, inputs_shape: tuple) -> tuple:
@@ -171,5 +206,6 @@ class PositionEmbedding(keras.layers.Layer):
             **super().get_config(),
             "learned": self.learned,
             "max_length": self.max_length,
+            "sinusoids": self.sinusoids,
             "seed": self.seed,
         }

@@ -28,6 +28,7 @@ class FeedForward(keras.layers.Layer):
         intermediate_dim: The width between the two maps. The output has the input's width.
         activation: A Keras activation, its name, or `"gelu_tanh"`.
         activation_dropout: FD-2, after the activation.
+        gated: Whether a third map of the input multiplies the activations (Shazeer, 2020).
         use_bias: Whether the maps have biases.
         seed: Makes the initial weights and the noise repeatable.
 
@@ -46,6 +47,7 @@ class FeedForward(keras.layers.Layer):
         *,
         activation: str | Callable = "relu",
         activation_dropout: float = 0.0,
+        gated: bool = False,
         use_bias: bool = True,
         seed: int | None = None,
         **kwargs: Any,
@@ -57,6 +59,7 @@ class FeedForward(keras.layers.Layer):
             gelu_tanh if activation == GELU_TANH else keras.activations.get(activation)
         )
         self.activation_dropout = checks.check_rate("activation_dropout", activation_dropout)
+        self.gated = checks.check_flag("gated", gated)
         self.use_bias = checks.check_flag("use_bias", use_bias)
         self.seed = seed
         self.drop_activations = FeatureDropout(
@@ -66,10 +69,14 @@ class FeedForward(keras.layers.Layer):
     def build(self, input_shape: tuple) -> None:
         width = input_shape[-1]
         self.inner_dense = Linear(self, "inner", width, self.intermediate_dim)
+        if self.gated:
+            self.gate_dense = Linear(self, "gate", width, self.intermediate_dim)
         self.output_dense = Linear(self, "output", self.intermediate_dim, width)
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         hidden = self.activation(self.inner_dense(inputs))
+        if self.gated:
+            hidden = hidden * self.gate_dense(inputs)
         return self.output_dense(self.drop_activations(hidden, training=training))
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
@@ -81,6 +88,7 @@ class FeedForward(keras.layers.Layer):
             "intermediate_dim": self.intermediate_dim,
             "activation": keras.activations.serialize(self.activation),
             "activation_dropout": self.activation_dropout,
+            "gated": self.gated,
             "use_bias": self.use_bias,
             "seed": self.seed,
         }

@@ -46,7 +46,12 @@ class Linear(keras.layers.Dense):
         self.build((None, input_dim))
 
     def call(self, inputs: Tensor) -> Tensor:
-        product = project(inputs, self.kernel)
+        if self.lora_enabled:  # With `self.kernel`, the sum, the gradient would be a whole matrix.
+            frozen = next(weight for weight in self.weights if weight.name == "kernel")
+            change = project(project(inputs, self.lora_kernel_a), self.lora_kernel_b)
+            product = project(inputs, frozen) + change * (self.lora_alpha / self.lora_rank)
+        else:
+            product = project(inputs, self.kernel)
         return product + self.bias if self.use_bias else product
 
     def quantize(self, mode: Any = None, type_check: bool = True, config: Any = None) -> None:

@@ -5,12 +5,13 @@ Our models are saved as their constructor's arguments, so the first three are sa
 
 import numbers
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
 
 from keras_unidrop.errors import InputError
+from keras_unidrop.layers.linear import Linear
 from keras_unidrop.utils.keras_internals import sublayers
 
 Changes = dict[str, dict[str, Any]]  # By the layer's path.
@@ -61,6 +62,25 @@ def has_changed_kernels(model: keras.Model) -> bool:
     return any(own.keys() - {"trainable"} for own in changes_in(model).values())
 
 
+def linear_map_names(model: keras.Model) -> list[str]:
+    """Returns the names of the linear maps in the blocks."""
+    return sorted({each.name for _, each in layers_with_weights(model) if isinstance(each, Linear)})
+
+
+def merged(model: Any) -> Any:
+    """Returns a copy with no LoRA, whose kernels include what that has learnt."""
+    config = model.get_config()
+    config.pop("layer_changes", None)
+    copy = type(model).from_config(config)
+    layers = dict(layers_with_weights(model))
+    for path, layer in layers_with_weights(copy):
+        source = layers[path]
+        own = {weight.name: weight for weight in source.weights}
+        for weight in layer.weights:
+            weight.assign(source.kernel if weight.name == "kernel" else own[weight.name])
+    return copy
+
+
 def pruned(model: Any, kept: Mapping[str, Iterable[int] | None]) -> Any:
     """Returns an uncompiled copy with the `kept` layers of each stack, or all for `None`."""
     if has_changed_kernels(model):
@@ -78,6 +98,10 @@ def pruned(model: Any, kept: Mapping[str, Iterable[int] | None]) -> Any:
                 stacklevel=3,
             )
         config[f"num_{stack}_layers"] = len(indices)
+        if len(indices) < depth and config["architecture"]:
+            if len(kept) > 1 and config["architecture"].keys() & {"local_layers", "first_norm"}:
+                raise InputError("A translator whose layers differ cannot be pruned.")
+            config["architecture"] = _renumbered(config["architecture"], indices)
         origins |= {f"{stack}_{new}": f"{stack}_{old}" for new, old in enumerate(indices)}
     layers = config["num_encoder_layers"] + 2 * config.get("num_decoder_layers", 0)
     rates = config["unidrop"]
@@ -87,6 +111,16 @@ def pruned(model: Any, kept: Mapping[str, Iterable[int] | None]) -> Any:
         if layer.weights:
             layer.set_weights(model.get_layer(origins.get(layer.name, layer.name)).get_weights())
     return copy
+
+
+def _renumbered(architecture: Mapping[str, Any], kept: Sequence[int]) -> dict[str, Any]:
+    """Lets each of the layers that are kept stay what it was."""
+    changed = dict(architecture)
+    if local := architecture.get("local_layers"):
+        changed["local_layers"] = [new for new, old in enumerate(kept) if old in local]
+    if 0 not in kept:
+        changed.pop("first_norm", None)
+    return changed
 
 
 def _checked(name: str, given: Any, depth: int) -> list[int]:

@@ -17,7 +17,9 @@ from keras_unidrop.dropout.rates import UniDropConfig
 from keras_unidrop.errors import InputError
 from keras_unidrop.layers.architecture import Architecture
 from keras_unidrop.layers.attention import Cache
+from keras_unidrop.layers.embeddings import LogitBias
 from keras_unidrop.layers.linear import project
+from keras_unidrop.layers.relative_positions import RelativePositionBias
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.typing import Tensor
 
@@ -42,12 +44,17 @@ class LayerFactory:
         largest = self.arguments["vocabulary_size"] - 1
         self.arguments["special_ids"] = _checked_special_ids(arguments["special_ids"], largest)
         self.architecture = Architecture.from_arguments(self.arguments, **fixed)
+        further = dict(arguments["architecture"] or {}).items()
+        # Keras would wrap a dict or a list that a model holds.
+        self.arguments["architecture"] = tuple(
+            (name, tuple(value) if isinstance(value, list) else value) for name, value in further
+        )
         self.rates = rates
         self.policy = keras.dtype_policies.get(dtype)
         heads, depth = self.arguments["num_heads"], self.arguments["num_encoder_layers"]
         counts = [heads] * depth + [2 * heads] * self.arguments.get("num_decoder_layers", 0)
         self._head_draw = HeadDraw(counts, rates.masked_heads, **self.options("head_draw"))
-        if arguments["hidden_dim"] % arguments["num_heads"]:
+        if arguments["hidden_dim"] % arguments["num_heads"] and not self.architecture.head_dim:
             raise InputError(
                 "`num_heads` must divide `hidden_dim`. Received: "
                 f"num_heads={arguments['num_heads']}, hidden_dim={arguments['hidden_dim']}"
@@ -85,7 +92,7 @@ class LayerFactory:
             self.arguments["intermediate_dim"],
             self.arguments["num_heads"],
             unidrop=self.rates,
-            **self.architecture.block_arguments(),
+            **self.architecture.of_layer(index).block_arguments(),
             **self.options(f"{stack}_block_{index}"),
         )
         rate = getattr(self.rates, f"{stack}_layer")
@@ -109,6 +116,7 @@ class _Stack:
     name: str
     side: str
     block_class: type
+    position_bias: Any = None
 
     def __init__(self, factory: LayerFactory, embedding: Any, names: tuple[str, str]) -> None:
         architecture, depth = factory.architecture, factory.arguments[f"num_{self.name}_layers"]
@@ -120,7 +128,16 @@ class _Stack:
             self.type_embedding = factory.embedding("type_embedding", architecture.num_types)
             self.add = keras.layers.Add(name="sum", dtype=factory.policy)
         if architecture.normalize_embeddings:
-            self.embedding_norm = factory.norm("embedding_norm")
+            self.embedding_norm = factory.norm(names[1].replace("dropout", "norm"))
+        if architecture.relative_buckets:
+            self.position_bias = RelativePositionBias(
+                factory.arguments["num_heads"],
+                architecture.relative_buckets,
+                architecture.relative_distance,
+                causal=self.side == "target",
+                name=f"{self.name}_position_bias",
+                dtype=factory.policy,
+            )
         self.dropout = factory.dropout(names[1], factory.rates.residual)
         self.blocks = [factory.block(self.block_class, self.name, i) for i in range(depth)]
         if architecture.normalize_first:
@@ -140,6 +157,12 @@ class _Stack:
         if self.type_embedding is not None:
             hidden = self.add([hidden, self.type_embedding(types)])
         return self.dropout(hidden if self.embedding_norm is None else self.embedding_norm(hidden))
+
+    def _bias(self, ids: Tensor, position: Tensor | None = None) -> dict[str, Tensor]:
+        """Returns the blocks' argument for relative positions, if the stack has those."""
+        if self.position_bias is None:
+            return {}
+        return {"position_bias": self.position_bias(ids, position)}
 
     def _normalize(self, hidden: Tensor) -> Tensor:
         return hidden if self.final_norm is None else self.final_norm(hidden)
@@ -168,10 +191,10 @@ class Encoder(_Stack):
             sentences: What word dropout takes for one sequence, if that is not a segment.
             types: Each token's row in the table of types.
         """
-        hidden = self._embed(ids, segments, sentences, types)
+        hidden, bias = self._embed(ids, segments, sentences, types), self._bias(ids)
         for index, block in enumerate(self.blocks):
             weights = head_weights and head_weights[index]
-            hidden = block(hidden, segment_ids=segments, head_weights=weights)
+            hidden = block(hidden, segment_ids=segments, head_weights=weights, **bias)
         return self._normalize(hidden)
 
 
@@ -183,7 +206,7 @@ class SearchCache(NamedTuple):
         targets: Each block's keys and values of the earlier positions. `decode` extends them.
         sources: Each block's keys and values of the encoder's output.
         source_mask: `(batch, source_length)`, false for padding.
-        output_kernel: The token table, transposed.
+        output_kernel: The output table, transposed.
     """
 
     position: Tensor
@@ -201,6 +224,14 @@ class Decoder(_Stack):
     def __init__(self, factory: LayerFactory, embedding: Any, names: tuple[str, str]) -> None:
         super().__init__(factory, embedding, names)
         self.output_dropout = factory.dropout("output_dropout", factory.rates.output)
+        architecture, arguments = factory.architecture, factory.arguments
+        self.output_table, self.logit_scale, self.logit_bias = embedding, None, None
+        if architecture.untied_output:
+            self.output_table = factory.embedding("output_table", arguments["vocabulary_size"])
+        if architecture.scale_logits:
+            self.logit_scale = arguments["hidden_dim"] ** -0.5
+        if architecture.logit_bias:
+            self.logit_bias = LogitBias(name="logit_bias", dtype=factory.policy)
 
     def decode(
         self,
@@ -218,6 +249,7 @@ class Decoder(_Stack):
         `ids` are then `(batch, beams)`, the newest token of each hypothesis.
         """
         hidden = self._embed(ids, segments, position=cache and cache.position)
+        bias = self._bias(ids, cache and cache.position)
         for index, block in enumerate(self.blocks):
             if cache is None:
                 hidden = block(
@@ -226,15 +258,20 @@ class Decoder(_Stack):
                     segment_ids=segments,
                     context_segment_ids=memory_segments,
                     head_weights=head_weights and head_weights[index],
+                    **bias,
                 )
             else:
                 hidden, cache.targets[index] = block.layer.decode_step(
-                    hidden, cache.targets[index], cache.sources[index], cache.source_mask
+                    hidden, cache.targets[index], cache.sources[index], cache.source_mask, **bias
                 )
         hidden = self.output_dropout(self._normalize(hidden))
+        if self.logit_scale:
+            hidden = hidden * self.logit_scale
         if cache is None:
-            return self.embedding(hidden, reverse=True)
-        return project(hidden, cache.output_kernel)
+            logits = self.output_table(hidden, reverse=True)
+        else:
+            logits = project(hidden, cache.output_kernel)
+        return logits if self.logit_bias is None else self.logit_bias(logits)
 
 
 def _checked_special_ids(given: Any, largest: int) -> tuple[int, ...]:

@@ -31,7 +31,7 @@ class TransformerStepper:
     def start(self, source: Tensor) -> tuple[Callable, list, tuple]:
         """Encodes the source. Returns the step, empty caches, and what a sentence's beams share."""
         memory, segments = self._encode(source)
-        decoder, embedding = self._decoder, self._decoder.embedding
+        decoder, embedding = self._decoder, self._decoder.output_table
         sources = [block.layer.cross_attention.project_context(memory) for block in decoder.blocks]
         # Transposed before the loop, as a few rows times a transposed matrix take 6 times as long.
         kernel = ops.transpose(ops.cast(embedding.embeddings, embedding.compute_dtype))

@@ -8,11 +8,15 @@ from keras import ops
 
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.models.layer_changes import pruned
+from keras_unidrop.models.pretrained.loader import PretrainedModel
 from keras_unidrop.models.stacks import Decoder, Encoder, LayerFactory
 from keras_unidrop.models.unidrop_model import UniDropModel, constructor_arguments
-from keras_unidrop.recipe.presets import PRESETS, get_preset
+from keras_unidrop.recipe.presets import get_preset
+from keras_unidrop.recipe.translator import translator_optimizer
 from keras_unidrop.tokens import PROTECTED_IDS
 from keras_unidrop.training import TokenCrossEntropy
+from keras_unidrop.utils import hub
+from keras_unidrop.utils.files import PathLike
 from keras_unidrop.utils.segments import SegmentIds
 from keras_unidrop.utils.typing import Tensor
 
@@ -37,10 +41,14 @@ class Transformer(UniDropModel, keras.Model):
         use_bias: Whether the blocks' linear maps and the norms have biases.
         learned_positions: Learned rather than sinusoidal positions.
         max_positions: The length of the learned tables.
+        architecture: Further choices, by the names of `layers.architecture.Architecture`'s fields,
+            such as `{"rms_norm": True, "gated": True}`.
         special_ids: The padding, the start and the end id, and any others that word dropout
             leaves alone. By default those of `ud.data.Tokenizer`: 0, 2 and 3.
         word_start_ids: `tokenizer.word_start_ids`, needed to blank whole words.
         preset: The preset whose residual dropout and learning rate are the defaults.
+        pretrained: The name of the model that the weights came from. It only changes the default
+            learning rate: `from_pretrained` is what loads them.
         seed: Makes the initial weights and all noise repeatable.
         dtype: A dtype policy, such as `"mixed_bfloat16"`. By default Keras's global one.
 
@@ -75,9 +83,11 @@ class Transformer(UniDropModel, keras.Model):
         use_bias: bool = True,
         learned_positions: bool = False,
         max_positions: int = 1024,
+        architecture: Mapping[str, Any] | None = None,
         special_ids: Sequence[int] = PROTECTED_IDS,
         word_start_ids: Sequence[int] | None = None,
         preset: str = "base",
+        pretrained: str | None = None,
         seed: int | None = None,
         dtype: Any = None,
         name: str = "transformer",
@@ -120,6 +130,26 @@ class Transformer(UniDropModel, keras.Model):
         """
         architecture = get_preset(preset).architecture()
         return cls(vocabulary_size, preset=preset, **{**architecture, **kwargs})
+
+    @classmethod
+    def from_pretrained(cls, source: PathLike, tokenizer: Any = None, **kwargs: Any) -> Self:
+        """Returns a Marian, T5, BART, mBART, M2M100 or NLLB model in our layers.
+
+        Args:
+            source: A name on the Hugging Face Hub, or a folder with `config.json` and
+                `model.safetensors`.
+            tokenizer: Its `TranslatorTokenizer`, for the special ids. By default the config's.
+            **kwargs: The class's arguments other than the size. Without `unidrop`, or with
+                `"off"`, the model keeps the dropouts of its pretraining and gets no others.
+        """
+        found = PretrainedModel(source, cls.kind)
+        special = tokenizer.framing.protected_ids if tokenizer else hub.special_ids(source)
+        rates = found.rates(kwargs.pop("unidrop", None))
+        model = cls(
+            unidrop=rates, special_ids=special, pretrained=str(source), **found.arguments, **kwargs
+        )
+        found.load_into(model)
+        return model
 
     def prune(
         self,
@@ -167,7 +197,7 @@ class Transformer(UniDropModel, keras.Model):
         """
         self._compile_by_recipe(
             optimizer,
-            PRESETS[dict(self._arguments)["preset"]].translator_optimizer(),
+            translator_optimizer(dict(self._arguments)),
             TokenCrossEntropy() if loss == "auto" else loss,
             weighted_metrics=[*(metrics or []), *(weighted_metrics or [])] or None,
             **kwargs,

@@ -10,7 +10,7 @@ from keras_unidrop.errors import InputError
 from keras_unidrop.models import linear_probe
 from keras_unidrop.models.classifier_graph import ClassifierGraph
 from keras_unidrop.models.layer_changes import has_changed_kernels, pruned
-from keras_unidrop.models.pretrained.loader import PretrainedEncoder
+from keras_unidrop.models.pretrained.loader import PretrainedModel
 from keras_unidrop.models.stacks import LayerFactory
 from keras_unidrop.models.unidrop_model import UniDropModel, constructor_arguments, plain_copy
 from keras_unidrop.recipe.classifier import classifier_optimizer, classifier_smoothing
@@ -91,6 +91,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
         num_types: int = 2,
         special_ids: Sequence[int] = PROTECTED_IDS,
         layer_norm_epsilon: float = 1e-5,
+        architecture: Mapping[str, Any] | None = None,
         word_start_ids: Sequence[int] | None = None,
         preset: str = "base",
         pretrained: str | None = None,
@@ -167,7 +168,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
     def from_pretrained(
         cls, source: PathLike, tokenizer: Any, num_classes: int | None = None, **kwargs: Any
     ) -> Self:
-        """Returns a BERT, DistilBERT or RoBERTa encoder in our layers, under a new head.
+        """Returns a pretrained encoder in our layers, under a new head.
 
         Args:
             source: A name on the Hugging Face Hub, or a folder with `config.json` and
@@ -177,15 +178,10 @@ class TransformerClassifier(UniDropModel, keras.Model):
             **kwargs: The class's arguments other than the encoder's size. Without `unidrop`, or
                 with `"off"`, the encoder keeps the dropouts of its pretraining and gets no others.
         """
-        encoder = PretrainedEncoder(source)
-        given = kwargs.pop("unidrop", None)
-        rates = as_config("off" if given is None else given)
-        if rates == UniDropConfig.off():  # That is standard fine-tuning.
-            rates = rates.replace(**encoder.own_dropouts)
-        rates = rates.with_defaults(residual=encoder.own_dropouts["residual"])
+        encoder = PretrainedModel(source, cls.kind)
         model = cls(
             num_classes=num_classes,
-            unidrop=rates,
+            unidrop=encoder.rates(kwargs.pop("unidrop", None)),
             special_ids=tokenizer.framing.protected_ids,
             pretrained=str(source),
             **encoder.arguments,

@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_unidrop.dropout.dataset_marks import DataDropoutCheck
+from keras_unidrop.dropout.noise import site_seed
 from keras_unidrop.errors import InputError
 from keras_unidrop.models.layer_changes import changes_in, layers_with_weights, repeat_changes
 from keras_unidrop.models.stacks import LayerFactory
@@ -84,23 +85,25 @@ class UniDropModel(TrainerMixin):
 
         Args:
             rank: The rank of what is added to each of their kernels.
-            target_layer_names: Among "query", "key", "value", "output" and "inner".
+            target_layer_names: Among "query", "key", "value", "output", "inner" and "gate".
         """
         checks.check_integer("rank", rank)
         layers = [layer for _, layer in layers_with_weights(self)]
         names = sorted({layer.name for layer in layers if hasattr(layer, "enable_lora")})
         for name in target_layer_names:
             checks.check_choice("target_layer_names", name, names)
-        for layer in layers:
+        for index, layer in enumerate(layers):
             layer.trainable = layer.name in (*target_layer_names, "head")
             if layer.name in target_layer_names:
-                layer.enable_lora(rank)
+                seed = site_seed(dict(self._arguments)["seed"], f"lora_{index}")
+                layer.enable_lora(rank, a_initializer=keras.initializers.HeUniform(seed))
 
     def get_config(self) -> dict[str, Any]:
         changes = changes_in(self)
         return {
             **({"layer_changes": changes} if changes else {}),
             **dict(self._arguments),
+            "architecture": dict(dict(self._arguments)["architecture"]) or None,
             "unidrop": self.unidrop.get_config(),
             "dtype": self.dtype_policy.name,
             "name": self.name,

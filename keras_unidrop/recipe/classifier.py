@@ -115,7 +115,7 @@ def classifier_recipe(
     tokens = examples.growth * budget.count_tokens(examples.size, examples.text_bytes)
     length = budget.expected_length(draft.so_far(), batches, tokens, speed, epochs)
     optimizer["warmup_steps"] = length.warmup(optimizer["warmup_steps"])
-    draft.choose_all("training", optimizer)
+    draft.choose_optimizer(optimizer, fine_tunes=origin is not None)
 
     own = origin.own_dropouts if origin else None
     if request.unidrop == "auto":

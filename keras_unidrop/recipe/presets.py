@@ -71,11 +71,17 @@ PRESETS = {
 
 
 def count_weights(size: Mapping[str, Any], vocabulary_size: int) -> int:
-    """Returns the weights in the matrices of a model with these arguments, and in one table."""
+    """Returns the weights in the matrices of a model with these arguments, and in its tables."""
     width, decoders = size["hidden_dim"], size.get("num_decoder_layers", 0)
-    attention, feed_forward = 4 * width**2, 2 * width * size["intermediate_dim"]
+    further = dict(size.get("architecture") or {})
+    attention = 4 * width * (further.get("head_dim", 0) * size["num_heads"] or width)
+    feed_forward = (2 + further.get("gated", 0)) * width * size["intermediate_dim"]
     layers = (size["num_encoder_layers"] + decoders) * (attention + feed_forward)
-    return layers + decoders * attention + vocabulary_size * width
+    return (
+        layers
+        + decoders * attention
+        + (1 + further.get("untied_output", 0)) * vocabulary_size * width
+    )
 
 
 def get_preset(name: str) -> Preset:

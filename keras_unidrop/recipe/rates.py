@@ -108,11 +108,16 @@ def choose_for_classifier(
     """`own_dropouts` are a pretrained encoder's, or `None` for a model from scratch."""
     plain = UniDropConfig.off()
     if own_dropouts is not None:
-        return Choice(plain.replace(**own_dropouts), _PRETRAINED_REASON)
+        return choose_for_pretrained(own_dropouts)
     facts = f"In {_passes(epochs)} over {examples:,} examples, a new model"
     if epochs < _FEWEST_EPOCHS:
         return Choice(plain.replace(residual=0.0), f"{facts} will not overfit.")
     return Choice(plain.replace(residual=0.2, subword=0.1), f"{facts} would overfit.")
+
+
+def choose_for_pretrained(own_dropouts: Mapping[str, float]) -> Choice:
+    """Keeps the dropouts that the model was pretrained with."""
+    return Choice(UniDropConfig.off().replace(**own_dropouts), _PRETRAINED_REASON)
 
 
 def choose_for_any_model(

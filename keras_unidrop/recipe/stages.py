@@ -192,7 +192,8 @@ def propagates_labels(recipe: Recipe, examples: Examples, origin: Origin | None)
     return has_features and examples.metric == "accuracy" and not examples.pairs
 
 
-def translator_noise(learns_own_translations: bool) -> UniDropConfig:
+def translator_noise(learns_own_translations: bool, is_pretrained: bool) -> UniDropConfig:
     """Returns the least dropouts of a translator that learns from monolingual text."""
-    noise = UniDropConfig(residual=0.1, subword=0.1).without("structure", "feature")
+    subword = 0.0 if is_pretrained else 0.1  # It has only seen its tokenizer's own subwords.
+    noise = UniDropConfig(residual=0.1, subword=subword).without("structure", "feature")
     return noise if learns_own_translations else noise.without("token")

@@ -12,6 +12,7 @@ BUDGETS = ("steps", "epochs", "minutes")
 FEWEST_DEFAULT_STEPS = 300  # A few epochs of a small file would teach too little.
 
 _DEFAULT_PATIENCE = 10
+_HIGHEST_LORA_RATE = 2e-3
 _FEWEST_STEPS_BETWEEN_VALIDATIONS, _MOST_STEPS_BETWEEN_VALIDATIONS = 100, 1000
 _OPTIMIZER = ("peak_rate", "warmup_steps", "schedule", "weight_decay", "clip_norm")
 _FOLLOW_THE_BUDGET = ("unidrop.", "training.schedule", "training.warmup_steps")
@@ -194,6 +195,15 @@ class Draft:
         self.choose_all("unidrop", rates.get_config())
         if self.request.unidrop != "auto":
             self._chosen_by_user |= {f"unidrop.{n}" for n in rates.get_config().keys() - inherited}
+
+    def choose_optimizer(self, usual: Mapping[str, Any], fine_tunes: bool) -> None:
+        """Sets Adam's settings. LoRA's few weights, which start at zero, need larger steps."""
+        if self["training.lora"] and not fine_tunes:
+            raise InputError("`lora` changes a trained model. Add --pretrained or --from.")
+        rate = float(f"{min(10 * usual['peak_rate'], _HIGHEST_LORA_RATE):.2g}")
+        self.choose_all(
+            "training", {**usual, "peak_rate": rate} if self["training.lora"] else usual
+        )
 
     def inherit(self, origin: str, values: Mapping[str, Any]) -> None:
         """Takes over what a trained model brings with it, which the user cannot change."""

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from keras_unidrop.callbacks import Budget, Checkpoint, EarlyStopping
 from keras_unidrop.errors import InputError
+from keras_unidrop.models.layer_changes import linear_map_names, merged
 from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.recipe.rates import describe_rates
 from keras_unidrop.runs.reporting import ProgressBar, describe_scores, showing_log
@@ -74,10 +75,9 @@ class Setup:
                 seed=recipe["seed"],
                 dtype=recipe["training.precision"],
             )
-        self.compile()
         logger.info(
             "Model: %s, %s parameters, %d subwords, %d replica(s).",
-            recipe.values.get("pretrained") or recipe["start_from"] or recipe["preset"],
+            recipe["pretrained"] or recipe["start_from"] or recipe["preset"],
             f"{self.model.count_params():,}",
             tokenizer.vocabulary_size,
             strategy.num_replicas_in_sync,
@@ -86,6 +86,10 @@ class Setup:
         self.train, self.valid = task.batches(tokenizer, cache)
         if is_new:
             task.start_model(self.model, self.train)
+        if rank := recipe["training.lora"]:
+            with strategy.scope():
+                self.model.enable_lora(rank, linear_map_names(self.model))
+        self.compile()
 
     def compile(self, **changes: Any) -> None:
         """Compiles the model anew: by the recipe, except for these arguments of its `compile`."""
@@ -181,6 +185,7 @@ class Setup:
                 which = "mean of the checkpoints of steps" if steps[1:] else "checkpoint of step"
                 record, note = best, f"The model is the {which} {', '.join(map(str, steps))}."
         scores = {name: value for name, value in record.items() if name.startswith("val_")}
+        model = merged(model) if self.recipe["training.lora"] else model
         return Stage(self._task.predictor(model, self.tokenizer), scores, note)
 
     def _best(self, checkpoint: Checkpoint) -> dict[str, Any]:

@@ -31,6 +31,7 @@ BLEU_TOKENIZERS = ("13a", "intl", "zh", "char", "ja-mecab", "ko-mecab", "none")
 _PRESET = ValueType(one_of(*PRESETS).check, {"choices": tuple(PRESETS)})
 _DEVICES = ValueType(lambda name, value: str(value), {"metavar": "D"})
 _NUMBERS = ValueType(checks.check_number_format, {"metavar": "EXAMPLE"})
+_PREFIX = ValueType(checks.check_text, {"metavar": "TEXT"})
 _CLASS_WEIGHT = ValueType(
     checks.check_class_weight, {"nargs": "+", "action": "extend", "metavar": "LABEL=X"}
 )
@@ -87,6 +88,9 @@ _SHARED = {
         RATE,
         "beside such texts, the labelled data's share of a pass (default: 0.15, or 0.3 of pairs)",
     ),
+    "training.lora": _open(
+        COUNT, "freeze the model that it starts from, and learn changes of this rank"
+    ),
     "training.clip_norm": _open(POSITIVE, "the largest global norm of the gradient"),
     "training.precision": Setting(
         "float32", one_of("float32", "mixed_float16", "mixed_bfloat16"), "Keras's dtype policy"
@@ -103,6 +107,12 @@ _SHARED = {
     ),
 }
 _TRANSLATION = {
+    "pretrained": _free(
+        text("NAME"), "a Marian, T5, BART or NLLB translator: a Hugging Face name or a folder"
+    ),
+    "source_prefix": _open(_PREFIX, "words that tell a pretrained model such as T5 its task"),
+    "source_language": _open(text("CODE"), "for a pretrained model of many languages"),
+    "target_language": _open(text("CODE"), "for a pretrained model of many languages"),
     "start_from": _free(text("MODEL"), "fine-tune this run or export", flag="--from"),
     **_under("data", file_keys.PAIRS),
     "data.max_length": _open(integer(2), "drop pairs with more subwords a side"),
@@ -132,7 +142,7 @@ _TRANSLATION = {
 }
 _CLASSIFICATION = {
     "pretrained": _free(
-        text("NAME"), "a BERT, DistilBERT or RoBERTa encoder: a Hugging Face name or a folder"
+        text("NAME"), "an encoder such as BERT or MPNet: a Hugging Face name or a folder"
     ),
     "start_from": _free(
         text("MODEL"), "fine-tune this run's classifier, also for new labels", flag="--from"

@@ -13,15 +13,19 @@ import tensorflow as tf
 
 from keras_unidrop import migration
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.data.tokenization.translator_tokenizer import (
+    EitherTokenizer,
+    TranslatorTokenizer,
+)
 from keras_unidrop.decoding.text_search import TextSearch
 from keras_unidrop.errors import InputError
 from keras_unidrop.layers import PositionEmbedding
 from keras_unidrop.models import Transformer
 from keras_unidrop.models.stepper import TransformerStepper
 from keras_unidrop.recipe.presets import PRESETS
-from keras_unidrop.storage import ctranslate2_spec
+from keras_unidrop.storage import ctranslate2_spec, run_folder
 from keras_unidrop.storage.saved_model import verification
-from keras_unidrop.storage.saved_model.writer import SAMPLE_TEXTS
+from keras_unidrop.storage.saved_model.writer import ASSETS, SAMPLE_TEXTS
 
 Arrays = dict[str, np.ndarray]
 
@@ -56,10 +60,9 @@ def _model_of_size(vocabulary_size: int, **size: Any) -> Transformer:
 
 def read_saved_model(
     folder: Path, header: dict[str, Any], loaded: Any
-) -> tuple[Transformer, Tokenizer]:
+) -> tuple[Transformer, EitherTokenizer]:
     """Takes an export's folder, its header, and what `tf.saved_model.load` made of it."""
-    (proto,) = {n.attr["model"].s for n in verification.nodes(folder) if n.op == "SentencepieceOp"}
-    tokenizer = Tokenizer(proto)
+    tokenizer = pretrained_tokenizer_in(folder / ASSETS) or _tokenizer_in_graph(folder)
     variables = [each for each in loaded.resources if isinstance(each, tf.Variable)]
     weights = [variable.numpy() for variable in variables]
     if "model" in header:
@@ -77,6 +80,17 @@ def read_saved_model(
         if np.allclose(search.from_text(text)["scores"], expected, atol=1e-3):
             return model, tokenizer
     raise ValueError("no model with a standard activation gives its answers")
+
+
+def pretrained_tokenizer_in(folder: Path) -> TranslatorTokenizer | None:
+    """Returns the tokenizer that an export of a pretrained translator has as a file."""
+    path = folder / run_folder.TRANSLATOR_TOKENIZER
+    return TranslatorTokenizer.load(path) if path.exists() else None
+
+
+def _tokenizer_in_graph(folder: Path) -> Tokenizer:
+    (proto,) = {n.attr["model"].s for n in verification.nodes(folder) if n.op == "SentencepieceOp"}
+    return Tokenizer(proto)
 
 
 def _described(config: dict[str, Any]) -> Transformer:

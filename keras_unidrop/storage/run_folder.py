@@ -14,21 +14,21 @@ import keras
 import numpy as np
 
 from keras_unidrop import migration
-from keras_unidrop.data import PretrainedTokenizer, Tokenizer
+from keras_unidrop.data import PretrainedTokenizer, Tokenizer, TranslatorTokenizer
 from keras_unidrop.data.holdout import SeenTexts
-from keras_unidrop.data.tokenization.classifier_inputs import AnyTokenizer
 from keras_unidrop.errors import InputError
 from keras_unidrop.models.unidrop_model import UniDropModel, plain_copy
 from keras_unidrop.settings.parse import read_yaml
 from keras_unidrop.utils.files import PARTIAL_PREFIX, atomically, read_header, write_atomically
 from keras_unidrop.version import __version__
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 HEADER = "run.json"
 MODEL = "model.keras"
 TOKENIZER = "tokenizer.model"
 PRETRAINED_TOKENIZER = "tokenizer.json"
+TRANSLATOR_TOKENIZER = "translator_tokenizer.json"
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
 SEEN_TEXTS = "seen_texts.npz"
@@ -38,6 +38,12 @@ LATEST_CHECKPOINT = f"{CHECKPOINTS}/latest.npz"
 TENSORBOARD = "tensorboard"
 CACHE = "cache"
 STAGES = "stages"  # It has a run folder for each model that a run trains before its own.
+
+_TOKENIZERS: dict[str, Any] = {
+    TOKENIZER: Tokenizer,
+    PRETRAINED_TOKENIZER: PretrainedTokenizer,
+    TRANSLATOR_TOKENIZER: TranslatorTokenizer,
+}
 
 
 def header_of(folder: Path) -> dict[str, Any] | None:
@@ -51,11 +57,14 @@ def header_of(folder: Path) -> dict[str, Any] | None:
         raise InputError(f"{folder / HEADER} is damaged: it lacks {error}.") from None
 
 
-def start(
-    folder: Path, kind: str, tokenizer: AnyTokenizer, settings: dict[str, Any], **more: Any
-) -> None:
+def tokenizer_name(tokenizer: Any) -> str:
+    """Returns the name of the file that a tokenizer of this kind is stored in."""
+    return next(name for name, kind in _TOKENIZERS.items() if isinstance(tokenizer, kind))
+
+
+def start(folder: Path, kind: str, tokenizer: Any, settings: dict[str, Any], **more: Any) -> None:
     """Writes the header and the tokenizer. `settings` are the translator's or classifier's."""
-    name = TOKENIZER if isinstance(tokenizer, Tokenizer) else PRETRAINED_TOKENIZER
+    name = tokenizer_name(tokenizer)
     header = {
         "format_version": FORMAT_VERSION,
         "written_by": f"keras_unidrop {__version__}",
@@ -73,17 +82,17 @@ def _write_header(folder: Path, header: dict[str, Any]) -> None:
 
 def tokenizer_file(folder: Path) -> Path:
     """Returns where a run's tokenizer is."""
-    is_pretrained = (header_of(folder) or {}).get("tokenizer") == PRETRAINED_TOKENIZER
-    return folder / (PRETRAINED_TOKENIZER if is_pretrained else TOKENIZER)
+    name = str((header_of(folder) or {}).get("tokenizer"))
+    return folder / (name if name in _TOKENIZERS else TOKENIZER)
 
 
-def open_tokenizer(folder: Path) -> AnyTokenizer:
+def open_tokenizer(folder: Path) -> Any:
     """Returns a run's tokenizer."""
     header, path = header_of(folder) or {}, tokenizer_file(folder)
     if not path.is_file():
         raise InputError(f"The run folder {folder} lacks {path.name}.")
-    if path.name == TOKENIZER:
-        return Tokenizer.load(path)
+    if path.name != PRETRAINED_TOKENIZER:
+        return _TOKENIZERS[path.name].load(path)
     try:
         return PretrainedTokenizer(migration.lift_tokenizer(header, path.read_bytes()))
     except (ValueError, LookupError, TypeError) as error:
@@ -145,11 +154,7 @@ def save(folder: Path, predictor: Any, overwrite: bool) -> None:
         raise InputError(f"{folder} holds a run of `keras-unidrop train`. Choose another folder.")
     if folder.is_file():
         raise InputError(f"{folder} is a file. A model is saved as a folder.")
-    taken = [
-        name
-        for name in (HEADER, MODEL, TOKENIZER, PRETRAINED_TOKENIZER)
-        if (folder / name).exists()
-    ]
+    taken = [name for name in (HEADER, MODEL, *_TOKENIZERS) if (folder / name).exists()]
     if taken and not overwrite:
         raise InputError(f"{folder} already holds {taken[0]}. Pass overwrite=True to replace it.")
     _write_model(folder, predictor)

@@ -104,3 +104,10 @@ def check_number_format(name: str, value: Any) -> str:
             f"1,000.5 or 1.000,5 or '1 000,5'. Received: {name}={value!r}"
         )
     return example
+
+
+def check_text(name: str, value: Any) -> str:
+    """Returns a string, which may be empty."""
+    if not isinstance(value, str):
+        raise InputError(f"`{name}` must be text. Received: {name}={value!r}")
+    return value

@@ -4,6 +4,7 @@ import collections
 import ctypes
 import ctypes.util
 import importlib.metadata
+import math
 import os
 import platform
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +19,8 @@ _MOST_THREADS = 16  # Each holds an item in memory.
 # The driver's file, and the runtime library that TensorFlow needs beside it.
 _RUNTIMES = {"/dev/nvidiactl": "cudart", "/dev/dxg": "cudart", "/dev/kfd": "amdhip64"}
 
+_CGROUP = Path("/sys/fs/cgroup")
+
 _POOL = "TF_CPU_ALLOCATOR_USE_BFC"
 # glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, at the most that it raises them to by itself.
 _MALLOC_THRESHOLDS = {-3: 32 << 20, -1: 64 << 20}
@@ -28,6 +31,24 @@ def usable_cores() -> list[int]:
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
+
+
+def container_limit(name: str) -> float:
+    """Reads a limit of cgroup v2: bytes, or a quota and its period."""
+    try:
+        limit, *period = map(float, (_CGROUP / name).read_text().split())
+    except (OSError, ValueError):  # No container, or "max".
+        return math.inf
+    return limit / math.prod(period)
+
+
+def total_memory() -> float:
+    """Returns the bytes that this machine, or container, has."""
+    if not hasattr(os, "sysconf"):  # Windows.
+        return math.inf
+    return min(
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), container_limit("memory.max")
+    )
 
 
 def map_on_threads(

@@ -25,3 +25,10 @@ def test_the_pool_is_only_for_a_cpu_and_the_user_decides(
     monkeypatch.setattr("ctypes.util.find_library", lambda name: name == "installed")
     machine.pool_cpu_memory()
     assert os.environ.get(POOL) == expected
+
+
+def test_a_containers_limits_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "_CGROUP", tmp_path)
+    for text, limit in (("250000 100000", 2.5), ("4096", 4096), ("max 100000", float("inf"))):
+        (tmp_path / "limit").write_text(text + "\n")
+        assert machine.container_limit("limit") == limit

@@ -119,7 +119,8 @@ def _kind(task: str | None, sources: tuple[SettingsSource, ...]) -> str:
         kinds = {each.name: kind for kind, each in TASKS.items()}
         return kinds[checks.check_choice("task", task, kinds)]
     named = {key for source in sources for key in named_keys(source)}
-    return max(TASKS, key=lambda kind: len(named & KEYS[kind].keys()))
+    usual = "classifier" if "pretrained" in named else "translator"
+    return max(TASKS, key=lambda kind: (len(named & KEYS[kind].keys()), kind == usual))
 
 
 def _test_files(kind: str, test: Any) -> tuple[Any, ...]:

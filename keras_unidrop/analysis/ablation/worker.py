@@ -1,8 +1,6 @@
 """What an ablation's processes do: survey the data and the cost, or train and score one run."""
 
 import json
-import math
-import os
 import shutil
 import sys
 import time
@@ -32,6 +30,7 @@ from keras_unidrop.runs.training_run import (
 from keras_unidrop.settings.keys import KEYS
 from keras_unidrop.settings.parse import SettingsSource, parse
 from keras_unidrop.storage import run_folder
+from keras_unidrop.utils import machine
 from keras_unidrop.utils.context import logging_to
 
 # These steps after training would blur what the dropouts do, so they are off unless named.
@@ -44,7 +43,6 @@ OVERHEAD_SECONDS = 60  # Starting, compiling and scoring.
 _SHARE_OF_PEAK = 0.4  # What a training step reaches of the rate of large matrix products.
 _BASE_BYTES, _BYTES_PER_PARAMETER = 2.5e9, 40
 _SAMPLED_BATCHES = 16
-_CGROUP = Path("/sys/fs/cgroup")
 
 
 def survey(
@@ -168,23 +166,12 @@ def _estimate_cost(settings: Settings, batches: tf.data.Dataset, steps: int) -> 
     )
     passes = settings["training.accumulation_steps"] * steps
     operations = operations_per_token(size, settings["data.vocabulary_size"]) * positions * passes
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    memory = min(installed, _container_limit("memory.max"))
     needed = _BASE_BYTES + _BYTES_PER_PARAMETER * weights
-    fitting = int(min(memory / needed, _container_limit("cpu.max")))
+    fitting = int(min(machine.total_memory() / needed, machine.container_limit("cpu.max")))
     has_gpu = bool(tf.config.list_physical_devices("GPU"))
     return Cost(
         float(operations / (_SHARE_OF_PEAK * _peak_speed())), 1 if has_gpu else max(1, fitting)
     )
-
-
-def _container_limit(name: str) -> float:
-    """Reads a limit of cgroup v2: bytes, or a quota and its period."""
-    try:
-        limit, *period = map(float, (_CGROUP / name).read_text().split())
-    except (OSError, ValueError):  # No container, or "max".
-        return math.inf
-    return limit / math.prod(period)
 
 
 def _peak_speed(side: int = 1024) -> float:

@@ -6,7 +6,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -16,6 +16,7 @@ from keras_unidrop.data.batching.packing import Shape, Side
 from keras_unidrop.data.pair_chunks import as_tensors, chunks_of
 from keras_unidrop.data.tokenization.by_word import ByWord
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
+from keras_unidrop.data.tokenization.translator_tokenizer import EitherTokenizer
 from keras_unidrop.errors import InputError
 
 DEFAULT_MAX_LENGTH = 256
@@ -75,7 +76,7 @@ class Corpus:
 def write_corpus(
     folder: Path,
     pairs: tf.data.Dataset,
-    tokenizer: Tokenizer,
+    tokenizer: EitherTokenizer,
     batch_tokens: int,
     max_length: int | None,
     pack: bool,
@@ -202,7 +203,7 @@ def digest(pairs: tf.data.Dataset) -> str:
 
 
 class TokenizedPairs:
-    """The pairs as ids, each side closed by the end id, in a scratch file.
+    """The pairs as ids, each side between its prompt and the end id, in a scratch file.
 
     Attributes:
         counts: `counts[s, t]` pairs have these two lengths, end ids included.
@@ -211,24 +212,35 @@ class TokenizedPairs:
     """
 
     def __init__(
-        self, pairs: tf.data.Dataset, tokenizer: Tokenizer, max_length: int, scratch: IO[bytes]
+        self,
+        pairs: tf.data.Dataset,
+        tokenizer: EitherTokenizer,
+        max_length: int,
+        scratch: IO[bytes],
     ) -> None:
         self.counts = np.zeros((max_length + 1, max_length + 1), np.int64)
         self.blank = self.overlong = self._reads = 0
         self._scratch = scratch
-        by_word = ByWord(tokenizer)
+        splitters: list[Any] = [tokenizer, tokenizer.target]
+        if isinstance(tokenizer, Tokenizer):
+            splitters = [ByWord(tokenizer)] * 2
+        prompt = tokenizer.prompt
+        starts = prompt.source, () if prompt.target is None else (prompt.target,)
 
-        def encode(text: tf.Tensor) -> Side:
-            ids = by_word.tokenize(text)
+        def encode(text: tf.Tensor, splitter: Any, start: tuple[int, ...]) -> Side:
+            ids = splitter.tokenize(text)
+            if start:  # A blank side stays blank.
+                counts = len(start) * tf.minimum(ids.row_lengths(), 1)
+                ids = tf.concat([tf.gather(start, tf.ragged.range(counts)), ids], axis=1)
             lengths = ids.row_lengths().numpy()
-            starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
-            kept = ids.values.numpy()[np.arange(len(starts)) - starts < max_length]
+            firsts = np.repeat(np.cumsum(lengths) - lengths, lengths)
+            kept = ids.values.numpy()[np.arange(len(firsts)) - firsts < max_length]
             lengths = np.minimum(lengths, max_length)
             closed = np.insert(kept, np.cumsum(lengths), tokenizer.special_ids.end)
             return Side(closed, lengths + 1)
 
         for chunk in chunks_of(pairs, _READ_PAIRS):
-            source, target = map(encode, as_tensors(chunk))
+            source, target = map(encode, as_tensors(chunk), splitters, starts)
             self._add(source, target, max_length)
 
     def _add(self, source: Side, target: Side, max_length: int) -> None:

@@ -1,4 +1,4 @@
-"""What both kinds of tokenizer share: each is one file's content, and needs tensorflow-text."""
+"""What all kinds of tokenizer share: each is one file's content, and needs tensorflow-text."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -28,7 +28,7 @@ class TokenizerFile:
             raise InputError(f"{path}: {error}") from error
 
     def save(self, path: PathLike) -> None:
-        """Writes SentencePiece's `.model` file, or a pretrained encoder's `tokenizer.json`."""
+        """Writes SentencePiece's `.model` file, or for a pretrained model a JSON file."""
         write_atomically(Path(path), self.proto)
 
 

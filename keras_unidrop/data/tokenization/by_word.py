@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.tokenization.classifier_inputs import AnyTokenizer
+from keras_unidrop.data.tokenization.pretrained_tokenizer import WordPiece
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import Tokenizer
 
 _WORD_START = "▁"  # SentencePiece's mark.
@@ -25,7 +26,7 @@ class ByWord:
         if isinstance(tokenizer, Tokenizer):
             self._stops_at_spaces = not any(_WORD_START in p[1:] for p in tokenizer.vocabulary)
         else:
-            self._stops_at_spaces = tokenizer.operations is not None  # It is WordPiece.
+            self._stops_at_spaces = isinstance(tokenizer.operations, WordPiece)
 
     def tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Returns the ids of a vector of strings."""

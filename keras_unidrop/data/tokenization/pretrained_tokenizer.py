@@ -6,9 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.tokenization.base import TokenizerFile, tensorflow_text
+from keras_unidrop.data.tokenization.foreign_pieces import ForeignPieces, as_sentencepiece
 from keras_unidrop.dropout.vocabulary import ids_by_subword, word_start_ids
 from keras_unidrop.errors import InputError
 from keras_unidrop.tokens import Framing
@@ -20,7 +22,7 @@ _FRAMINGS = (("[PAD]", "[CLS]", "[SEP]", 1), ("<pad>", "<s>", "</s>", 2))
 # The classes of `transformers` that are BERT's tokenizer, and those that a tokenizer.json holds
 # in full. Others do work of their own, as BertJapaneseTokenizer splits words with MeCab.
 _BERT_CLASSES = ("Bert", "ConvBert", "DistilBert", "Electra", "MobileBert", "SqueezeBert")
-_JSON_CLASSES = ("Camembert", "PreTrained", "Roberta", "TokenizersBackend", "XLMRoberta")
+_JSON_CLASSES = ("Camembert", "MPNet", "PreTrained", "Roberta", "TokenizersBackend", "XLMRoberta")
 # The keys of tokenizer_config.json that overrule BERT's normalizer, and their names there.
 _NORMALIZER_KEYS = {
     "do_lower_case": "lowercase",
@@ -37,10 +39,10 @@ _PUNCTUATION = r"([[:punct:]\p{P}])"
 
 
 class PretrainedTokenizer(TokenizerFile):
-    """A BERT or RoBERTa tokenizer. Text such as "[SEP]" stays text, and gets no special id.
+    """An encoder's tokenizer. Text such as "[SEP]" stays text, and gets no special id.
 
-    WordPiece runs in the graph. Any other kind runs in the `tokenizers` library, so an export
-    takes ids rather than text.
+    WordPiece and SentencePiece run in the graph. Any other kind runs in the `tokenizers` library,
+    so an export takes ids rather than text.
 
     Args:
         proto: The content of a `tokenizer.json`. See `from_pretrained`.
@@ -50,7 +52,7 @@ class PretrainedTokenizer(TokenizerFile):
         try:
             spec = json.loads(proto)
             ids = ids_by_subword(spec)
-            in_graph = is_wordpiece(spec)
+            has_wordpieces, unigram = is_wordpiece(spec), as_sentencepiece(spec)
             template = _pair_template(spec.get("post_processor"))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError("This is not a Hugging Face tokenizer.json.") from error
@@ -58,21 +60,30 @@ class PretrainedTokenizer(TokenizerFile):
         self.framing = _framing(ids, template)
         self._ids = ids
         self._suffix_mark = spec["model"].get("continuing_subword_prefix")
+        self.unknown_id = spec["model"].get("unk_id", ids.get(spec["model"].get("unk_token")))
+        self.operations: Any = None
         with tf.init_scope():
-            self.operations: Any = WordPiece(spec) if in_graph else None
-        self._library = None if in_graph else library_tokenizer(spec)
+            if has_wordpieces:
+                self.operations = WordPiece(spec)
+            elif unigram:
+                words = {
+                    piece: i for piece, i in ids.items() if i not in self.framing.protected_ids
+                }
+                self.operations = ForeignPieces(unigram, words, self.unknown_id)
+        self._pieces = self.operations or LibraryPieces(spec)
 
     @classmethod
     def from_pretrained(cls, source: PathLike) -> Self:
         """Returns the tokenizer of a model on the Hugging Face Hub or in a local folder."""
-        settings = _read_settings(source, "tokenizer_config.json")
+        settings = hub.read_settings(source, "tokenizer_config.json")
         name = settings.get("tokenizer_class")
-        name = name or _read_settings(source, "config.json").get("tokenizer_class")
+        name = name or hub.read_settings(source, "config.json").get("tokenizer_class")
         kind = str(name or "Bert").removesuffix("Fast").removesuffix("Tokenizer")
         if kind not in _BERT_CLASSES + _JSON_CLASSES:
             raise InputError(
                 f"{source} has the tokenizer_class {name}, which is not supported. The supported "
-                "ones are BERT's, RoBERTa's, XLM-RoBERTa's, CamemBERT's and a plain tokenizer.json."
+                "ones are BERT's, RoBERTa's, XLM-RoBERTa's, CamemBERT's, MPNet's and a plain "
+                "tokenizer.json."
             )
         is_bert = kind in _BERT_CLASSES
         if path := hub.find_file(source, "tokenizer.json"):
@@ -82,7 +93,7 @@ class PretrainedTokenizer(TokenizerFile):
         else:
             raise InputError(f"{source} has no tokenizer.json, and no vocab.txt of BERT's.")
         normalizer = spec.get("normalizer") or {}
-        if is_bert and normalizer.get("type") == "BertNormalizer":
+        if (is_bert or kind == "MPNet") and normalizer.get("type") == "BertNormalizer":
             normalizer |= {new: settings[k] for k, new in _NORMALIZER_KEYS.items() if k in settings}
         try:
             return cls(json.dumps(spec, ensure_ascii=False).encode())
@@ -103,12 +114,27 @@ class PretrainedTokenizer(TokenizerFile):
 
     def tokenize(self, text: Any) -> tf.RaggedTensor:
         """Returns the ids of a vector of strings, with no start or end id."""
-        text = tf.convert_to_tensor(text, tf.string)
-        if self._library is None:
-            return self.operations.tokenize(text)
-        rows = [self._library(line.decode(errors="replace").strip()) for line in text.numpy()]
-        ids = tf.constant([i for row in rows for i in row], tf.int32)
-        return tf.RaggedTensor.from_row_lengths(ids, tf.constant(list(map(len, rows)), tf.int64))
+        return self._pieces.tokenize(tf.convert_to_tensor(text, tf.string))
+
+
+class LibraryPieces:
+    """Has the `tokenizers` library split text. A graph that calls it cannot be exported."""
+
+    def __init__(self, spec: dict[str, Any]) -> None:
+        self._encode = library_tokenizer(spec)
+
+    def tokenize(self, text: tf.Tensor, before: str = "") -> tf.RaggedTensor:
+        """Returns the ids of a vector of strings. Each that is not blank gets `before` first."""
+
+        def encode(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            stripped = (line.decode(errors="replace").strip() for line in lines)
+            rows = [self._encode(line and before + line) for line in stripped]
+            ids = np.array([i for row in rows for i in row], "int32")
+            return ids, np.array([len(row) for row in rows], "int64")
+
+        found = tf.numpy_function(encode, [text], (tf.int32, tf.int64), stateful=False)
+        ids, lengths = (tf.ensure_shape(each, [None]) for each in found)
+        return tf.RaggedTensor.from_row_lengths(ids, lengths, validate=False)
 
 
 def is_wordpiece(spec: dict[str, Any]) -> bool:
@@ -156,11 +182,6 @@ class WordPiece(tf.Module):
         fits = tf.strings.length(words.values, "UTF8_CHAR") <= self._longest_word
         words = words.with_values(tf.where(fits, words.values, self._unknown))
         return tf.cast(self._subwords.tokenize(words).merge_dims(1, 2), tf.int32)
-
-
-def _read_settings(source: PathLike, name: str) -> dict[str, Any]:
-    path = hub.find_file(source, name)
-    return hub.read_json(path) if path else {}
 
 
 def _pair_template(processor: dict[str, Any] | None) -> list[tuple[str, int]] | None:

@@ -28,7 +28,7 @@ from keras_unidrop.data.tokenization.base import TokenizerFile, tensorflow_text
 from keras_unidrop.dropout.vocabulary import HAN, UNSPACED, word_start_ids
 from keras_unidrop.errors import InputError
 from keras_unidrop.recipe.presets import PRESETS
-from keras_unidrop.tokens import OUR_IDS, Framing, SpecialIds
+from keras_unidrop.tokens import OUR_IDS, Framing, Prompt, SpecialIds
 from keras_unidrop.utils import checks
 
 logger = logging.getLogger(__name__)
@@ -68,6 +68,7 @@ class Tokenizer(TokenizerFile):
     """
 
     special_ids = OUR_IDS
+    prompt = Prompt()
 
     def __init__(self, proto: bytes) -> None:
         try:
@@ -202,6 +203,17 @@ class Tokenizer(TokenizerFile):
     def vocabulary(self) -> tuple[str, ...]:
         """Each id's subword. "▁" marks the start of a word."""
         return self._pieces
+
+    @property
+    def target(self) -> Self:
+        """What tokenizes translations: this same tokenizer."""
+        return self
+
+    @property
+    def blank_ids(self) -> list[int]:
+        """The ids that show no text: the bare word mark, white space and control bytes."""
+        blank = {"▁", "<0x7F>", *(f"<0x{byte:02X}>" for byte in range(0x21))}
+        return [i for i, piece in enumerate(self._pieces) if piece in blank]
 
     @property
     def has_placeholders(self) -> bool:

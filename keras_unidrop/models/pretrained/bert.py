@@ -6,17 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 
-from keras_unidrop.errors import InputError
-from keras_unidrop.layers.feed_forward import GELU_TANH
-from keras_unidrop.models.pretrained.converter import Converter, WeightLink
+from keras_unidrop.models.pretrained.converter import Converter, WeightLink, links_of
 
-_ACTIVATIONS = {
-    **{name: name for name in ("gelu", "relu", "silu")},
-    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), GELU_TANH),
-    "swish": "silu",
-}
 _SIZES = {
     "vocabulary_size": "vocab_size",
     "num_encoder_layers": "num_hidden_layers",
@@ -26,8 +18,16 @@ _SIZES = {
     "max_positions": "max_position_embeddings",
     "num_types": "type_vocab_size",
 }
-# Other values of these keys make a variant that our layers do not compute.
-_USUAL = {"position_embedding_type": "absolute", "is_decoder": False, "add_cross_attention": False}
+_BLOCK = {
+    "attention.self.query": "self_attention.query_dense",
+    "attention.self.key": "self_attention.key_dense",
+    "attention.self.value": "self_attention.value_dense",
+    "attention.output.dense": "self_attention.output_dense",
+    "attention.output.LayerNorm": "self_residual.norm",
+    "intermediate.dense": "feed_forward.inner_dense",
+    "output.dense": "feed_forward.output_dense",
+    "output.LayerNorm": "feed_residual.norm",
+}
 # The heads of other tasks, and index buffers that are no weights.
 _NOT_THE_ENCODER = re.compile(
     r"(cls|lm_head|pooler|classifier|qa_outputs)\..*|embeddings\.(position|token_type)_ids"
@@ -38,6 +38,7 @@ class BertConverter(Converter):
     """A post-norm encoder with learned positions and token types."""
 
     prefix = "bert."  # What a model with a task's head puts before the encoder's names.
+    has_types = True  # If not, the one row of our table of types starts at zero.
 
     def first_position(self) -> int:
         """Returns the row of the position table that a text's first token gets."""
@@ -45,18 +46,13 @@ class BertConverter(Converter):
 
     def arguments(self) -> dict[str, Any]:
         config = self.config
-        activation = config.get("hidden_act", "gelu")
-        unusual = {k: config[k] for k, usual in _USUAL.items() if config.get(k, usual) != usual}
-        if activation not in _ACTIVATIONS:
-            unusual["hidden_act"] = activation
-        if unusual:
-            raise InputError(f"{self.path} is a variant that is not supported: it has {unusual}.")
-        if missing := [key for key in _SIZES.values() if not isinstance(config.get(key), int)]:
-            raise InputError(f"{self.path} lacks {', '.join(missing)}.")
+        self.require(
+            position_embedding_type="absolute", is_decoder=False, add_cross_attention=False
+        )
         return {
-            **{ours: config[theirs] for ours, theirs in _SIZES.items()},
+            **self.sizes(_SIZES),
             "max_positions": config["max_position_embeddings"] - self.first_position(),
-            "activation": _ACTIVATIONS[activation],
+            "activation": self.activation(config.get("hidden_act", "gelu")),
             "layer_norm_epsilon": config.get("layer_norm_eps", 1e-12),
             "normalize_first": False,
         }
@@ -71,35 +67,21 @@ class BertConverter(Converter):
         name = name.removeprefix(self.prefix).replace(".gamma", ".weight").replace(".beta", ".bias")
         return None if _NOT_THE_ENCODER.fullmatch(name) else name
 
-    def weights(self, backbone: keras.Model) -> Iterator[WeightLink]:
+    def weights(self, model: keras.Model) -> Iterator[WeightLink]:
         def table(theirs: str, ours: str) -> tuple[str, keras.Variable]:
-            return f"embeddings.{theirs}_embeddings.weight", backbone.get_layer(ours).weights[0]
+            return f"embeddings.{theirs}_embeddings.weight", model.get_layer(ours).weights[0]
 
         yield WeightLink(*table("word", "embedding"))
         yield WeightLink(*table("position", "positions"), lambda t: t[self.first_position() :])
-        yield WeightLink(*table("token_type", "type_embedding"))
-        for name, layer in self._layers(backbone):
-            scale, bias = layer.weights
-            # PyTorch keeps a linear map as (outputs, inputs). A norm's vector stays as it is.
-            yield WeightLink(f"{name}.weight", scale, np.transpose)
-            yield WeightLink(f"{name}.bias", bias)
-
-    def _layers(self, backbone: keras.Model) -> Iterator[tuple[str, keras.layers.Layer]]:
-        """Yields the linear maps and the norms, under their names in the file."""
-        yield "embeddings.LayerNorm", backbone.get_layer("embedding_norm")
+        types = WeightLink(*table("token_type", "type_embedding"))
+        yield types if self.has_types else types._replace(name=None)
+        for name, weight in zip(
+            ("weight", "bias"), model.get_layer("embedding_norm").weights, strict=True
+        ):
+            yield WeightLink(f"embeddings.LayerNorm.{name}", weight)
         for index in range(self.config["num_hidden_layers"]):
-            block = backbone.get_layer(f"encoder_{index}").layer
-            inside = {
-                "attention.self.query": block.self_attention.query_dense,
-                "attention.self.key": block.self_attention.key_dense,
-                "attention.self.value": block.self_attention.value_dense,
-                "attention.output.dense": block.self_attention.output_dense,
-                "attention.output.LayerNorm": block.self_residual.norm,
-                "intermediate.dense": block.feed_forward.inner_dense,
-                "output.dense": block.feed_forward.output_dense,
-                "output.LayerNorm": block.feed_residual.norm,
-            }
-            yield from ((f"encoder.layer.{index}.{name}", part) for name, part in inside.items())
+            block = model.get_layer(f"encoder_{index}").layer
+            yield from links_of(block, _BLOCK, f"encoder.layer.{index}.")
 
 
 class RobertaConverter(BertConverter):
@@ -110,6 +92,34 @@ class RobertaConverter(BertConverter):
     def first_position(self) -> int:
         padding = self.config.get("pad_token_id")
         return (1 if padding is None else padding) + 1
+
+
+class MPNetConverter(BertConverter):
+    """RoBERTa's positions, and also relative ones (Song et al., 2020)."""
+
+    prefix = "mpnet."
+    has_types = False
+
+    def __init__(self, config: dict[str, Any], path: Path) -> None:
+        super().__init__({**config, "type_vocab_size": 1}, path)
+
+    def first_position(self) -> int:
+        return 2
+
+    def arguments(self) -> dict[str, Any]:
+        self.require(relative_attention_num_buckets=32)  # It never uses another number.
+        return {**super().arguments(), "architecture": {"relative_buckets": 32}}
+
+    def standard_name(self, name: str) -> str | None:
+        berts = {"q": "self.query", "k": "self.key", "v": "self.value", "o": "output.dense"}
+        name = re.sub(r"attn\.([qkvo])\b", lambda found: berts[found[1]], name)
+        name = name.replace("attention.LayerNorm", "attention.output.LayerNorm")
+        return super().standard_name(name)
+
+    def weights(self, model: keras.Model) -> Iterator[WeightLink]:
+        yield from super().weights(model)
+        table = model.get_layer("encoder_position_bias").table
+        yield WeightLink("encoder.relative_attention_bias.weight", table)
 
 
 # BERT's name for each of DistilBERT's.
@@ -137,9 +147,10 @@ _OWN_HEADS = re.compile(r"(vocab_\w+|pre_classifier)\..*")
 
 
 class DistilBertConverter(BertConverter):
-    """Renames everything to BERT's names. The one row of our type table starts at zero."""
+    """Renames everything to BERT's names."""
 
     prefix = "distilbert."
+    has_types = False
 
     def __init__(self, config: dict[str, Any], path: Path) -> None:
         renamed = {_CONFIG_KEYS.get(key, key): value for key, value in config.items()}
@@ -151,7 +162,3 @@ class DistilBertConverter(BertConverter):
         for own, berts in _WEIGHT_NAMES.items():
             name = name.replace(own, berts)
         return super().standard_name(name)
-
-    def weights(self, backbone: keras.Model) -> Iterator[WeightLink]:
-        for link in super().weights(backbone):
-            yield link._replace(name=None) if "token_type" in str(link.name) else link

@@ -16,13 +16,14 @@ from keras_unidrop.data.holdout import SeenTexts
 from keras_unidrop.data.labels import encode_labels
 from keras_unidrop.data.stratified import example_fingerprints
 from keras_unidrop.data.tokenization.classifier_inputs import LONGEST_MAX_LENGTH, AnyTokenizer
+from keras_unidrop.data.tokenization.coverage import report_unspelt
 from keras_unidrop.errors import InputError
 from keras_unidrop.evaluation import significance
 from keras_unidrop.inference.classifier import Classifier
 from keras_unidrop.inference.loading import load_run
 from keras_unidrop.inference.ngram_blend import ngram_blends
 from keras_unidrop.models import TransformerClassifier, linear_probe
-from keras_unidrop.models.pretrained.loader import PretrainedEncoder
+from keras_unidrop.models.pretrained.loader import PretrainedModel
 from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.recipe.classifier import MOST_REFIT_EXAMPLES, Origin, classifier_recipe
 from keras_unidrop.recipe.values import Earlier, Recipe, Request
@@ -171,7 +172,14 @@ class ClassificationTask(Task):
         return found
 
     def new_tokenizer(self) -> AnyTokenizer:
-        return self._start.new_tokenizer(self.recipe, self._train.rows)
+        tokenizer = self._start.new_tokenizer(self.recipe, self._train.rows)
+        if isinstance(tokenizer, data.PretrainedTokenizer):
+            texts, effect = (
+                [" ".join(each) for each, _ in self._train.rows],
+                "It cannot read those parts.",
+            )
+            report_unspelt(texts, tokenizer.tokenize, tokenizer.unknown_id, "texts", effect)
+        return tokenizer
 
     def tokenizer_from(self, proto: bytes) -> AnyTokenizer:
         is_pretrained = self._start.origin and self._start.origin.own_dropouts
@@ -258,15 +266,12 @@ class FromEncoder(Start):
 
     def __init__(self, request: Request) -> None:
         self._source = request["pretrained"]
-        self._encoder = encoder = PretrainedEncoder(self._source)
+        self._encoder = encoder = PretrainedModel(self._source, "classifier")
+        encoder.check_training_fits(bool(request["training.lora"]))
         self.origin = Origin(self._source, _size(request, encoder.arguments), encoder.own_dropouts)
 
     def digest(self) -> str:
-        digests = []
-        for path in self._encoder.weights_files():
-            with path.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-        return "".join(digests)
+        return self._encoder.digest()
 
     def new_tokenizer(self, recipe: Recipe, rows: Examples) -> AnyTokenizer:
         return data.PretrainedTokenizer.from_pretrained(self._source)

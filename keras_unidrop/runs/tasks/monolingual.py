@@ -34,13 +34,14 @@ _LINES_IN_A_FILE = 2000
 _DIRECTIONS = {"target": "backward", "source": "forward"}  # By the side that the model reads.
 # These describe the forward direction, and so a model for the other one chooses its own.
 _ONE_DIRECTION: tuple[str, ...] = (
-    "start_from",
+    *("start_from", "pretrained", "source_prefix", "source_language", "target_language"),
     *(f"data.{name}" for name in ("source_numbers", "target_numbers", "split_sentences")),
     "training.bleu_tokenize",
 )
 _OF_A_TRAINED_MODEL = (
     *("preset", "model.", "data.vocabulary_size", "data.copy"),
     *(f"training.{name}" for name in ("peak_rate", "batch_tokens", "weight_decay", "clip_norm")),
+    "training.lora",
 )
 
 
@@ -64,9 +65,10 @@ class MonolingualTask(TranslationTask):
         self._earlier_budget, self._translating_minutes, own = stages.translator_budgets(
             request, len(sides), growth
         )
-        last_request = stages.last_request(request, own, stages.translator_noise("source" in sides))
+        noise = stages.translator_noise("source" in sides, self._start.is_pretrained)
+        last_request = stages.last_request(request, own, noise)
         facts = facts._replace(pairs=mix.size, text_bytes=facts.text_bytes * growth)
-        last = translator_recipe(last_request, facts, speed, self._inherited)
+        last = translator_recipe(last_request, facts, speed, self._start.origin)
         self.recipe = stages.whole_recipe(last, request, most).continuing(earlier)
         self._digests = super().input_digests()  # Those of the real pairs.
 
@@ -142,8 +144,8 @@ class MonolingualTask(TranslationTask):
 def _for_backward_model(request: Request) -> Request:
     """Takes back the settings that hold only for the forward direction."""
     taken_back = _ONE_DIRECTION
-    if request["start_from"]:
-        logger.warning("The backward model starts from scratch, as `--from` translates forwards.")
+    if request["start_from"] or request["pretrained"]:
+        logger.warning("The backward model starts from scratch, as the given one goes forwards.")
         taken_back += _OF_A_TRAINED_MODEL
     keys = KEYS[request.kind]
     defaults = {key: keys[key].default for key in keys if key.startswith(taken_back)}

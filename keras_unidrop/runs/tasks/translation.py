@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.callbacks import ValidationBleu
-from keras_unidrop.data import Tokenizer, translation_dataset
+from keras_unidrop.data import Tokenizer, TranslatorTokenizer, translation_dataset
 from keras_unidrop.data.batching.row_store import digest
 from keras_unidrop.data.holdout import source_fingerprints, split_pairs
 from keras_unidrop.data.in_memory import as_pairs
@@ -19,17 +19,18 @@ from keras_unidrop.data.text.patterns import tidy
 from keras_unidrop.data.text.placeholders import PLACEHOLDERS, Placeholders
 from keras_unidrop.data.text.sentence_ends import split_sentences
 from keras_unidrop.data.tokenization.sentencepiece_tokenizer import suitable_vocabulary_size
+from keras_unidrop.data.tokenization.translator_tokenizer import EitherTokenizer
 from keras_unidrop.decoding.lines import has_no_words, is_in_capitals
 from keras_unidrop.evaluation import significance
 from keras_unidrop.evaluation.translation import bleu_metric, bleu_signature, tokenizer_for
-from keras_unidrop.inference.loading import load_trainable_translator
 from keras_unidrop.inference.translator import Translator
 from keras_unidrop.models import Transformer
 from keras_unidrop.recipe.presets import get_preset
 from keras_unidrop.recipe.translator import Corpus, translator_recipe
 from keras_unidrop.recipe.values import Earlier, Request
-from keras_unidrop.runs.tasks.base import NO_POOL, Task, weights_digest
+from keras_unidrop.runs.tasks.base import NO_POOL, Task
 from keras_unidrop.runs.tasks.sources import pairs_in, read_pairs
+from keras_unidrop.runs.tasks.translator_starts import start_of
 from keras_unidrop.training import TokenCrossEntropy
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ _FEWEST_TO_JUDGE = 20
 
 
 class TranslationTask(Task):
-    """Trains a `Translator` from scratch, or from a trained one."""
+    """Trains a `Translator` from scratch, from a pretrained one, or from one of ours."""
 
     kind = "translator"
     name = "translation"
@@ -55,13 +56,11 @@ class TranslationTask(Task):
         self, request: Request, speed: float, earlier: Earlier, split: Split | None = None
     ) -> None:
         """Takes the training and the validation pairs from `split`, or else reads them."""
-        self._inherited = None
-        if request["start_from"]:
-            self._base = load_trainable_translator(request["start_from"])
-            self._inherited = _settings_of(self._base, request)
+        self._start = start_of(request)
+        self._base = self._start.base
         self._pairs, self._valid_pairs = split or self._read(request, earlier)
         self._facts = _facts(self._pairs, request)
-        recipe = translator_recipe(request, self._facts, speed, self._inherited)
+        recipe = translator_recipe(request, self._facts, speed, self._start.origin)
         self.recipe = recipe.continuing(earlier)
         bleu_metric(self.recipe["training.bleu_tokenize"])  # It may lack a package.
 
@@ -77,11 +76,10 @@ class TranslationTask(Task):
         return source_fingerprints(self._pairs), source_fingerprints(self._valid_pairs)
 
     def input_digests(self) -> dict[str, str | None]:
-        base = self._base
         return {
             "training data": digest(self._pairs),
             "validation data": digest(self._valid_pairs),
-            "model it starts from": base and weights_digest(base.model, base.tokenizer.proto),
+            "model it starts from": self._start.digest(),
             **NO_POOL,
         }
 
@@ -91,43 +89,28 @@ class TranslationTask(Task):
     def read_rows(self, *files: str) -> list[tuple]:
         return as_pairs(pairs_in(self.recipe.section("data"), *files))
 
-    def new_tokenizer(self) -> Tokenizer:
-        data = self.recipe.section("data")
-        if self._base is None:
-            size = data["vocabulary_size"]
-            tokenizer = Tokenizer.train(self._pairs, size, placeholders=data["copy"])
-        else:
-            tokenizer = self._base.tokenizer
-            tokenizer = tokenizer.adapted_to(self._pairs) if data["copy"] else tokenizer
-        if any(named := (data["source_numbers"], data["target_numbers"])):
-            tokenizer = tokenizer.with_number_formats(*named)
-        if tokenizer.placeholders:
-            _log_number_formats(tokenizer.placeholders.conventions)
-        return tokenizer
+    def plain_rates(self) -> dict[str, float]:
+        own = self._start.origin and self._start.origin.own_dropouts
+        return {name: rate for name, rate in (own or {}).items() if name != "residual"}
 
-    def tokenizer_from(self, proto: bytes) -> Tokenizer:
-        return Tokenizer(proto)
+    def new_tokenizer(self) -> EitherTokenizer:
+        return self._start.new_tokenizer(self.recipe, self._pairs)
 
-    def new_model(self, tokenizer: Tokenizer, **arguments: Any) -> Transformer:
-        model = Transformer.from_preset(
-            self.recipe["preset"],
-            tokenizer.vocabulary_size,
-            **arguments,
-            **self.recipe.section("model"),
-        )
-        if self._base is not None:
-            model.set_weights(self._base.model.get_weights())
-        return model
+    def tokenizer_from(self, proto: bytes) -> EitherTokenizer:
+        return TranslatorTokenizer(proto) if self._start.is_pretrained else Tokenizer(proto)
+
+    def new_model(self, tokenizer: EitherTokenizer, **arguments: Any) -> Transformer:
+        return self._start.new_model(self.recipe, tokenizer, **arguments)
 
     def loss(self) -> TokenCrossEntropy:
         return TokenCrossEntropy(self.recipe["training.label_smoothing"])
 
     def batches(
-        self, tokenizer: Tokenizer, cache: Path | None
+        self, tokenizer: EitherTokenizer, cache: Path | None
     ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
         options = {
             "batch_tokens": self.recipe["training.batch_tokens"],
-            "max_length": self.recipe["data.max_length"],
+            "max_length": self.recipe["data.max_length"] or self._start.longest_pair(),
             "pack": self.recipe["data.pack"],
             "seed": self.recipe["seed"],
             "cache_dir": cache,
@@ -140,13 +123,13 @@ class TranslationTask(Task):
     def predictor_settings(self) -> dict[str, Any]:
         data = self.recipe.section("data")
         return {
-            "max_source_length": max(data["max_length"] or 0, 256),
+            "max_source_length": max(data["max_length"] or 0, self._start.longest_source()),
             "split_sentences": data["split_sentences"],
             "copy": data["copy"],
         }
 
     def metric_callbacks(
-        self, model: Transformer, tokenizer: Tokenizer
+        self, model: Transformer, tokenizer: EitherTokenizer
     ) -> list[keras.callbacks.Callback]:
         if self.recipe["training.monitor"] != "val_bleu":
             return []
@@ -162,23 +145,14 @@ class TranslationTask(Task):
         return significance.bleu_statistics(predictor.translate(sources), references, tokenize)
 
 
-def _settings_of(base: Translator, request: Request) -> dict[str, Any]:
-    """Returns the settings that come with a trained translator."""
-    config = base.model.get_config()
-    return {
-        "preset": config["preset"],
-        **{f"model.{name}": config[name] for name in request.section("model")},
-        "data.vocabulary_size": base.tokenizer.vocabulary_size,
-        "data.copy": base.tokenizer.has_placeholders,
-    }
-
-
 def _facts(pairs: tf.data.Dataset, request: Request) -> Corpus:
     count, sizes = 0, np.zeros(2)
     for sides in chunks_of(pairs, 4096):
         count += len(sides[0])
         sizes += [sum(map(len, side)) for side in sides]
-    has_vocabulary = request["start_from"] or request["data.vocabulary_size"]
+    has_vocabulary = any(
+        request[key] for key in ("pretrained", "start_from", "data.vocabulary_size")
+    )
     most_subwords = get_preset(request["preset"]).vocabulary_size
     sources, targets = sample_of(pairs)
     return Corpus(
@@ -217,16 +191,3 @@ def copies(sources: tf.Tensor, targets: tf.Tensor) -> bool:
         for side in Placeholders(conventions).hide_in_pairs(sources, targets)
     )
     return bool(found < _FEWEST_TO_JUDGE or kept >= found / 3)
-
-
-def _log_number_formats(conventions: Conventions) -> None:
-    formats = conventions.source_numbers, conventions.target_numbers
-    if None not in formats:
-        logger.info("Numbers such as %s are translated as %s.", *formats)
-    elif conventions.numbers_are_named:
-        logger.info("Numbers are copied as they are.")
-    else:
-        logger.info(
-            "Numbers are copied as they are: too few pairs show how both languages write them. "
-            "To convert them, pass for example --source-numbers 1.000,5 --target-numbers 1,000.5."
-        )

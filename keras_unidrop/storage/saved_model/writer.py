@@ -18,13 +18,18 @@ from keras_unidrop.utils.files import draft_of, write_atomically
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 HEADER = "keras_unidrop.json"
 ASSETS = Path("assets.extra")
 SETTINGS_FILE = ASSETS / HEADER
 
 # The warm-up and the check send these. Any language will do, as any text can be tokenized.
 SAMPLE_TEXTS = ("Hello.", "", "The 2 trains to Köln are late, so we wait.")
+
+TAKES_IDS = (
+    "TF Serving has no operation for this tokenizer, so the export takes `token_ids` rather than "
+    "text. Clients tokenize with its assets.extra/tokenizer.json."
+)
 
 # The server looks for the first two under these names.
 _WARM_UP = ASSETS / "tf_serving_warmup_requests"

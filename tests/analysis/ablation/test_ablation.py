@@ -147,13 +147,6 @@ def test_a_damaged_result_costs_no_other(settings, trained, tmp_path, monkeypatc
     assert (tmp_path / "out/results/plain_seed1.json").exists()
 
 
-def test_a_containers_limits_are_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(worker, "_CGROUP", tmp_path)
-    for text, limit in (("250000 100000", 2.5), ("4096", 4096), ("max 100000", float("inf"))):
-        (tmp_path / "limit").write_text(text + "\n")
-        assert worker._container_limit("limit") == limit
-
-
 @pytest.mark.parametrize(
     "flags, cause",
     [

@@ -20,7 +20,6 @@ import keras_unidrop as ud
 from keras_unidrop.storage.saved_model import verification
 from keras_unidrop.storage.saved_model.session_runner import SessionModel
 
-SERVING_PYTHON = support.ROOT / ".venv-serving" / "bin" / "python"
 TEXTS = [*support.SOURCES, "", "  ", "good bed", "Ünïcode 😀 中文"]
 BAD_TEXTS = ["\udcff\udcfe", "a " * 2000, "", "\0\n\r"]
 KINDS = ["translator", "classifier", "bert_pairs"]
@@ -103,9 +102,11 @@ def test_a_session_gives_the_answers_of_the_model(export):
         assert np.ptp(found["probabilities"], axis=0).max() > 1e-3
 
 
-@pytest.mark.skipif(not SERVING_PYTHON.exists(), reason="`make test` makes .venv-serving")
+@pytest.mark.skipif(not support.SERVING_PYTHON.exists(), reason="`make test` makes .venv-serving")
 def test_the_servers_tensorflow_runs_every_signature_without_this_package(exports, tmp_path):
-    listing = [path.name for path in SERVING_PYTHON.parents[1].glob("lib/*/site-packages/*")]
+    listing = [
+        path.name for path in support.SERVING_PYTHON.parents[1].glob("lib/*/site-packages/*")
+    ]
     assert {"tensorflow-2.20.0.dist-info", "tensorflow_text-2.20.1.dist-info"} <= set(listing)
     assert not [name for name in listing if "unidrop" in name]
     shipped = support.ROOT / "saved_models" / "de_en" / "1"
@@ -114,7 +115,7 @@ def test_the_servers_tensorflow_runs_every_signature_without_this_package(export
         (e.folder, [("serving_default", e.request(TEXTS)), *warm_up_requests(e.folder)])
         for e in every[:-1]
     ] + [(shipped, [("serving_default", {"text": TEXTS})])]
-    answers = verification.run_in_sessions(jobs, SERVING_PYTHON)
+    answers = verification.run_in_sessions(jobs, support.SERVING_PYTHON)
     for export, (_, requests), found in zip(every, jobs, answers, strict=True):
         for request, answer in zip(requests, found, strict=True):
             assert_same(answer, export.session.answer(*request))

@@ -88,7 +88,7 @@ def test_two_exports_at_once_get_two_versions_and_leave_the_users_batching_file(
 
 
 def test_operations_are_held_against_the_servers_list(monkeypatch, tmp_path):
-    python = support.ROOT / ".venv-serving/bin/python"
+    python = support.SERVING_PYTHON
     known = verification.server_operations()
     monkeypatch.setattr(verification, "server_operations", lambda: known - {"StringLength"})
     with pytest.raises(ud.errors.ExportError, match="StringLength"):
