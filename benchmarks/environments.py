@@ -8,7 +8,7 @@ _REQUIREMENTS = {
     "opennmt": ["OpenNMT-tf==2.32.0", "tensorflow==2.13.1"],
     # keras-hub 0.32 does not import on Keras 3.16.
     "keras_hub": ["keras-hub==0.32.0", "keras==3.15.1", "tensorflow==2.22.*", "jax"],
-    "pytorch": ["torch==2.13.0", "numpy", "transformers"],
+    "pytorch": ["torch==2.13.0", "numpy", "transformers", "accelerate"],
     "serving": ["tensorflow==2.20.0", "tensorflow-text==2.20.1"],  # As in TF Serving 2.20.
 }
 

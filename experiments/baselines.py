@@ -50,15 +50,15 @@ def tf_idf_for_each_label(train: Path, test: Path) -> float:
     return 100 * f1_score(binarizer.transform(test_labels), found, average="micro")
 
 
-def frozen_encoder(train: Path, test: Path) -> float:
-    """Logistic regression (C = 30) on MiniLM's mean-pooled, normalised features."""
-    name = "sentence-transformers/all-MiniLM-L6-v2"
+def frozen_encoder(name: str, train: Path, test: Path) -> float:
+    """Logistic regression (C = 30) on an encoder's mean-pooled, normalised features."""
     tokenizer = ud.data.PretrainedTokenizer.from_pretrained(name)
     labels = ud.data.label_names(ud.data.read_labelled(train))
     encoder = ud.models.TransformerClassifier.from_pretrained(name, tokenizer, labels=labels)
 
     def features(path: Path) -> tuple[np.ndarray, np.ndarray]:
-        batches = ud.data.classification_dataset(ud.data.read_labelled(path), tokenizer, labels)
+        examples = ud.data.read_labelled(path)
+        batches = ud.data.classification_dataset(examples, tokenizer, labels, pack=True)
         return pooled_features(encoder, batches, most_examples=10**9)[:2]
 
     model = make_pipeline(Normalizer(), LogisticRegression(C=30, max_iter=1000))

@@ -6,6 +6,7 @@ python -m experiments.defaults DATA tatoeba/auto_seed1
 
 import argparse
 import csv
+import functools
 import gzip
 import itertools
 import json
@@ -26,6 +27,7 @@ from keras_unidrop.dropout.rates import GROUPS
 
 RESULTS = Path(__file__).parent / "default_results"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
 
 Files = dict[str, Any]  # `data` settings, and the test files under "test".
 
@@ -127,7 +129,8 @@ _HEADS = {
 _TUNED = {f"residual-{r}": {"unidrop": "off", "unidrop.residual": r} for r in (0.2, 0.3)}
 _FEATURE_RATES = {f"unidrop.{name}": 0.1 for name in GROUPS["feature"]}
 _FEATURE_DROPOUT = {"feature-dropout": {"unidrop": "auto", **_FEATURE_RATES}}
-_FROZEN, _TFIDF = {"frozen": baselines.frozen_encoder}, {"tf-idf": baselines.tf_idf}
+_FROZEN = {"frozen": functools.partial(baselines.frozen_encoder, MINILM)}
+_TFIDF = {"tf-idf": baselines.tf_idf}
 _FINE_TUNING = {"pretrained": MINILM}
 _THREE_SEEDS = 1, 2, 3
 # The comparisons of dropouts leave out the added copy examples, and translate each line whole.
@@ -181,6 +184,12 @@ COMPARISONS = {
         _FINE_TUNING,
         _AUTO | _PLAIN | _FROZEN,
         _THREE_SEEDS,
+    ),
+    "banking77_10_mpnet": Comparison(
+        "Banking77, 10 a class, MPNet",
+        _labelled(*BANKING, per_class=10),
+        {"pretrained": MPNET},
+        _AUTO | {"frozen": functools.partial(baselines.frozen_encoder, MPNET)},
     ),
     "trec_500": Comparison(
         "500 of TREC, MiniLM",
