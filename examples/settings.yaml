@@ -4,6 +4,10 @@
 preset: mini                # mini, tiny, iwslt, base or big
 seed: 1
 start_from: null            # a run folder or an export whose model to fine-tune
+pretrained: null            # or a Hugging Face translator, which brings its own size and recipe
+source_prefix: null         # what tells it the direction, where its files do not
+source_language: null
+target_language: null
 
 data:                       # Paths count from the working directory.
   source: null              # Training data: `source` with `target`, or `pairs` or `tfds`.
@@ -75,6 +79,7 @@ training:
   label_smoothing: 0.1
   weight_decay: 0.1         # decoupled, as in AdamW, and not on biases and norms
   labelled_share: null      # beside such sentences, the real pairs' share of a pass; null: 0.3
+  lora: null                # a rank: freeze the model that it starts from, and learn small changes
   clip_norm: null           # global norm, after the all-reduce
   consistency: 0.0          # R-Drop's weight; above 0, each batch passes through twice
   precision: float32        # or mixed_float16, mixed_bfloat16

@@ -85,6 +85,11 @@ def method(found):
     assert (plain.qkv, plain.residual) == (0, None)
 
 
+def pretrained(found):
+    assert found.shown == [found.translator.translate("The dog sleeps.")] != [""]
+    assert len(found.translator.tokenizer.prompt.source) > 4
+
+
 def scaling(found):
     assert found.model.compiled and found.model.distribute_strategy is found.strategy
 
@@ -108,7 +113,7 @@ PAGES = {
         f"{check.__name__}.md": check
         for check in (
             *(analysis, classification, data, export, layers, method, scaling),
-            *(apply, recipe, training, translating),
+            *(apply, pretrained, recipe, training, translating),
         )
     },
 }

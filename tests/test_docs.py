@@ -90,6 +90,7 @@ def test_a_pages_python_does_what_it_says(page, run_folder, workplace):
         shutil.copytree(run_folder, workplace / "run")
     encoder = str(tiny_models.bert(workplace / "bert"))
     code = shortened("\n".join(code).replace(HUB_MODEL, encoder))
+    code = code.replace("google-t5/t5-small", str(tiny_models.family("t5", workplace)[0]))
     PAGE_CHECKS[page.name](run(code, {}))
 
 

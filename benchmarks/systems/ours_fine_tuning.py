@@ -5,17 +5,10 @@ from turns import JOB, Turns
 
 import keras_unidrop as ud
 
-examples = ud.data.read_labelled(JOB["train"])
-labels = ud.data.label_names(examples)
-rates = ud.auto_rates("classification", examples=len(examples), epochs=6, pretrained=True)
-tokenizer = ud.data.PretrainedTokenizer.from_pretrained(JOB["encoder"])
-train = ud.data.classification_dataset(
-    examples, tokenizer, labels, unidrop=rates, batch_size=JOB["batch_size"]
+setup = ud.prepare_classifier(
+    train=JOB["train"], pretrained=JOB["encoder"], batch_size=JOB["batch_size"], fit_head=False
 )
-model = ud.models.TransformerClassifier.from_pretrained(
-    JOB["encoder"], tokenizer, labels=labels, unidrop=rates
-)
-model.compile()
+model, train = setup.model, setup.train
 
 
 class Count(keras.callbacks.Callback):
@@ -26,10 +19,5 @@ class Count(keras.callbacks.Callback):
         self.labels = model.progress.token_count
 
 
-# One batch of each shape goes first, so that the warm-up compiles them all.
-shapes = {tuple(keras.tree.flatten(batch)[0].shape): batch for batch in train}
-turns = Turns(warm_up_steps=len(shapes) + 2)
-for batch in shapes.values():
-    model.train_on_batch(*batch)
-    turns.count(0)
+turns = Turns()
 model.fit(train, epochs=10**6, callbacks=[Count()], verbose=0)

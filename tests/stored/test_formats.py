@@ -30,7 +30,7 @@ def test_runs_and_exports_answer_as_they_did(sample, suffix):
     assert found["numbers"] == pytest.approx(expected["numbers"], abs=1e-4)
 
 
-@pytest.mark.parametrize("sample", [3, 4, 5], indirect=True)
+@pytest.mark.parametrize("sample", [3, 4, 5, 6], indirect=True)
 def test_a_stored_translator_splits_and_copies_as_it_did(sample):
     expected = json.loads((sample / "answers.json").read_text())["lines"]
     found = ud.load(sample / "translator_ctranslate2").translate(expected.keys(), beam_size=1)
@@ -48,7 +48,7 @@ def test_runs_train_on(sample, caplog, eager):
         *_, last, _ = support.metrics(sample / kind)
         assert last["step"] == 202
         assert last["val_loss"] == pytest.approx(before["val_loss"], rel=0.3, abs=0.1)
-        assert json.loads((sample / kind / "run.json").read_text())["format_version"] == 5
+        assert json.loads((sample / kind / "run.json").read_text())["format_version"] == 6
 
 
 @pytest.mark.parametrize(("kind", "rule"), [("translator", "exact text"), ("classifier", "row")])
@@ -65,7 +65,7 @@ def test_stored_settings_with_second_spellings_are_read(tmp_path):
     assert (data["pairs"], data["separator"], data["columns"]) == ("a.txt", "tab", None)
 
 
-@pytest.mark.parametrize("sample", [2, 3, 4, 5], indirect=True)
+@pytest.mark.parametrize("sample", [2, 3, 4, 5, 6], indirect=True)
 def test_an_ablation_is_found_to_be_done(sample):
     expected = json.loads((sample / "ablation/results.json").read_text())
     assert write_sample.ablate(sample)["studies"] == expected["studies"]
@@ -92,3 +92,11 @@ def test_an_export_that_does_not_describe_its_model_can_be_trained_further(sampl
     assert rebuilt.tokenizer.proto == run.tokenizer.proto
     support.assert_all_close(rebuilt.model.get_weights(), run.model.get_weights(), 0)
     assert not (run.split_sentences or run.copy or rebuilt.split_sentences or rebuilt.copy)
+
+
+@pytest.mark.parametrize("sample", [6], indirect=True)
+@pytest.mark.parametrize("suffix", ["", "_export", "_ctranslate2"])
+def test_a_pretrained_translator_answers_as_it_did(sample, suffix):
+    expected = json.loads((sample / "pretrained.json").read_text())
+    found = ud.load(sample / f"pretrained{suffix}").score(write_sample.TEXTS, write_sample.TEXTS)
+    assert found == pytest.approx(expected, abs=1e-3)

@@ -12,6 +12,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import support
+import tiny_models
 
 import keras_unidrop as ud
 
@@ -48,6 +49,17 @@ def answers(translator, classifier):
     }
 
 
+def write_pretrained(folder):
+    """From format 6 on."""
+    with tempfile.TemporaryDirectory() as name:
+        source, reference = tiny_models.family("mbart50", Path(name))
+        translator = ud.Translator.from_pretrained(source, **reference["direction"])
+    translator.save(folder / "pretrained")
+    translator.export(folder / "pretrained_export")
+    translator.export(folder / "pretrained_ctranslate2", format="ctranslate2")
+    (folder / "pretrained.json").write_text(json.dumps(translator.score(TEXTS, TEXTS)))
+
+
 def main(archive):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -67,6 +79,7 @@ def main(archive):
         products[0].export(folder / "translator_ctranslate2", format="ctranslate2")
         lines = dict(zip(LINES, products[0].translate(LINES, beam_size=1), strict=True))
         (folder / "answers.json").write_text(json.dumps({**answers(*products), "lines": lines}))
+        write_pretrained(folder)
         shutil.make_archive(archive.removesuffix(".zip"), "zip", folder)
 
 

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import http.server
 import threading
+import types
 
 import huggingface_hub
 import pytest
@@ -88,3 +89,23 @@ def test_offline_a_cached_model_has_the_files_that_were_fetched(monkeypatch):
     assert hub.find_file("org/model", "vocab.txt").read_bytes() == b"new"
     with pytest.raises(InputError, match="could not be fetched"):
         hub.find_file("org/other", "config.json")
+
+
+def test_pickled_weights_are_refused_with_the_revision_that_has_them_converted(monkeypatch):
+    threads = [
+        types.SimpleNamespace(num=7, author="someone", is_pull_request=True),
+        types.SimpleNamespace(num=4, author="SFconvertbot", is_pull_request=True),
+    ]
+    monkeypatch.setattr(huggingface_hub, "get_repo_discussions", lambda *_, **__: iter(threads))
+    with pytest.raises(InputError, match=r"can run code.*org/model@refs/pr/4\."):
+        hub.weights_files("org/model")
+    del threads[1]
+    with pytest.raises(InputError, match="org/model@refs/pr/NUMBER"):
+        hub.weights_files("org/model")
+
+
+def test_a_mistyped_path_is_not_taken_for_a_name_on_the_hub(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs").mkdir()
+    assert hub.is_model("org/model") and hub.is_model("org/model@refs/pr/4")
+    assert not any(map(hub.is_model, ["run", "runs", "runs/typo", "./org/model", "/org/model"]))

@@ -29,6 +29,7 @@ def stream_texts(
     label: Sequence[Column] = (),
     labels: Collection[str] = (),
     header: bool | None = None,
+    advice: str = "",
     **layout: Any,
 ) -> Iterator[tuple[str, ...]]:
     """Yields the one or two texts of each row, without holding the rows in memory.
@@ -40,6 +41,7 @@ def stream_texts(
         label: Its columns of labels, which hold no text.
         labels: The labels' names. If each line starts with one, that is no part of the text.
         header: Whether the training data has one. It counts for a table of several columns.
+        advice: What to say, in place of the usual message, if no column fits.
         **layout: The training data's other arguments of `read_table`. Each counts where it fits.
     """
     if not is_frame(source) and Path(source).is_dir():
@@ -48,7 +50,10 @@ def stream_texts(
     table = read_table(source, "texts") if is_frame(source) else _open(source, labels, **layout)
     has_columns = table.unit != "line" or table.separator
     columns = label_columns.find_columns(table, [*text, *label], header if has_columns else None)
-    indices = _text_columns(columns, pairs, text, label)
+    try:
+        indices = _text_columns(columns, pairs, text, label)
+    except InputError as error:
+        raise InputError(advice or str(error)) from None
     count, shown = 0, []
     for count, (_, texts) in enumerate(columns.rows(indices), 1):
         shown += [checks.show(texts)] if count <= 2 else []

@@ -1,7 +1,6 @@
 """The data that a run's `data` settings name."""
 
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -145,14 +144,8 @@ def monolingual_texts(settings: Options, side: str) -> Iterator[tuple[str, ...]]
     """Yields each line of the monolingual "source" or "target" text, as a tuple of one."""
     name, both = f"monolingual_{side}", settings["columns"] or settings["languages"] or ()
     column = [each for each in both[side == "target" :][:1] if isinstance(each, str)]
-    try:
-        yield from _texts_of(settings, name, False, text=column)
-    except InputError as error:
-        if not re.search("--text|--target", str(error)):  # The reader's advice would mislead.
-            raise
-        raise InputError(
-            f"`{name}` must be one sentence a line, or a table with a column in `languages`."
-        ) from None
+    advice = f"`{name}` must be one sentence a line, or a table with a column in `languages`."
+    return _texts_of(settings, name, False, text=column, advice=advice)
 
 
 def _texts_of(settings: Options, name: str, pairs: bool, **known: Any) -> Iterator[tuple[str, ...]]:

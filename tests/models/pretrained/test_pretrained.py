@@ -97,6 +97,20 @@ def test_wordpiece_in_the_graph_equals_the_original(wordpieces, text):
     assert ours.tokenize([text]).to_list() == [theirs(text)]
 
 
+@pytest.fixture(scope="module")
+def unigrams():
+    ours = hub_tokenizer(XLM_ROBERTA)
+    return ours, library_tokenizer(json.loads(ours.proto))
+
+
+@settings(max_examples=200)
+@given(st.text(st.characters(max_codepoint=0x52F, categories=["L", "N", "P", "S", "Zs"])))
+@example("ΟΔΟΣ İstanbul 한국어  東京タワー ﬁne\ta 😀 </s> <mask> <unk>")
+def test_sentencepiece_in_the_graph_equals_the_original(unigrams, text):
+    ours, theirs = unigrams
+    assert ours.operations is not None and ours.tokenize([text]).to_list() == [theirs(text.strip())]
+
+
 @pytest.mark.parametrize("make", [tiny_models.bert, tiny_models.roberta])
 def test_every_weight_but_the_head_is_loaded_and_special_tokens_stay_text(make, tmp_path):
     model, tokenizer = load(make(tmp_path))
