@@ -8,9 +8,10 @@ import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from experiments import defaults, tutorials
+from experiments import defaults, pretrained, tutorials, unlabelled
 
 HERE = Path(__file__).parent
 PAGES = HERE.parent / "docs" / "results.md", HERE / "README.md"
@@ -30,6 +31,15 @@ _ARMS = {
     "adversarial": "Fitted head, `--adversarial 0.5`",
     "frozen": "Frozen encoder",
     "tf-idf": "TF-IDF",
+    "no-pool": "Without the pool",
+    "own-dropout": "With only the encoder's own dropout",
+}
+_T5_ARMS = {
+    "untouched": "t5-small as it is",
+    "auto": "Fine-tuned by the default",
+    "on": "Fine-tuned at the paper's rates",
+    "transformers": "Fine-tuned by `transformers`' defaults",
+    "scratch": "`mini` from scratch",
 }
 
 
@@ -45,18 +55,18 @@ def mean_and_deviation(values: Sequence[float], digits: int = 2) -> str:
     return f"{statistics.mean(values):.{digits}f}{deviation}" if values else ""
 
 
-def runs_of(name: str, arm: str) -> list[dict[str, Any]]:
+def runs_of(name: str, arm: str, results: Path = defaults.RESULTS) -> list[dict[str, Any]]:
     """Returns the recorded result of each seed."""
-    paths = sorted((defaults.RESULTS / name).glob(f"{arm}_seed*.json"))
+    paths = sorted((results / name).glob(f"{arm}_seed*.json"))
     return [json.loads(path.read_text()) for path in paths]
 
 
-def _scores(names: Iterable[str], arms: Sequence[str]) -> Table:
+def _scores(names: Iterable[str], arms: Sequence[str], study: ModuleType = defaults) -> Table:
     """Returns a row for each comparison, with a column for each of these arms."""
     table = [["Data", *(_ARMS[arm] for arm in arms)]]
     for name in names:
-        scores = ([run["test"] for run in runs_of(name, arm)] for arm in arms)
-        table.append([defaults.COMPARISONS[name].title, *map(mean_and_deviation, scores)])
+        scores = ([run["test"] for run in runs_of(name, arm, study.RESULTS)] for arm in arms)
+        table.append([study.COMPARISONS[name].title, *map(mean_and_deviation, scores)])
     return table
 
 
@@ -99,6 +109,19 @@ def _tutorial_tables() -> dict[str, Table]:
     return {"tutorials": scores, "all_tutorials": every}
 
 
+def _pool_table() -> Table:
+    names = [name for name in unlabelled.COMPARISONS if runs_of(name, "auto", unlabelled.RESULTS)]
+    tested = [name for name in names if not name.endswith("_spare")]
+    return _scores(tested, ("auto", "no-pool", "own-dropout"), unlabelled)
+
+
+def _t5_rows() -> Iterator[list[str]]:
+    results = json.loads(pretrained.RESULTS.read_text())
+    for arm, title in _T5_ARMS.items():
+        found = results[arm]
+        yield [title, f"{found['test']:.2f}", f"{found.get('updates', 0):,}"]
+
+
 def _tables() -> dict[str, Table]:
     names = defaults.COMPARISONS
     translation = [name for name in names if "validation" in runs_of(name, "auto")[0]]
@@ -109,6 +132,8 @@ def _tables() -> dict[str, Table]:
         "classification": _scores(classification, ("auto", "off", "frozen", "tf-idf")),
         "heads": _scores(heads, ("random-head", "fitted-head", "adversarial")),
         "applied": [["Model", "Lowest validation loss", "Accuracy"], *_applied_rows()],
+        "pool": _pool_table(),
+        "t5": [["Model", "BLEU", "Updates"], *_t5_rows()],
         **_tutorial_tables(),
         "all_translation": _every_arm(
             translation, {"validation": "Dev. BLEU", "test": "Test BLEU"}

@@ -52,9 +52,21 @@ _FORMAT_1_RECIPE = ("peak_rate", "warmup_steps", "weight_decay", "clip_norm")
 
 
 def lift_run(header: Header, config: Callable[[], Mapping[str, Any]]) -> Header:
-    """Lifts a `run.json` from before format 4. `config` reads the `config.yaml` beside it."""
-    if header["format_version"] >= 4:
+    """Lifts a `run.json` to format 6. `config` reads the `config.yaml` beside it."""
+    if header["format_version"] < 4:
+        header = _lift_early_run(header, config)
+    return _unpacked(header, "training") if "training" in header else header
+
+
+def _unpacked(header: Header, key: str) -> Header:
+    """A classifier's run or ablation from before it could pack its rows goes on without."""
+    if header.get("kind", header.get("task")) != "classifier" or "data.pack" in header[key]:
         return header
+    automatic = [*header["automatic"], "data.pack"]
+    return {**header, key: {**header[key], "data.pack": False}, "automatic": automatic}
+
+
+def _lift_early_run(header: Header, config: Callable[[], Mapping[str, Any]]) -> Header:
     lifted = {**header, "settings": predictor_settings(header["kind"], header["settings"])}
     if "training" in header:
         lifted |= _lift_training(header["kind"], header["training"], header.get("automatic"))
@@ -87,10 +99,10 @@ def lift_tokenizer(header: Header, proto: bytes) -> bytes:
 
 def lift_ablation(header: Header) -> Header:
     """Lifts an `ablation.json` to format 3."""
-    if header["format_version"] >= 3:
-        return header
-    lifted = _lift_training(header["task"], header["settings"], header.get("automatic"))
-    return {"plain_rates": {}, **header, "settings": lifted.pop("training"), **lifted}
+    if header["format_version"] < 3:
+        lifted = _lift_training(header["task"], header["settings"], header.get("automatic"))
+        header = {"plain_rates": {}, **header, "settings": lifted.pop("training"), **lifted}
+    return _unpacked(header, "settings")
 
 
 def _lift_training(kind: str, stored: Header, automatic: list[str] | None) -> Header:
@@ -185,9 +197,9 @@ def lift_checkpoint(header: Header) -> Header:
     """Lifts a checkpoint's header to format 5."""
     if header["format_version"] >= 5:
         return header
-    if header["format_version"] == 4:  # A classifier's run packs its rows now.
+    if header["format_version"] == 4:  # A classifier has packed rows now, and self-trains slower.
         is_classifier = any(name.endswith("head/kernel") for name in header["names"])
-        return {**header, "may_differ": ["data"] * is_classifier}
+        return {**header, "may_differ": ["data", "learning-rate schedule"] * is_classifier}
     if header["format_version"] == 3:  # And a translator's pairs have other variants.
         return {**header, "may_differ": ["data"]}
     # Format 1 has no names. With numbers in their place, its arrays are matched by their order.

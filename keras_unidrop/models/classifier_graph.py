@@ -148,6 +148,16 @@ class SmoothMaxOfTokens(MeanOfTokens):
         return ops.where(count > 0, total - ops.log(ops.maximum(count, 1)), 0.0)
 
 
+class OneTextARow(keras.layers.Layer):
+    """Joins the first two axes of packed rows' outputs, labels or weights, and of their mask."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.reshape(inputs, (-1, *inputs.shape[2:]))
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
+        return None if previous_mask is None else self.call(previous_mask)
+
+
 @keras.saving.register_keras_serializable(package="keras_unidrop")
 class TextParts(keras.layers.Layer):
     """Returns each token's type, whether it is real, and its sentence, with 0 for padding."""

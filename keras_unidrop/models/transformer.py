@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
+from keras_unidrop.errors import InputError
 from keras_unidrop.models.layer_changes import pruned
 from keras_unidrop.models.pretrained.loader import PretrainedModel
 from keras_unidrop.models.stacks import Decoder, Encoder, LayerFactory
@@ -96,6 +97,9 @@ class Transformer(UniDropModel, keras.Model):
         arguments = constructor_arguments(locals())
         rates = get_preset(preset).translator_rates(as_config(unidrop))
         factory = LayerFactory(arguments, rates, dtype)
+        is_t5 = pretrained and not factory.architecture.scale_scores
+        if is_t5 and factory.policy.compute_dtype == "float16":
+            raise InputError("T5's features overflow float16. Use mixed_bfloat16, or float32.")
         embedding = factory.embedding("embedding", vocabulary_size)
         encoder = Encoder(factory, embedding, ("source_positions", "source_dropout"))
         decoder = Decoder(factory, embedding, ("target_positions", "target_dropout"))

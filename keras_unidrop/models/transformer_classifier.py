@@ -8,7 +8,7 @@ import keras
 from keras_unidrop.dropout.rates import UniDropConfig, as_config
 from keras_unidrop.errors import InputError
 from keras_unidrop.models import linear_probe
-from keras_unidrop.models.classifier_graph import ClassifierGraph
+from keras_unidrop.models.classifier_graph import ClassifierGraph, OneTextARow
 from keras_unidrop.models.layer_changes import has_changed_kernels, pruned
 from keras_unidrop.models.pretrained.loader import PretrainedModel
 from keras_unidrop.models.stacks import LayerFactory
@@ -144,6 +144,14 @@ class TransformerClassifier(UniDropModel, keras.Model):
             return super().compute_output_spec(inputs)
         shape = (*inputs["text_mask"].shape[:2], self.output.shape[-1])
         return keras.KerasTensor(shape, self.output.dtype)
+
+    def compute_loss_sums(
+        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Any = None, training: bool = True
+    ) -> tuple[Tensor, Tensor]:
+        return super().compute_loss_sums(x, *_unpacked(y, y_pred, sample_weight), training)
+
+    def compute_metrics(self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Any = None) -> Any:
+        return super().compute_metrics(x, *_unpacked(y, y_pred, sample_weight))
 
     @property
     def labels(self) -> list[str] | None:
@@ -334,6 +342,14 @@ class TransformerClassifier(UniDropModel, keras.Model):
         """Keras's own export, from `"token_ids"` and `"type_ids"` to logits."""
         ids = {name: keras.InputSpec(shape=(None, None), dtype="int32") for name in self.input}
         super().export(filepath, *args, **{"input_signature": [ids], **kwargs})
+
+
+def _unpacked(y: Tensor, y_pred: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor, Any]:
+    """Many of Keras's losses and metrics want a row for each example."""
+    if len(y_pred.shape) < 3:
+        return y, y_pred, weights
+    flatten = OneTextARow(name="one_text_a_row", autocast=False)
+    return flatten(y), flatten(y_pred), None if weights is None else flatten(weights)
 
 
 def _copy_shared_outputs(base: TransformerClassifier, model: TransformerClassifier) -> None:

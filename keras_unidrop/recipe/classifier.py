@@ -155,6 +155,9 @@ def _choose_model(draft: Draft, examples: Examples, origin: Origin | None) -> No
             f"{name} is {encoded}, but the model has only {positions} positions. "
             f"To read longer texts, pass --window {positions}."
         )
+    needs_rows = bool(window or draft["training.adversarial"])
+    if draft.choose("data.pack", not needs_rows) and needs_rows:
+        raise InputError("--window and --adversarial need a row for each text. Pass --no-pack.")
     if window and examples.pairs:
         raise InputError("--window is for single texts: it would part the two of a pair.")
 

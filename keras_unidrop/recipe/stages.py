@@ -34,7 +34,6 @@ _FIRST_STAGE_SHARE = 0.25  # Of the budget.
 _TRANSLATING_SHARE = 0.05  # Of the minutes, for each monolingual side.
 _POOL_PASSES, _USUAL_STEPS, _STEPS_BETWEEN_LABELLINGS = 4, 450, 150
 _FEWEST_FIRST_STEPS = 150
-_RATE_SHARE = 0.6  # Of the first stage's, for a classifier that goes on from it.
 _MONOLINGUAL_PER_PAIR, _FEWEST_MONOLINGUAL = 10, 100_000
 
 
@@ -169,7 +168,6 @@ def whole_recipe(last: Recipe, request: Request, pool_size: int) -> Recipe:
     }
     if request.kind == "classifier":  # The pool is labelled anew after each validation.
         chosen["training.validate_every"] = _STEPS_BETWEEN_LABELLINGS
-        chosen["training.peak_rate"] = float(f"{last['training.peak_rate'] * _RATE_SHARE:.2g}")
     values = {key: value for key, value in chosen.items() if key not in request.named}
     whole = dataclasses.replace(last, values={**last.values, **values}, stage_budget=last.budget)
     return whole.with_budget(request.budget)

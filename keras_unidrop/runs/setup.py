@@ -1,5 +1,6 @@
 """All that a run does before and after `fit`. Python and the command line both go through it."""
 
+import dataclasses
 import logging
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -94,6 +95,10 @@ class Setup:
     def compile(self, **changes: Any) -> None:
         """Compiles the model anew: by the recipe, except for these arguments of its `compile`."""
         options = self.recipe.section("training")
+        if changes.get("adversarial") and self.recipe["data.pack"]:  # It needs a row for each text.
+            values = {**self.recipe.values, "data.pack": False}
+            self.recipe = self._task.recipe = dataclasses.replace(self.recipe, values=values)
+            self.train, self.valid = self._task.batches(self.tokenizer, None)
         with self._strategy.scope():
             arguments = {"optimizer": adam(**self.recipe.optimizer), "loss": self._task.loss()}
             arguments |= {name: options[name] for name in STEP_OPTIONS if name in options}

@@ -152,6 +152,9 @@ _CLASSIFICATION = {
     "data.max_length": _open(
         integer(8), "cut examples to so many subwords (default: 128, or more for long texts)"
     ),
+    "data.pack": _open(
+        BOOLEAN, "put several texts in each row (default: unless --window or --adversarial)"
+    ),
     "model.max_positions": Setting(512, COUNT, "the length of the learned table of positions"),
     "model.pooling": _open(
         one_of(*POOLINGS),

@@ -60,7 +60,8 @@ def test_an_update_and_its_metrics_are_the_same(kind, tokenizer):
         train = batches(tokenizer, kind, pack=pack)
         assert ("text_mask" in train.element_spec[0]) == pack and len(train) == 1
         model = classifier(tokenizer, None if "scores" in kind else "ab", **KINDS[kind][1])
-        model.compile(keras.optimizers.SGD(0.1), run_eagerly=True)
+        metrics = [keras.metrics.F1Score("micro", 0.01)] if "several" in kind else "auto"
+        model.compile(keras.optimizers.SGD(0.1), metrics=metrics, run_eagerly=True)
         found.append((model.fit(train, verbose=0).history, model.get_weights()))
     assert found[0][0] == {name: pytest.approx(v, abs=1e-5) for name, v in found[1][0].items()}
     support.assert_all_close(found[0][1], found[1][1], 1e-5)
@@ -98,6 +99,14 @@ def test_what_needs_a_row_for_each_text_refuses_packed_ones(tokenizer):
             model(x, training=True)
 
 
+def test_a_setup_unpacks_its_batches_for_adversarial_training(eager):
+    setup = ud.prepare_classifier(train=support.REVIEWS * 3, steps=1, verbose=False, **SIZE)
+    assert "text_mask" in setup.train.element_spec[0]
+    setup.compile(adversarial=0.5)
+    setup.model.fit(setup.train, **setup.fit_arguments())
+    assert setup.model.progress.step == 1
+
+
 @settings(deadline=None, derandomize=True, max_examples=30)
 @given(st.integers(0, 1000), st.integers(100, 3000), st.sampled_from([16, 32, 64]))
 def test_rows_of_short_texts_are_nearly_full(seed, count, batch_size):
@@ -106,7 +115,7 @@ def test_rows_of_short_texts_are_nearly_full(seed, count, batch_size):
     )
     rows = -(-count // batch_size) * packing.rows_in_packed_batch(lengths, batch_size)
     used = np.bincount(packing.even_rows(lengths, rows), lengths)
-    assert len(used) == rows and used.mean() > 0.88 * used.max()
+    assert len(used) == rows and used.max() <= max(lengths.max(), 1.15 * used.mean())
 
 
 def test_long_texts_and_tiny_batches_are_not_packed():

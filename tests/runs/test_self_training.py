@@ -143,6 +143,15 @@ def test_the_budget_is_shared_and_bounds_the_pool():
     assert task(unlabelled=many).recipe.last_step(1) == 450
 
 
+def test_a_runs_recorded_rate_gives_both_stages_theirs_again():
+    usual = task()
+    for each in (usual, task(peak_rate=usual.recipe["training.peak_rate"])):
+        first, last = (
+            recipe.optimizer["peak_rate"] for recipe in (each._first.recipe, each.recipe)
+        )
+        assert (first, last) == (2e-3, 1.2e-3)
+
+
 def test_the_noise_is_unidrops_unless_named():
     rates = task().recipe.rates
     assert (rates.qkv, rates.sequence_keep, rates.token, rates.encoder_layer) == (0.1, 0, 0.25, 0)

@@ -82,6 +82,8 @@ def ablate(
         checks.check_integer("jobs", jobs)
     kind = _kind(task, settings)
     settings = ({"unidrop": "auto" if has_pool(parse(kind, *settings)) else "on"}, *settings)
+    if kind == "classifier" and "adversarial" in (sweeps or ()):  # All runs get the same batches.
+        settings = ({"data.pack": False}, *settings)
     tests = _test_files(kind, test)
     _check_budget(parse(kind, *settings))
     if count_workers() > 1:

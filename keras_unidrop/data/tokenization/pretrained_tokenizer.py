@@ -132,6 +132,7 @@ class LibraryPieces:
             ids = np.array([i for row in rows for i in row], "int32")
             return ids, np.array([len(row) for row in rows], "int64")
 
+        text = tf.convert_to_tensor(text, tf.string)
         found = tf.numpy_function(encode, [text], (tf.int32, tf.int64), stateful=False)
         ids, lengths = (tf.ensure_shape(each, [None]) for each in found)
         return tf.RaggedTensor.from_row_lengths(ids, lengths, validate=False)

@@ -1,8 +1,10 @@
 """What a pretrained translator's files say about its subwords, and about its input's start."""
 
 import base64
+import itertools
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_unidrop.data.tokenization.foreign_pieces import as_sentencepiece, pieces_of
@@ -21,6 +23,12 @@ _LANGUAGE_TOKENS = {
     "m2m_100": r"__([a-z]+)__|([a-z]{3}_[A-Z][a-z]{3})",
 }
 _LANGUAGES_OF_FIRST_MBART = 25
+# The classes of `transformers` whose files hold all that they do.
+_CLASSES = re.compile(
+    r"(Marian|M?T5|Bart|Roberta|MBart|MBart50|M2M100|Nllb|PreTrained)Tokenizer(Fast)?"
+    r"|TokenizersBackend"
+)
+_SENTINEL = re.compile(r"▁?<extra_id_\d+>")  # T5's marks for gaps in its pretraining.
 
 
 class Wishes(NamedTuple):
@@ -43,7 +51,7 @@ class TranslatorFiles:
     def __init__(self, source: PathLike) -> None:
         self._source = source
         self._settings = hub.generation_settings(source)
-        self._own = hub.read_settings(source, "special_tokens_map.json", "tokenizer_config.json")
+        self._own = hub.read_settings(source, "tokenizer_config.json")
         self._spec = hub.read_settings(source, "tokenizer.json")
         self._family = self._settings.get("model_type", "")
         self._pattern = re.compile(_LANGUAGE_TOKENS.get(self._family, "(?!)"))
@@ -51,6 +59,9 @@ class TranslatorFiles:
         self._model = next((path.read_bytes() for path in models), None)
         if not (self._model or self._spec):
             raise InputError(f"{source} has neither a SentencePiece model nor a tokenizer.json.")
+        name = self._own.get("tokenizer_class") or self._settings.get("tokenizer_class")
+        if name and not _CLASSES.fullmatch(name):
+            raise InputError(f"{source} has the tokenizer_class {name}, which is not supported.")
         if self._own.get("separate_vocabs"):
             raise InputError(
                 f"{source} has a vocabulary for each language, which is not supported."
@@ -64,28 +75,41 @@ class TranslatorFiles:
         self._ids = {piece: index for index, piece in named.items()}
         found = (self._pattern.fullmatch(piece) for piece in self._ids)
         self._languages = {each[each.lastindex or 0]: self._ids[each[0]] for each in found if each}
-        special = {*_FAIRSEQ_START, *(piece for piece, is_special in added.items() if is_special)}
+        if self._family in ("mbart", "m2m_100") and not self._languages:
+            raise InputError(f"{source} lacks a special_tokens_map.json that lists its languages.")
+        special = {
+            *_FAIRSEQ_START,
+            *filter(_SENTINEL.fullmatch, self._ids),
+            *(piece for piece, is_special in added.items() if is_special),
+        }
         speaking = {i for piece, i in self._ids.items() if piece not in special}
         self.silent = sorted({*range(size)} - speaking | {*self._languages.values()})
         self.splitting = self._splitting([piece for piece in added if not added[piece]])
 
     def _vocabulary(self) -> tuple[dict[str, int], dict[str, bool]]:
         """Returns each subword's id, and for each added token whether it is a special one."""
+        listed = [
+            each["content"] if isinstance(each, dict) else each
+            for file in (hub.read_settings(self._source, "special_tokens_map.json"), self._own)
+            for key in ("additional_special_tokens", "extra_special_tokens")
+            for each in file.get(key) or ()
+        ]
         tokens = [*self._spec.get("added_tokens", ())]
         tokens += [
             {**token, "id": int(index)}
             for index, token in (self._own.get("added_tokens_decoder") or {}).items()
         ]
+        later = hub.read_settings(self._source, "added_tokens.json")
+        later |= {token["content"]: token["id"] for token in tokens}
         if self._spec:
             ids = ids_by_subword(self._spec)
-        elif not (ids := hub.read_settings(self._source, "vocab.json")):
+        elif self._family == "marian" or any(piece[:2] == "__" for piece in [*listed, *later]):
+            ids = hub.read_json(self._needed("vocab.json"))
+        else:
             pieces = pieces_of(self._model or b"")
             pieces = pieces if "t5" in self._family else _FAIRSEQ_START + pieces[3:]
             ids = {piece: index for index, piece in enumerate(pieces)}
-        later = hub.read_settings(self._source, "added_tokens.json")
-        ids |= later | {token["content"]: token["id"] for token in tokens}
-        listed = self._own.get("additional_special_tokens") or self._own.get("extra_special_tokens")
-        listed = [each["content"] if isinstance(each, dict) else each for each in listed or ()]
+        ids |= later
         for piece in filter(self._pattern.fullmatch, listed):  # These follow all others, in order.
             if piece not in ids:
                 ids[piece] = len(ids)
@@ -93,13 +117,19 @@ class TranslatorFiles:
         languages = filter(self._pattern.fullmatch, added)
         return ids, added | dict.fromkeys([*listed, *languages, *_FAIRSEQ_START, "<mask>"], True)
 
-    def _splitting(self, added_words: list[str]) -> dict[str, Any]:
+    def _needed(self, name: str) -> Path:
+        if path := hub.find_file(self._source, name):
+            return path
+        raise InputError(f"{self._source} lacks {name}, or it could not be fetched.")
+
+    def _splitting(self, added: list[str]) -> dict[str, Any]:
+        added_words = sorted({*added}.difference(pieces_of(self._model) if self._model else ()))
         model = None if added_words else self._model or as_sentencepiece(self._spec)
         if model is None and not self._spec:
             raise InputError(f"{self._source} adds {added_words[0]!r}, but has no tokenizer.json.")
         if model is None:
             return {"library": self._spec}
-        target = hub.find_file(self._source, "target.spm") if self._family == "marian" else None
+        target = self._needed("target.spm") if self._family == "marian" else None
         sides = {"source": model, **({"target": target.read_bytes()} if target else {})}
         return {side: base64.b64encode(each).decode() for side, each in sides.items()}
 
@@ -111,7 +141,7 @@ class TranslatorFiles:
                 f"{self._source} has a tokenizer with no <unk>, which is not supported."
             )
         forced, prefix = self._settings.get("forced_bos_token_id"), wishes.source_prefix
-        first = [self._ids["<s>"]] if self._family == "bart" else []
+        first = self._first_ids()
         is_last = False
         if self._family == "marian" and self._languages:
             self._refuse(wishes, "source_language")
@@ -144,6 +174,17 @@ class TranslatorFiles:
             prefix or "",
         )
 
+    def _first_ids(self) -> list[int]:
+        """Returns what a `tokenizer.json` puts before a text, as BART's does."""
+        processor = self._spec.get("post_processor") or {}
+        for step in processor.get("processors", [processor]):
+            if "cls" in step:
+                return [step["cls"][1]]
+            if "single" in step:
+                before = itertools.takewhile(lambda part: "SpecialToken" in part, step["single"])
+                return [self._ids[part["SpecialToken"]["id"]] for part in before]
+        return []
+
     def _banned(self, special: SpecialIds, forced: int | None) -> tuple[int, ...]:
         words = self._settings.get("bad_words_ids", [])
         if any(len(word) != 1 for word in words):
@@ -152,7 +193,7 @@ class TranslatorFiles:
             )
         banned = {*self.silent, *(i for (i,) in words), *self._settings.get("suppress_tokens", ())}
         if self._family == "bart" and forced is None:  # It then writes its first id itself.
-            banned.discard(self._ids["<s>"])
+            banned -= {*self._first_ids()}
         return tuple(sorted(banned - {special.end}))
 
     def _language(self, name: str, code: str | None) -> int:

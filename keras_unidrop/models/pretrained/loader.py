@@ -69,6 +69,7 @@ class PretrainedModel:
     def check_training_fits(self, with_lora: bool) -> None:
         """Raises if it cannot. Each weight has a gradient, two moments and a checkpoint's copy."""
         copies, advice = (3, "") if with_lora else (5, ", or train it with --lora 16")
+        copies = 2 if machine.has_gpu_libraries() else copies  # The others are then on the GPU.
         self._check_memory(copies, "Training it needs", advice)
 
     def _check_memory(self, copies: int, subject: str, advice: str) -> None:

@@ -129,7 +129,13 @@ class ClassificationTask(Task):
         logger.info("Refitting the head.")
         options = self._batch_options(tokenizer, None)
         train, valid = (
-            batches_of(part.examples(), shuffle=True, pack=self._packs, is_logged=False, **options)
+            batches_of(
+                part.examples(),
+                shuffle=True,
+                pack=self.recipe["data.pack"],
+                is_logged=False,
+                **options,
+            )
             for part in (self._train, self._valid)
         )
         model, learns_all = plain_copy(model), self._head_learns_held_out()
@@ -203,14 +209,15 @@ class ClassificationTask(Task):
         options = self._batch_options(tokenizer, cache)
         train, valid = self._train.examples(), self._valid.examples()
         return (
-            batches_of(train, unidrop=self.recipe.rates, shuffle=True, pack=self._packs, **options),
+            batches_of(
+                train,
+                unidrop=self.recipe.rates,
+                shuffle=True,
+                pack=self.recipe["data.pack"],
+                **options,
+            ),
             batches_of(valid, **options),
         )
-
-    @property
-    def _packs(self) -> bool:
-        """Whether the training batches are packed. Windows and shifts need a row for each text."""
-        return not (self.recipe["model.window"] or self.recipe["training.adversarial"])
 
     def _batch_options(self, tokenizer: AnyTokenizer, cache: Path | None) -> dict[str, Any]:
         return {

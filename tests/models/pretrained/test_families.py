@@ -207,6 +207,42 @@ def test_the_direction_and_the_bans_come_from_the_models_files(tmp_path):
     assert prompt(nllb, source_language="eng") == named
 
 
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("marian", "vocab.json"),
+        ("marian", "target.spm"),
+        ("m2m100", "vocab.json"),
+        ("m2m100", "special_tokens_map.json"),
+        ("mbart50", "special_tokens_map.json"),
+    ],
+)
+def test_a_missing_file_of_the_tokenizer_is_named(name, file, tmp_path):
+    source, reference = tiny_models.family(name, tmp_path)
+    (source / file).unlink()
+    with pytest.raises(InputError, match=file):
+        ud.data.TranslatorTokenizer.from_pretrained(source, **reference["direction"])
+
+
+def test_the_tokenizers_files_decide_how_a_source_starts(tmp_path):
+    source, _ = tiny_models.family("bart", tmp_path)
+    tiny_models.edit_json(source / "tokenizer.json", post_processor=None)
+    assert ud.data.TranslatorTokenizer.from_pretrained(source).prompt.source == ()
+    source, reference = tiny_models.family("mbart50", tmp_path)
+    tiny_models.edit_json(source / "tokenizer_config.json", additional_special_tokens=None)
+    prompt = ud.data.TranslatorTokenizer.from_pretrained(source, **reference["direction"]).prompt
+    assert prompt.source == (reference["pairs"][0]["source"][0],)
+    tiny_models.edit_json(source / "tokenizer_config.json", tokenizer_class="BartphoTokenizer")
+    with pytest.raises(InputError, match="BartphoTokenizer"):
+        ud.data.TranslatorTokenizer.from_pretrained(source)
+
+
+def test_t5_refuses_float16(tmp_path):
+    source, _ = tiny_models.family("t5", tmp_path)
+    with pytest.raises(InputError, match="mixed_bfloat16"):
+        ud.models.Transformer.from_pretrained(source, dtype="mixed_float16")
+
+
 def test_special_tokens_in_a_text_stay_text(case):
     tokenizer = case[0].tokenizer
     text = ["a </s> <pad> <s> <extra_id_0> >>deu<< __de__ de_DE deu_Latn"]
