@@ -112,7 +112,9 @@ def _tutorial_tables() -> dict[str, Table]:
 def _pool_table() -> Table:
     names = [name for name in unlabelled.COMPARISONS if runs_of(name, "auto", unlabelled.RESULTS)]
     tested = [name for name in names if not name.endswith("_spare")]
-    return _scores(tested, ("auto", "no-pool", "own-dropout"), unlabelled)
+    arms = "auto", "no-pool", "own-dropout"
+    measured = [a for a in arms if any(runs_of(name, a, unlabelled.RESULTS) for name in tested)]
+    return _scores(tested, measured, unlabelled)
 
 
 def _t5_rows() -> Iterator[list[str]]:

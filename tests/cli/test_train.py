@@ -45,7 +45,7 @@ def test_the_run_folder(trained):
         "seen_texts.npz",
     }
     assert {path.name for path in run.iterdir()} == {*names, "checkpoints"}
-    assert json.loads((run / "run.json").read_text())["format_version"] == 5
+    assert json.loads((run / "run.json").read_text())["format_version"] == 6
     assert yaml.safe_load((run / "config.yaml").read_text())["unidrop"]["decoder_layer"] == 0.1
     assert [record["step"] for record in metrics(run)] == [10, 20, 30, 40, 45, 45]
     assert metrics(run)[-1]["loss"] < metrics(run)[0]["loss"]

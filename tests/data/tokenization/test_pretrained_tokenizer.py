@@ -108,6 +108,6 @@ def test_a_stored_run_keeps_the_types_that_it_was_trained_with(tmp_path, version
     header = {"kind": "classifier", "tokenizer": "tokenizer.json", "settings": {"pairs": True}}
     write(tmp_path / "run.json", format_version=version, **header)
     tokenizer = run_folder.open_tokenizer(tmp_path)
-    assert tokenizer.framing == (1, 0, 2, 2, second_type)
+    assert tokenizer.framing == (1, 0, 2, 2, second_type, ())
     tokenizer.save(tmp_path / "again.json")
     assert type(tokenizer).load(tmp_path / "again.json").framing == tokenizer.framing
