@@ -15,6 +15,11 @@ from keras_unidrop.settings.parse import parse
 from keras_unidrop.storage import run_folder
 
 
+def slow(*versions):
+    """Marks the samples whose ablation has the same format as another's."""
+    return [pytest.param(version, marks=pytest.mark.slow) for version in versions]
+
+
 @pytest.fixture(params=range(1, run_folder.FORMAT_VERSION + 1))
 def sample(request, tmp_path):
     shutil.unpack_archive(Path(__file__).with_name(f"format_{request.param}.zip"), tmp_path)
@@ -65,7 +70,7 @@ def test_stored_settings_with_second_spellings_are_read(tmp_path):
     assert (data["pairs"], data["separator"], data["columns"]) == ("a.txt", "tab", None)
 
 
-@pytest.mark.parametrize("sample", [2, 3, 4, 5, 6], indirect=True)
+@pytest.mark.parametrize("sample", [2, 5, *slow(3, 4, 6)], indirect=True)
 def test_an_ablation_is_found_to_be_done(sample):
     expected = json.loads((sample / "ablation/results.json").read_text())
     assert write_sample.ablate(sample)["studies"] == expected["studies"]

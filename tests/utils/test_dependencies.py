@@ -9,7 +9,7 @@ import safetensors.numpy
 import support
 from packaging.requirements import Requirement
 
-from keras_unidrop.models.pretrained.loader import _read_tensors
+from keras_unidrop.models.pretrained.loader import _opened
 
 
 def test_every_dependency_has_a_lower_bound():
@@ -24,7 +24,8 @@ def test_every_dependency_has_a_lower_bound():
 def test_weights_in_bfloat16_are_read(tmp_path):
     path = tmp_path / "model.safetensors"
     safetensors.numpy.save_file({"weight": np.array([1.5, -2], ml_dtypes.bfloat16)}, path)
-    assert _read_tensors(path)["weight"].astype("float32").tolist() == [1.5, -2]
+    with _opened(path) as readers:
+        assert readers["weight"]().astype("float32").tolist() == [1.5, -2]
 
 
 @pytest.mark.hub
