@@ -11,7 +11,8 @@ from benchmarks.training import OURS
 _TITLES = {
     "tiny": "Training, tiny",
     "iwslt": "Training, iwslt",
-    "fine-tuning": "Fine-tuning MiniLM",
+    "minilm": "Fine-tuning MiniLM",
+    "t5": "Fine-tuning t5-small",
     "decoding": "Beam 5, SavedModel",
 }
 

@@ -11,7 +11,7 @@ _CACHED, _PEER = "keras_unidrop, second start with XLA's cache", "OpenNMT-tf"
 
 def measure(corpus: Path, work: Path, rounds: int) -> Result:
     """Starts each system anew in each round."""
-    job = job_for("tiny", corpus)
+    job = job_for("tiny", corpus, bfloat16=False)
     with tempfile.TemporaryDirectory() as cache:
         entries = {
             OURS: ("ours", "ours_training", job),

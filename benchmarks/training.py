@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.corpus import BATCH_TOKENS, VOCABULARY_SIZE
 from benchmarks.rounds import Result, interleave, ratio, spread
 from keras_unidrop.recipe.presets import PRESETS
+from keras_unidrop.utils.machine import has_bfloat16_units
 
 OURS, PLAIN = "keras_unidrop", "keras_unidrop, UniDrop off"
 # Each peer's environment, its script, and what that gets beyond the job.
@@ -18,13 +19,13 @@ _PEERS: dict[str, tuple[str, str, dict]] = {
     "PyTorch": ("pytorch", "pytorch_training", {}),
     "PyTorch, compiled": ("pytorch", "pytorch_training", {"compiled": True}),
 }
-_PEAK = "matrix product"
 _STEPS_IN_A_ROUND = 10
 
 
-def job_for(preset: str, corpus: Path) -> dict[str, Any]:
+def job_for(preset: str, corpus: Path, bfloat16: bool) -> dict[str, Any]:
     """Returns what every system's script needs to build the same model."""
     return {
+        "bfloat16": bfloat16,  # OpenNMT-tf has no such mode.
         "corpus": str(corpus),
         "preset": preset,
         "vocabulary_size": VOCABULARY_SIZE,
@@ -34,24 +35,21 @@ def job_for(preset: str, corpus: Path) -> dict[str, Any]:
     }
 
 
-def measure(preset: str, corpus: Path, work: Path, rounds: int, seconds: float) -> Result:
-    """Races our `fit`, with all of UniDrop on, against the peers and a bare matrix product."""
-    job = job_for(preset, corpus)
+def measure(
+    preset: str, corpus: Path, work: Path, rounds: int, seconds: float, bfloat16: bool
+) -> Result:
+    """Races our `fit`, with all of UniDrop on, against the peers."""
+    job = job_for(preset, corpus, bfloat16)
     entries = {
         OURS: ("ours", "ours_training", job),
         **{name: (peer, script, job | more) for name, (peer, script, more) in _PEERS.items()},
-        _PEAK: ("ours", "matrix_product", {}),
     }
     systems = interleave(entries, work, rounds, seconds)
-    peak = systems.pop(_PEAK)["median"]
     needed = _flops_per_token(job, systems[OURS]["source_per_target"])
-    for result in systems.values():
-        result["share_of_peak"] = round(result["median"] * needed / peak, 3)
     fastest = max(_PEERS, key=lambda name: systems[name]["median"])
     return {
         "unit": "target tokens a second",
         "systems": systems,
-        "peak_gflops": round(peak / 1e9, 1),
         "mflop_per_token": round(needed / 1e6, 1),
         "fastest_peer": fastest,
         "ours_over_fastest_peer": ratio(systems[OURS], systems[fastest]),
@@ -64,7 +62,7 @@ def measure_cost(corpus: Path, work: Path, rounds: int) -> Result:
     Most steps drop no layer, so the median step would hide what the others save. A round is
     therefore the mean of several steps.
     """
-    job = job_for("tiny", corpus)
+    job = job_for("tiny", corpus, has_bfloat16_units())
     entries = {
         OURS: ("ours", "ours_training", job),
         PLAIN: ("ours", "ours_training", {**job, "plain": True}),

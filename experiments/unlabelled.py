@@ -82,7 +82,7 @@ def _tatoeba_with(side: str, language: str) -> Callable:
 _MINILM = {"pretrained": defaults.MINILM}
 _WITH_AND_WITHOUT = {"auto": {}, "no-pool": {"data.unlabelled": None}}
 _ARMS = {**_WITH_AND_WITHOUT, "own-dropout": {"unidrop": "off"}}
-_TRANSLATION = {"data.vocabulary_size": 2000, "training.minutes": 45}
+_TRANSLATION = {"data.vocabulary_size": 2000, "training.minutes": 22}
 _SEEDS = 1, 2, 3
 
 COMPARISONS = {

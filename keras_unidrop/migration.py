@@ -31,7 +31,11 @@ EARLIER_HOLD_OUTS: dict[str, dict[str, Any]] = {
 }
 
 # What runs did before they stored a setting, where that is not the setting's declared default.
-_SHARED = {"training.schedule": "inverse_sqrt", "unidrop.subword": 0.0}
+_SHARED = {
+    "training.schedule": "inverse_sqrt",
+    "training.precision": "float32",
+    "unidrop.subword": 0.0,
+}
 _BEFORE_IT_WAS_STORED: dict[str, dict[str, Any]] = {
     "translator": {
         **_SHARED,

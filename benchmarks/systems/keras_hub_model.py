@@ -8,6 +8,7 @@ from turns import JOB
 
 def build(jit_compile: bool) -> keras.Model:
     """Returns the compiled model."""
+    keras.config.set_dtype_policy("mixed_bfloat16" if JOB["bfloat16"] else "float32")
     width, rate = JOB["hidden_dim"], JOB["dropout"]
     embedding = keras_hub.layers.ReversibleEmbedding(JOB["vocabulary_size"], width)
     source, target = (keras.Input((None,), dtype="int32") for _ in range(2))

@@ -1,13 +1,16 @@
-"""Our `model.fit` of a pretrained encoder, with the default rates and nothing set for speed."""
+"""Our `model.fit` of a pretrained model, with the default rates and nothing set for speed."""
 
 import keras
 from turns import JOB, Turns
 
 import keras_unidrop as ud
 
-setup = ud.prepare_classifier(
-    train=JOB["train"], pretrained=JOB["encoder"], batch_size=JOB["batch_size"], fit_head=False
-)
+flags = {**JOB, "precision": "auto" if JOB["bfloat16"] else "float32"}
+del flags["bfloat16"]
+if "train" in flags:
+    setup = ud.prepare_classifier(**flags, fit_head=False)
+else:
+    setup = ud.prepare(**flags, copy=False)
 model, train = setup.model, setup.train
 
 

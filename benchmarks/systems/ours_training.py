@@ -20,7 +20,7 @@ train = ud.data.translation_dataset(
 )
 totals = np.sum([[np.count_nonzero(x["source"]), np.count_nonzero(y)] for x, y in train], 0)
 model = ud.models.Transformer.from_preset(JOB["preset"], tokenizer.vocabulary_size, unidrop=rates)
-model.compile()
+model.compile(precision="auto" if JOB["bfloat16"] else "float32")
 
 
 class Count(keras.callbacks.Callback):

@@ -55,7 +55,9 @@ if JOB.get("compiled"):
 
 def step(source: torch.Tensor, labels: torch.Tensor) -> None:
     real = labels != 0
-    loss(features(source, labels)[real], labels[real]).backward()
+    with torch.autocast("cpu", torch.bfloat16, enabled=JOB["bfloat16"]):
+        mean = loss(features(source, labels)[real], labels[real])
+    mean.backward()
     optimizer.step()
     optimizer.zero_grad()
 

@@ -12,9 +12,9 @@ from turns import JOB, Turns
 with Path(JOB["train"]).open(newline="", encoding="utf-8") as file:
     _, *rows = csv.reader(file)
 labels, size = sorted({label for _, label in rows}), JOB["batch_size"]
-tokenizer = transformers.AutoTokenizer.from_pretrained(JOB["encoder"])
+tokenizer = transformers.AutoTokenizer.from_pretrained(JOB["pretrained"])
 model = transformers.AutoModelForSequenceClassification.from_pretrained(
-    JOB["encoder"], num_labels=len(labels)
+    JOB["pretrained"], num_labels=len(labels)
 ).train()
 optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
 
@@ -29,7 +29,9 @@ random.Random(1).shuffle(batches)
 
 turns = Turns()
 for batch in itertools.cycle(batches):
-    model(**batch).loss.backward()
+    with torch.autocast("cpu", torch.bfloat16, enabled=JOB["bfloat16"]):
+        loss = model(**batch).loss
+    loss.backward()
     torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
     optimizer.step()
     optimizer.zero_grad()

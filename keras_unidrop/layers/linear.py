@@ -1,6 +1,7 @@
 """The linear map inside attention and the feed-forward network."""
 
 import math
+from contextvars import ContextVar
 from typing import Any
 
 import keras
@@ -14,6 +15,16 @@ from keras_unidrop.utils.typing import Tensor
 # A smaller product takes less time in a whole run than its branch takes to compile.
 _SMALLEST_SKIPPED_KERNEL = 128 * 128
 
+# While this is set, the operands of matrix products are rounded to that dtype. Weights, sums, norms
+# and softmaxes stay as they are. The training step sets it for mixed precision.
+PRODUCT_DTYPE: ContextVar[str | None] = ContextVar("product_dtype", default=None)
+
+
+def operands(*tensors: Tensor) -> list[Tensor]:
+    """Returns the tensors in the dtype that they are multiplied in."""
+    dtype = PRODUCT_DTYPE.get()
+    return [ops.cast(tensor, dtype) if dtype else tensor for tensor in tensors]
+
 
 def project(inputs: Tensor, kernel: Tensor) -> Tensor:
     """Multiplies the last axis by `kernel` as one plain matrix product, however many lead it.
@@ -23,6 +34,7 @@ def project(inputs: Tensor, kernel: Tensor) -> Tensor:
     A product's operands are in memory anyway.
     """
     rows, kernel = ops.reshape(inputs, (-1, inputs.shape[-1])), ops.convert_to_tensor(kernel)
+    dtype, (rows, kernel) = rows.dtype, operands(rows, kernel)
     needed, units = KEPT.get(), kernel.shape[-1]
     is_large = math.prod(kernel.shape) >= _SMALLEST_SKIPPED_KERNEL
     if needed is not None and is_large and branches_are_cheap():
@@ -32,6 +44,7 @@ def project(inputs: Tensor, kernel: Tensor) -> Tensor:
         )
     else:
         product = ops.matmul(rows, kernel)
+    product = ops.cast(product, dtype) if PRODUCT_DTYPE.get() else product
     return ops.reshape(product, (*ops.shape(inputs)[:-1], units))
 
 

@@ -12,13 +12,16 @@ import keras
 import numpy as np
 
 from keras_unidrop.errors import InputError
+from keras_unidrop.layers.linear import PRODUCT_DTYPE
 from keras_unidrop.training import TrainerMixin
+from keras_unidrop.utils.context import set_within
 from keras_unidrop.utils.typing import Tensor
 
 # The inverse strength of the L2 penalty, on centred features whose mean squared norm is 1.
 _USUAL_INVERSE_PENALTY = 10.0
 _INVERSE_PENALTIES = (1.0, _USUAL_INVERSE_PENALTY, 100.0)
 _ABSENT_CLASS_LOGIT = -5.0
+_FEWEST_BATCHES_FOR_XLA = 100
 
 
 class Features(NamedTuple):
@@ -33,16 +36,21 @@ class Features(NamedTuple):
 
 
 class FeatureReader(TrainerMixin, keras.Model):
-    """Gives a classifier's `"outputs"`, which of them are texts', and what its head reads."""
+    """Gives a classifier's `"outputs"`, which of them are texts', and what its head reads.
 
-    def __init__(self, classifier: Any) -> None:
+    What it reads is trained on, so it multiplies in the precision of the classifier's training.
+    """
+
+    def __init__(self, classifier: Any, jit_compile: bool) -> None:
         super().__init__(name="feature_reader")
         self.classifier = classifier
+        self.jit_compile = jit_compile
         self.built = True
 
     def call(self, inputs: Any) -> dict[str, Tensor]:
         inputs = inputs if isinstance(inputs, Mapping) else {"token_ids": inputs}
-        outputs, features, is_token = self.classifier._graph.run(inputs)
+        with set_within(PRODUCT_DTYPE, self.classifier._product_dtype(self.jit_compile)):
+            outputs, features, is_token = self.classifier._graph.run(inputs)
         found = {"outputs": outputs, "is_text": keras.ops.sum(is_token, axis=-1)}
         return found if features is None else {**found, "features": features}
 
@@ -77,8 +85,7 @@ def heads(
 
 def pooled_features(model: keras.Model, batches: Iterable[Any], most_examples: int) -> Features:
     """Runs the encoder without dropout."""
-    reader = FeatureReader(model)
-    reader.jit_compile = False  # One pass does not repay compiling each batch shape.
+    reader = FeatureReader(model, _repays_compiling(batches))
     features, labels, weights = [], [], []
     for batch in batches:
         inputs, answers, given = keras.utils.unpack_x_y_sample_weight(batch)
@@ -95,6 +102,12 @@ def pooled_features(model: keras.Model, batches: Iterable[Any], most_examples: i
     answers = np.concatenate(labels)
     answers = answers[:, 0] if answers.shape[1] == 1 else answers
     return Features(np.concatenate(features), answers, np.concatenate(weights))
+
+
+def _repays_compiling(batches: Any) -> bool:
+    """Whether it is a dataset of many packed batches, which all have one shape."""
+    is_packed = "text_mask" in str(getattr(batches, "element_spec", ""))
+    return is_packed and batches.cardinality() >= _FEWEST_BATCHES_FOR_XLA
 
 
 def cross_entropies(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -126,7 +139,8 @@ def linear_head(
     features, labels, weights = examples
     mean = features.mean(axis=0)
     scale = np.sqrt(np.square(features - mean).sum(axis=1).mean()) or 1.0
-    standard, weights = (features - mean) / scale, weights / (weights.mean() or 1.0)
+    standard = ((features - mean) / scale).astype("float32")  # It halves the time of a fit.
+    weights = weights / (weights.mean() or 1.0)
     if outputs == 1:
         ridge = linear_model.Ridge(alpha=_USUAL_INVERSE_PENALTY / inverse_penalty)
         ridge.fit(standard, labels, weights)

@@ -187,6 +187,7 @@ class Transformer(UniDropModel, keras.Model):
         *,
         metrics: Sequence | None = None,
         weighted_metrics: Sequence | None = None,
+        precision: str = "auto",
         **kwargs: Any,
     ) -> None:
         """Sets the model up for training. With no arguments, by the Transformer's recipe.
@@ -197,12 +198,15 @@ class Transformer(UniDropModel, keras.Model):
             loss: Any Keras loss on logits. By default `TokenCrossEntropy`, smoothed by 0.1.
             metrics: Any Keras metrics. Like the loss, they leave padding out.
             weighted_metrics: The same as `metrics`.
+            precision: What training multiplies in: `"float32"`, `"mixed_bfloat16"`, or by default
+                the faster of the two on this machine. Weights and predictions stay float32.
             **kwargs: As in `TrainerMixin.compile`.
         """
         self._compile_by_recipe(
             optimizer,
             translator_optimizer(dict(self._arguments)),
             TokenCrossEntropy() if loss == "auto" else loss,
+            precision,
             weighted_metrics=[*(metrics or []), *(weighted_metrics or [])] or None,
             **kwargs,
         )

@@ -288,6 +288,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
         *,
         metrics: Any = "auto",
         weighted_metrics: Sequence | None = None,
+        precision: str = "auto",
         **kwargs: Any,
     ) -> None:
         """Sets the model up for training. With no arguments, by a recipe for its size.
@@ -300,6 +301,8 @@ class TransformerClassifier(UniDropModel, keras.Model):
             metrics: Any Keras metrics, in which each example counts once.
             weighted_metrics: Those that follow the examples' weights. With neither argument, it
                 is `accuracy`, for several labels `micro_f1`, and none for a score.
+            precision: What training multiplies in: `"float32"`, `"mixed_bfloat16"`, or by default
+                the faster of the two on this machine. Weights and predictions stay float32.
             **kwargs: As in `TrainerMixin.compile`.
         """
         config = dict(self._arguments)
@@ -315,7 +318,7 @@ class TransformerClassifier(UniDropModel, keras.Model):
             if self.labels and not weighted_metrics:
                 weighted_metrics = [MicroF1() if self.multi_label else "accuracy"]
         chosen = {"metrics": metrics, "weighted_metrics": weighted_metrics}
-        self._compile_by_recipe(optimizer, recipe, loss, **chosen, **kwargs)
+        self._compile_by_recipe(optimizer, recipe, loss, precision, **chosen, **kwargs)
 
     def fit(self, x: Any = None, *args: Any, class_weight: Any = None, **kwargs: Any) -> Any:
         """Works as `keras.Model.fit`. `class_weight` may also name the classes."""

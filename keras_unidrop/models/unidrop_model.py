@@ -14,6 +14,7 @@ from keras_unidrop.models.stacks import LayerFactory
 from keras_unidrop.recipe.budget import LONGEST_WARMUP
 from keras_unidrop.training import TrainerMixin, adam
 from keras_unidrop.training.loss import weigh
+from keras_unidrop.training.precision import check_precision, product_dtype
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.keras_internals import compiled_metrics
 from keras_unidrop.utils.typing import Tensor
@@ -25,6 +26,7 @@ class UniDropModel(TrainerMixin):
     """A mixin for a functional model that is saved as its constructor's arguments."""
 
     optimizer: Any
+    precision = "auto"
     kind: str  # What stored files and messages call a model of this class.
 
     def _init_from(self, factory: LayerFactory, trainable: bool) -> None:
@@ -45,13 +47,26 @@ class UniDropModel(TrainerMixin):
         """Checks the inputs, and adds the optional ones, which Keras wants to see as `None`."""
         raise NotImplementedError
 
-    def _compile_by_recipe(self, optimizer: Any, recipe: Recipe, loss: Any, **kwargs: Any) -> None:
+    def _compile_by_recipe(
+        self, optimizer: Any, recipe: Recipe, loss: Any, precision: str, **kwargs: Any
+    ) -> None:
         """Compiles, with the `recipe`'s Adam if `optimizer` is "auto"."""
+        check_precision(precision, self.dtype_policy)
         is_auto = optimizer == "auto"
         if is_auto:
             optimizer = adam(**recipe, warmup_share=LONGEST_WARMUP)
         TrainerMixin.compile(self, optimizer, loss, **kwargs)
         self._has_default_optimizer = is_auto
+        self.precision = precision
+
+    def _product_dtype(self, uses_xla: bool) -> str | None:
+        if self.dtype_policy.name != "float32":
+            return None
+        return product_dtype(self.precision, dict(self._arguments)["hidden_dim"], uses_xla)
+
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config()
+        return config if self.precision == "auto" else {**config, "precision": self.precision}
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
         return super().__call__(self._with_optional_inputs(inputs), *args, **kwargs)
@@ -130,6 +145,7 @@ def plain_copy(model: Model) -> Model:
     """Returns an uncompiled float32 copy. Made outside a strategy's scope, it has one replica."""
     copy = type(model).from_config({**model.get_config(), "dtype": "float32"})
     copy.set_weights(model.get_weights())
+    copy.precision = model.precision
     return copy
 
 

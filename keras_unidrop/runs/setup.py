@@ -25,6 +25,9 @@ from keras_unidrop.utils.files import PathLike
 
 logger = logging.getLogger(__name__)
 
+# Unlike bfloat16, it needs loss scaling, which Keras adds to a model with this dtype policy.
+_FLOAT16 = "mixed_float16"
+
 
 def updates_per_pass(batches: tf.data.Dataset, accumulation_steps: int) -> int:
     """Returns how many updates one pass over the batches makes."""
@@ -67,6 +70,7 @@ class Setup:
         self._verbose = verbose
         self._checkpoint: Checkpoint | None = None
         self._seen_texts = task.seen_texts()
+        is_float16 = recipe["training.precision"] == _FLOAT16
         blanks_words = recipe.rates.blanks_tokens and recipe.rates.whole_words
         with strategy.scope():
             self.model = task.new_model(
@@ -74,8 +78,11 @@ class Setup:
                 unidrop=recipe.rates,
                 word_start_ids=tokenizer.word_start_ids if blanks_words else None,
                 seed=recipe["seed"],
-                dtype=recipe["training.precision"],
+                dtype=_FLOAT16 if is_float16 else "float32",
             )
+        # It is set before `compile`, as fitting a head goes by it too.
+        self._precision = "auto" if is_float16 else recipe["training.precision"]
+        self.model.precision = self._precision
         logger.info(
             "Model: %s, %s parameters, %d subwords, %d replica(s).",
             recipe["pretrained"] or recipe["start_from"] or recipe["preset"],
@@ -102,6 +109,7 @@ class Setup:
         with self._strategy.scope():
             arguments = {"optimizer": adam(**self.recipe.optimizer), "loss": self._task.loss()}
             arguments |= {name: options[name] for name in STEP_OPTIONS if name in options}
+            arguments["precision"] = self._precision
             self.model.compile(**{**arguments, **changes})
 
     def fit_arguments(

@@ -93,7 +93,9 @@ _SHARED = {
     ),
     "training.clip_norm": _open(POSITIVE, "the largest global norm of the gradient"),
     "training.precision": Setting(
-        "float32", one_of("float32", "mixed_float16", "mixed_bfloat16"), "Keras's dtype policy"
+        "auto",
+        one_of("auto", "float32", "mixed_bfloat16", "mixed_float16"),
+        "what training multiplies in. auto is bfloat16 where that is faster",
     ),
     "training.devices": free_setting(
         "auto", _DEVICES, "auto, cpu, a number, or names such as gpu:0,gpu:1"

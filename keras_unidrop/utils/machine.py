@@ -19,7 +19,7 @@ _MOST_THREADS = 16  # Each holds an item in memory.
 # The driver's file, and the runtime library that TensorFlow needs beside it.
 _RUNTIMES = {"/dev/nvidiactl": "cudart", "/dev/dxg": "cudart", "/dev/kfd": "amdhip64"}
 
-_CGROUP = Path("/sys/fs/cgroup")
+_CGROUP, _CPUINFO = Path("/sys/fs/cgroup"), Path("/proc/cpuinfo")
 
 _POOL = "TF_CPU_ALLOCATOR_USE_BFC"
 # glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, at the most that it raises them to by itself.
@@ -31,6 +31,18 @@ def usable_cores() -> list[int]:
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
+
+
+def processor_facts() -> dict[str, str]:
+    """Returns what Linux says of the first core, such as its "model name" and its "flags"."""
+    text = _CPUINFO.read_text(errors="replace") if _CPUINFO.exists() else ""
+    lines = (line.partition(":") for line in text.partition("\n\n")[0].splitlines())
+    return {name.strip(): value.strip() for name, _, value in lines}
+
+
+def has_bfloat16_units() -> bool:
+    """Whether it is an x86 processor that multiplies in bfloat16, as recent Xeons and EPYCs do."""
+    return "avx512_bf16" in processor_facts().get("flags", "").split()
 
 
 def container_limit(name: str) -> float:

@@ -129,13 +129,7 @@ class ClassificationTask(Task):
         logger.info("Refitting the head.")
         options = self._batch_options(tokenizer, None)
         train, valid = (
-            batches_of(
-                part.examples(),
-                shuffle=True,
-                pack=self.recipe["data.pack"],
-                is_logged=False,
-                **options,
-            )
+            batches_of(part.examples(), shuffle=True, is_logged=False, **options)
             for part in (self._train, self._valid)
         )
         model, learns_all = plain_copy(model), self._head_learns_held_out()
@@ -209,13 +203,7 @@ class ClassificationTask(Task):
         options = self._batch_options(tokenizer, cache)
         train, valid = self._train.examples(), self._valid.examples()
         return (
-            batches_of(
-                train,
-                unidrop=self.recipe.rates,
-                shuffle=True,
-                pack=self.recipe["data.pack"],
-                **options,
-            ),
+            batches_of(train, unidrop=self.recipe.rates, shuffle=True, **options),
             batches_of(valid, **options),
         )
 
@@ -225,6 +213,7 @@ class ClassificationTask(Task):
             "labels": self.labels,
             "batch_size": self.recipe["training.batch_size"],
             "max_length": self.recipe["data.max_length"],
+            "pack": self.recipe["data.pack"],
             "seed": self.recipe["seed"],
             "cache_dir": cache,
         }

@@ -113,8 +113,7 @@ class PseudoLabels(keras.callbacks.Callback):
 
         if self._reader is None:
             with self.model.distribute_strategy.scope():
-                self._reader = FeatureReader(self.model)
-            self._reader.jit_compile = self.model.jit_compile
+                self._reader = FeatureReader(self.model, self.model.jit_compile)
             self._reader.run_eagerly = self.model.run_eagerly
         inputs, found = zip(*batches, strict=True)
         read = self._reader.predict(iter([(each,) for each in inputs]), verbose=0)

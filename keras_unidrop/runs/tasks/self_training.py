@@ -127,7 +127,7 @@ class SelfTrainingTask(ClassificationTask):
         texts = [texts for texts, _ in rows] + self._pool
         numbered = [(each, str(number)) for number, each in enumerate(texts)]
         numbered += numbered[: len(rows)] * (self._mix.repeats - 1)
-        options |= {"labels": None, "shuffle": True, "pack": self.recipe["data.pack"]}
+        options |= {"labels": None, "shuffle": True}
         self._pseudo_labels = PseudoLabels(
             batches_of(numbered, is_logged=False, **options),
             self._true_labels,

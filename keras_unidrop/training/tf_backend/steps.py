@@ -9,11 +9,13 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_unidrop.layers.linear import PRODUCT_DTYPE
 from keras_unidrop.training.contract import step_loss
 from keras_unidrop.training.tf_backend import replicas, second_pass
+from keras_unidrop.training.tf_backend.onednn import use_onednn
 from keras_unidrop.training.tf_backend.shared_trace import sharing_traces
 from keras_unidrop.training.tf_backend.update import ReplicatedUpdate, Sums, apply_sums
-from keras_unidrop.utils.context import collection_paused
+from keras_unidrop.utils.context import collection_paused, set_within
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +44,9 @@ class Steps:
         self._model = model
         self._strategy = model.distribute_strategy
         self._shapes: set[tuple] = set()
-        xla = model.jit_compile
+        if xla := model.jit_compile:
+            use_onednn()
+        self._product_dtype = model._product_dtype(xla)
         self._gradient_sums = self._trace(self._forward_and_backward, xla)
         self._test_pass = self._trace(self._forward, xla)
         self._predict_pass = self._trace(model.predict_step, xla)
@@ -111,7 +115,10 @@ class Steps:
         if not self._model.jit_compile or shape in self._shapes:
             return
         self._shapes.add(shape)
-        logger.info("XLA is compiling the training step, which it does once for each batch shape.")
+        logger.info(
+            "XLA is compiling the training step%s, which it does once for each batch shape.",
+            f" with products in {self._product_dtype}" if self._product_dtype else "",
+        )
         if len(self._shapes) == _MANY_SHAPES:
             warnings.warn(
                 f"The training data has had {_MANY_SHAPES} batch shapes so far, and XLA compiles "
@@ -168,7 +175,10 @@ class Steps:
         model = self._model
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
         is_for_xla = model.jit_compile and not tf.executing_eagerly()
-        with sharing_traces(model, training) if is_for_xla else contextlib.nullcontext():
+        with (
+            sharing_traces(model, training) if is_for_xla else contextlib.nullcontext(),
+            set_within(PRODUCT_DTYPE, self._product_dtype if training else None),
+        ):
             outputs = model(x, training=training)
             loss, count = step_loss(model, x, y, outputs, weights, training)
             if training and model.consistency:
