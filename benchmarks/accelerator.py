@@ -1,7 +1,10 @@
-"""A training step with only Keras and JAX, for any device: `python -m benchmarks.accelerator`.
+"""Training with only Keras and JAX, for any device: `python -m benchmarks.accelerator`.
 
-It sets our model, with UniDrop and without, beside one of stock Keras layers, and beside PyTorch's
-where that is installed. All compute in bfloat16, on the same batch, and take turns.
+It times our model's step, with UniDrop and without, beside one of stock Keras layers, and beside
+PyTorch's where that is installed. All compute in bfloat16, on the same batch, and take turns.
+
+With `--batches FILE`, which `python -m benchmarks.stored_batches` writes, it trains `iwslt` on them
+instead, plain and at the paper's rates, and prints both validation curves.
 """
 
 import argparse
@@ -10,6 +13,7 @@ import json
 import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 os.environ["KERAS_BACKEND"] = "jax"
@@ -20,6 +24,7 @@ import keras
 import numpy as np
 
 import keras_unidrop as ud
+from benchmarks.learning_curves import train_both
 from keras_unidrop.recipe.presets import PRESETS, Preset
 
 Steps = Callable[[int], None]  # Makes so many updates, and returns when the device has finished.
@@ -96,13 +101,23 @@ def _pytorch_steps(size: Preset, batch: np.ndarray) -> Steps:
 
 
 def main() -> None:
-    """Prints each system's median tokens a second."""
+    """Prints each system's median tokens a second, or the two curves."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accelerator", description=__doc__)
-    parser.add_argument("--preset", choices=PRESETS, default="base")
+    parser.add_argument("--preset", choices=PRESETS, help="default: base, or iwslt with --batches")
+    parser.add_argument("--batches", type=Path)
+    parser.add_argument("--epochs", type=int, default=30, help="with --batches")
+    parser.add_argument("--minutes", type=float, default=8.5, help="with --batches, the most")
     for name, default in {"rows": 128, "length": 64, "steps": 30, "rounds": 7}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     given = parser.parse_args()
     keras.config.set_dtype_policy("mixed_bfloat16")
+    if given.batches:
+        for record in train_both(
+            given.batches, given.preset or "iwslt", given.epochs, given.minutes
+        ):
+            print(json.dumps({"device": jax.devices()[0].device_kind, **record}), flush=True)
+        return
+    given.preset = given.preset or "base"
     size, shape = PRESETS[given.preset], (given.rows, given.length)
     ids = np.random.default_rng(0).integers(4, size.vocabulary_size, shape, "int32")
     models = {

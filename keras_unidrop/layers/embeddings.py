@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -17,6 +17,19 @@ from keras_unidrop.utils.typing import Tensor
 EMBEDDING_HOOK: ContextVar[Callable[[Tensor], Tensor] | None] = ContextVar("hook", default=None)
 
 _LAYOUTS = "interleaved", "marian", "fairseq"
+
+
+class OutputLayer(NamedTuple):
+    """What some logits are made of: `features @ table.T + bias`."""
+
+    logits: Tensor
+    features: Tensor
+    table: Tensor
+    bias: Tensor | None = None
+
+
+# While this is set, the layers that make logits add to it. So the loss can make them in chunks.
+OUTPUT_LAYERS: ContextVar[list[OutputLayer] | None] = ContextVar("output_layers", default=None)
 
 
 @keras.saving.register_keras_serializable(package="keras_unidrop")
@@ -65,7 +78,10 @@ class TiedEmbedding(keras.layers.Layer):
 
     def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
         if reverse:
-            return project(inputs, ops.transpose(self.embeddings))
+            logits = project(inputs, ops.transpose(self.embeddings))
+            if (seen := OUTPUT_LAYERS.get()) is not None:
+                seen.append(OutputLayer(logits, inputs, self.embeddings))
+            return logits
         embeddings = ops.take(self.embeddings, ops.cast(inputs, "int32"), axis=0)
         return embeddings * self.hidden_dim**0.5 if self.scale else embeddings
 
@@ -103,7 +119,10 @@ class LogitBias(keras.layers.Layer):
         self.bias = self.add_weight(input_shape[-1:], "zeros", name="bias")
 
     def call(self, inputs: Tensor) -> Tensor:
-        return inputs + self.bias
+        logits, seen = inputs + self.bias, OUTPUT_LAYERS.get()
+        if seen and seen[-1].logits is inputs and seen[-1].bias is None:
+            seen.append(seen[-1]._replace(logits=logits, bias=self.bias))
+        return logits
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape

@@ -128,7 +128,11 @@ def mean_loss(
     model: keras.Model, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool
 ) -> tuple[Tensor, Tensor]:
     """Returns a batch's mean loss with its penalties, 0 for no labels, and the label count."""
-    total, count = model.compute_loss_sums(x, y, y_pred, sample_weight, training)
+    return with_penalties(model, *model.compute_loss_sums(x, y, y_pred, sample_weight, training))
+
+
+def with_penalties(model: keras.Model, total: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the same from the summed loss and the label count."""
     count = ops.cast(count, total.dtype)
     loss = ops.divide_no_nan(total, count) * model._loss_weight
     for penalty in model.losses:

@@ -9,9 +9,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_unidrop.layers.embeddings import OUTPUT_LAYERS, OutputLayer
 from keras_unidrop.layers.linear import PRODUCT_DTYPE
 from keras_unidrop.training.contract import step_loss
-from keras_unidrop.training.tf_backend import replicas, second_pass
+from keras_unidrop.training.tf_backend import chunked_loss, replicas, second_pass
 from keras_unidrop.training.tf_backend.onednn import use_onednn
 from keras_unidrop.training.tf_backend.shared_trace import sharing_traces
 from keras_unidrop.training.tf_backend.update import ReplicatedUpdate, Sums, apply_sums
@@ -179,8 +180,13 @@ class Steps:
             sharing_traces(model, training) if is_for_xla else contextlib.nullcontext(),
             set_within(PRODUCT_DTYPE, self._product_dtype if training else None),
         ):
-            outputs = model(x, training=training)
-            loss, count = step_loss(model, x, y, outputs, weights, training)
+            seen: list[OutputLayer] = []
+            with set_within(OUTPUT_LAYERS, seen if is_for_xla and training else None):
+                outputs = model(x, training=training)
+            if (chunks := chunked_loss.count_chunks(model, outputs, seen)) > 1:
+                loss, count = chunked_loss.mean_loss_in_chunks(model, seen[-1], y, weights, chunks)
+            else:
+                loss, count = step_loss(model, x, y, outputs, weights, training)
             if training and model.consistency:
                 loss = second_pass.with_second_pass(model, x, y, weights, outputs, loss)
         return outputs, loss, count
