@@ -201,9 +201,11 @@ def lift_checkpoint(header: Header) -> Header:
     """Lifts a checkpoint's header to format 5."""
     if header["format_version"] >= 5:
         return header
-    if header["format_version"] == 4:  # A classifier has packed rows now, and self-trains slower.
+    if (
+        header["format_version"] == 4
+    ):  # Rows are packed otherwise, and a classifier self-trains slower.
         is_classifier = any(name.endswith("head/kernel") for name in header["names"])
-        return {**header, "may_differ": ["data", "learning-rate schedule"] * is_classifier}
+        return {**header, "may_differ": ["data", *["learning-rate schedule"] * is_classifier]}
     if header["format_version"] == 3:  # And a translator's pairs have other variants.
         return {**header, "may_differ": ["data"]}
     # Format 1 has no names. With numbers in their place, its arrays are matched by their order.

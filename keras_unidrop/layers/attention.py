@@ -9,7 +9,7 @@ from keras import ops
 from keras_unidrop.dropout.features import FeatureDropout
 from keras_unidrop.dropout.heads import DropHead
 from keras_unidrop.dropout.noise import sublayer_arguments
-from keras_unidrop.layers.linear import Linear, operands
+from keras_unidrop.layers.linear import Linear
 from keras_unidrop.layers.relative_positions import distances, rotate
 from keras_unidrop.utils import backend, checks, segments
 from keras_unidrop.utils.typing import Tensor
@@ -240,7 +240,7 @@ class MultiHeadAttention(keras.layers.Layer):
     ) -> tuple[Tensor, Tensor]:
         """Returns the heads' outputs and the attention weights."""
         keys, values = cache
-        scores = ops.einsum("bhqd,bhkd->bhqk", *operands(queries, keys))
+        scores = ops.einsum("bhqd,bhkd->bhqk", queries, keys)
         scores = ops.cast(scores, keras.backend.result_type(scores.dtype, "float32"))
         if position_bias is not None:
             scores = scores + ops.cast(position_bias, scores.dtype)
@@ -252,8 +252,7 @@ class MultiHeadAttention(keras.layers.Layer):
             scores = ops.where(ops.expand_dims(attention_mask, -3), scores, -1e9)
         probabilities = ops.softmax(scores)  # (b, h, q, k)
         weights = self.drop_weights(probabilities, training=training)
-        heads = ops.einsum("bhqk,bhkd->bhqd", *operands(weights, values))
-        heads = ops.transpose(ops.cast(heads, values.dtype), (0, 2, 1, 3))
+        heads = ops.transpose(ops.einsum("bhqk,bhkd->bhqd", weights, values), (0, 2, 1, 3))
         return heads, probabilities
 
     def _merge_heads(

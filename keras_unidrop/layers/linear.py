@@ -1,6 +1,7 @@
 """The linear map inside attention and the feed-forward network."""
 
 import math
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -9,21 +10,15 @@ from keras import ops
 
 from keras_unidrop.dropout.layer_drop import KEPT
 from keras_unidrop.dropout.noise import sublayer_arguments
-from keras_unidrop.utils.backend import branches_are_cheap
+from keras_unidrop.utils.backend import is_cpu_graph
 from keras_unidrop.utils.typing import Tensor
 
 # A smaller product takes less time in a whole run than its branch takes to compile.
 _SMALLEST_SKIPPED_KERNEL = 128 * 128
 
-# While this is set, the operands of matrix products are rounded to that dtype. Weights, sums, norms
-# and softmaxes stay as they are. The training step sets it for mixed precision.
-PRODUCT_DTYPE: ContextVar[str | None] = ContextVar("product_dtype", default=None)
-
-
-def operands(*tensors: Tensor) -> list[Tensor]:
-    """Returns the tensors in the dtype that they are multiplied in."""
-    dtype = PRODUCT_DTYPE.get()
-    return [ops.cast(tensor, dtype) if dtype else tensor for tensor in tensors]
+# While this is set, the operands of each product are rounded to bfloat16, and this function
+# multiplies them. All else stays float32. The training step sets it for mixed precision.
+BFLOAT16_MATMUL: ContextVar[Callable | None] = ContextVar("bfloat16_matmul", default=None)
 
 
 def project(inputs: Tensor, kernel: Tensor) -> Tensor:
@@ -31,20 +26,23 @@ def project(inputs: Tensor, kernel: Tensor) -> Tensor:
 
     Inside a dropped layer it returns zeros, at no cost. One branch around the whole layer would
     have to hand every intermediate value to the backward pass, which keeps XLA from fusing them.
-    A product's operands are in memory anyway.
+    A product's operands are in memory anyway. There is no branch on a GPU, which would wait for the
+    host at each, or outside a graph, where the weights in a branch not taken would get no gradient.
     """
     rows, kernel = ops.reshape(inputs, (-1, inputs.shape[-1])), ops.convert_to_tensor(kernel)
-    dtype, (rows, kernel) = rows.dtype, operands(rows, kernel)
+    matmul, dtype = BFLOAT16_MATMUL.get() or ops.matmul, rows.dtype
+    if is_rounded := BFLOAT16_MATMUL.get() is not None:
+        rows, kernel = ops.cast(rows, "bfloat16"), ops.cast(kernel, "bfloat16")
     needed, units = KEPT.get(), kernel.shape[-1]
     is_large = math.prod(kernel.shape) >= _SMALLEST_SKIPPED_KERNEL
-    if needed is not None and is_large and branches_are_cheap():
+    if needed is not None and is_large and is_cpu_graph():
         shape = (ops.shape(rows)[0], units)
         product = ops.cond(
-            needed, lambda: ops.matmul(rows, kernel), lambda: ops.zeros(shape, rows.dtype)
+            needed, lambda: matmul(rows, kernel), lambda: ops.zeros(shape, rows.dtype)
         )
     else:
-        product = ops.matmul(rows, kernel)
-    product = ops.cast(product, dtype) if PRODUCT_DTYPE.get() else product
+        product = matmul(rows, kernel)
+    product = ops.cast(product, dtype) if is_rounded else product
     return ops.reshape(product, (*ops.shape(inputs)[:-1], units))
 
 

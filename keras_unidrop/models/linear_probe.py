@@ -12,7 +12,7 @@ import keras
 import numpy as np
 
 from keras_unidrop.errors import InputError
-from keras_unidrop.layers.linear import PRODUCT_DTYPE
+from keras_unidrop.layers.linear import BFLOAT16_MATMUL
 from keras_unidrop.training import TrainerMixin
 from keras_unidrop.utils.context import set_within
 from keras_unidrop.utils.typing import Tensor
@@ -49,7 +49,8 @@ class FeatureReader(TrainerMixin, keras.Model):
 
     def call(self, inputs: Any) -> dict[str, Tensor]:
         inputs = inputs if isinstance(inputs, Mapping) else {"token_ids": inputs}
-        with set_within(PRODUCT_DTYPE, self.classifier._product_dtype(self.jit_compile)):
+        is_rounded = self.classifier._uses_bfloat16(self.jit_compile)
+        with set_within(BFLOAT16_MATMUL, keras.ops.matmul if is_rounded else None):
             outputs, features, is_token = self.classifier._graph.run(inputs)
         found = {"outputs": outputs, "is_text": keras.ops.sum(is_token, axis=-1)}
         return found if features is None else {**found, "features": features}

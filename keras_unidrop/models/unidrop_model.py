@@ -14,7 +14,7 @@ from keras_unidrop.models.stacks import LayerFactory
 from keras_unidrop.recipe.budget import LONGEST_WARMUP
 from keras_unidrop.training import TrainerMixin, adam
 from keras_unidrop.training.loss import weigh
-from keras_unidrop.training.precision import check_precision, product_dtype
+from keras_unidrop.training.precision import check_precision, uses_bfloat16
 from keras_unidrop.utils import checks
 from keras_unidrop.utils.keras_internals import compiled_metrics
 from keras_unidrop.utils.typing import Tensor
@@ -59,10 +59,10 @@ class UniDropModel(TrainerMixin):
         self._has_default_optimizer = is_auto
         self.precision = precision
 
-    def _product_dtype(self, uses_xla: bool) -> str | None:
+    def _uses_bfloat16(self, uses_xla: bool) -> bool:
         if self.dtype_policy.name != "float32":
-            return None
-        return product_dtype(self.precision, dict(self._arguments)["hidden_dim"], uses_xla)
+            return False
+        return uses_bfloat16(self.precision, dict(self._arguments)["hidden_dim"], uses_xla)
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()

@@ -28,12 +28,12 @@ def check_precision(precision: str, policy: keras.DTypePolicy) -> str:
     return precision
 
 
-def product_dtype(precision: str, width: int, uses_xla: bool) -> str | None:
-    """Returns the dtype that a float32 model's products are rounded to on this machine, if any."""
+def uses_bfloat16(precision: str, width: int, uses_xla: bool) -> bool:
+    """Whether a float32 model's linear maps multiply in bfloat16 on this machine."""
     if precision != "auto":
-        return "bfloat16" if precision == "mixed_bfloat16" else None
+        return precision == "mixed_bfloat16"
     can_gain = keras.config.backend() == "tensorflow" and uses_xla and width >= _NARROWEST
-    return "bfloat16" if can_gain and _is_faster_in_bfloat16() else None
+    return can_gain and _is_faster_in_bfloat16()
 
 
 def _is_faster_in_bfloat16() -> bool:

@@ -153,9 +153,9 @@ class TrainerMixin(_Model):
         if self.built and self.optimizer is not None:
             self.optimizer.build(self.trainable_variables)
 
-    def _product_dtype(self, uses_xla: bool) -> str | None:
-        """Returns what the training step rounds the operands of our layers' products to."""
-        return None
+    def _uses_bfloat16(self, uses_xla: bool) -> bool:
+        """Whether the training step rounds the operands of our linear maps."""
+        return False
 
     def label_mask(self, y: Tensor, y_pred: Tensor) -> Tensor | None:
         """Returns which labels count, or `None` for all. By default, the output's Keras mask."""

@@ -22,12 +22,8 @@ def replica_id() -> Tensor | None:
     return context.replica_id_in_sync_group
 
 
-def branches_are_cheap() -> bool:
-    """Whether this is a TensorFlow graph on CPUs.
-
-    A GPU would wait for the host at every branch. Outside a graph, the weights in a branch that is
-    not taken would get gradients of `None`.
-    """
+def is_cpu_graph() -> bool:
+    """Whether this is a TensorFlow graph on CPUs."""
     if keras.config.backend() != "tensorflow":
         return False
     tf = sys.modules["tensorflow"]

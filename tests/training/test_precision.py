@@ -1,6 +1,6 @@
 """Training may multiply in bfloat16. The model, and all else that it does, stays float32."""
 
-import json
+import re
 
 import keras
 import numpy as np
@@ -9,6 +9,7 @@ import support
 import tensorflow as tf
 
 from keras_unidrop.training import precision
+from keras_unidrop.training.tf_backend import bfloat16
 from keras_unidrop.training.tf_backend.steps import steps_of
 from keras_unidrop.utils import machine
 
@@ -23,37 +24,37 @@ def units(monkeypatch):
 def product_types(function, *arguments):
     graph = function.get_concrete_function(*arguments).graph.as_graph_def()
     nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
-    products = [node for node in nodes if "MatMul" in node.op or node.op == "Einsum"]
+    products = [node for node in nodes if node.op == "MatMul"]
     return {tf.as_dtype(node.attr["T"].type).name for node in products}
 
 
 @pytest.mark.parametrize(
     ("asked", "width", "xla", "has_units", "expected"),
     [
-        ("auto", 128, True, True, "bfloat16"),
-        ("auto", 128, True, False, None),
-        ("auto", 64, True, True, None),
-        ("auto", 512, False, True, None),
-        ("float32", 512, True, True, None),
-        ("mixed_bfloat16", 16, False, False, "bfloat16"),
+        ("auto", 128, True, True, True),
+        ("auto", 128, True, False, False),
+        ("auto", 64, True, True, False),
+        ("auto", 512, False, True, False),
+        ("float32", 512, True, True, False),
+        ("mixed_bfloat16", 16, False, False, True),
     ],
 )
 def test_auto_is_bfloat16_only_where_that_is_faster(
     monkeypatch, asked, width, xla, has_units, expected
 ):
     monkeypatch.setattr(precision, "has_bfloat16_units", lambda: has_units)
-    assert precision.product_dtype(asked, width, xla) == expected
+    assert precision.uses_bfloat16(asked, width, xla) == expected
 
 
 @pytest.mark.parametrize(
     ("capabilities", "expected"),
-    [([(9, 0)], "bfloat16"), ([(8, 0), (7, 5)], None), ([None], None)],
+    [([(9, 0)], True), ([(8, 0), (7, 5)], False), ([None], False)],
 )
 def test_with_gpus_the_oldest_decides(units, monkeypatch, capabilities, expected):
     gpus = [{"compute_capability": each} if each else {} for each in capabilities]
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: gpus)
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: gpu)
-    assert precision.product_dtype("auto", 512, True) == expected
+    assert precision.uses_bfloat16("auto", 512, True) == expected
 
 
 @pytest.mark.parametrize(
@@ -120,23 +121,33 @@ def test_a_precision_that_would_be_ignored_is_refused(dtype, asked, cause):
         support.small_model(dtype=dtype).compile(precision=asked)
 
 
-_COMPILES_A_PRODUCT = """
-import json, os, sys
-import tensorflow as tf
-from keras_unidrop.training.tf_backend import onednn
+@pytest.mark.skipif(not machine.has_bfloat16_units(), reason="XLA then multiplies in float32")
+def test_xla_gives_every_linear_map_and_gradient_to_its_fast_kernel():
+    """Any other product would be in float32, or, in bfloat16, forty times slower."""
+    sizes = {"hidden_dim": 128, "intermediate_dim": 256}
+    model = support.small_model(200, **sizes, num_encoder_layers=1, num_decoder_layers=1)
+    model.compile()
+    batch = tf.nest.map_structure(tf.constant, support.batch_of(support.random_pairs(32), 8))
+    program = steps_of(model)._gradient_sums.experimental_get_compiler_ir(batch)("optimized_hlo")
+    of_matrices = r"= (\w+)\[\d+,\d+\]\S* dot\("
+    fused, _, entry = program.partition("ENTRY")
+    assert not re.findall(of_matrices, entry)
+    assert re.findall(of_matrices, fused).count("bf16") >= 3 * 16
 
-onednn.use_onednn()
-product = tf.function(lambda a: tf.matmul(a, a, transpose_a=True), jit_compile=True)
-program = product.experimental_get_compiler_ir(tf.ones((512, 512)))(stage="optimized_hlo")
-print(json.dumps(["onednn" in program, os.environ.get("XLA_FLAGS")]))
-"""
 
+@pytest.mark.parametrize("widths", [(3, 5), (5, 3)])
+def test_our_product_has_the_usual_gradients(widths):
+    generator = np.random.default_rng(0)
+    rows, kernel, upstream = (
+        tf.constant(generator.integers(-4, 5, shape), tf.bfloat16)
+        for shape in ((7, widths[0]), widths, (7, widths[1]))
+    )
 
-@pytest.mark.parametrize(
-    "own", [None, pytest.param("--xla_cpu_use_onednn=false", marks=pytest.mark.slow)]
-)
-def test_xla_takes_onednn_where_there_are_units_and_the_environment_stays(monkeypatch, own):
-    """This fails on a new TensorFlow until `onednn.py` is checked against it."""
-    monkeypatch.delenv("XLA_FLAGS", raising=False)
-    printed = support.run_python("-c", _COMPILES_A_PRODUCT, env=own and {"XLA_FLAGS": own})
-    assert json.loads(printed) == [machine.has_bfloat16_units() and not own, own]
+    def gradients(matmul):
+        with tf.GradientTape() as tape:
+            tape.watch([rows, kernel])
+            product = matmul(rows, kernel)
+        return [product, *tape.gradient(product, [rows, kernel], upstream)]
+
+    found = tf.function(gradients, jit_compile=True, autograph=False)(bfloat16.matmul)
+    assert all(map(np.array_equal, found, gradients(tf.matmul)))

@@ -29,7 +29,7 @@ _BLOCK_TOKENS = 8192
 
 # Checkpoints store what depends on the first of these, and on the product of the others.
 _HASHED_PAIRS = 256
-_READ_PAIRS, _CHUNK_READS = 4096, 2
+_READ_PAIRS, _CHUNK_READS = 16_384, 4  # Packing takes less time for each pair in larger chunks.
 
 
 @dataclasses.dataclass(frozen=True)

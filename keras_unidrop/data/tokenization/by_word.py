@@ -34,8 +34,10 @@ class ByWord:
             return self._tokenizer.tokenize(texts)
         if len(self._ids) > _MOST_WORDS:
             self._ids.clear()
-        rows = [text.split(b" ") for text in texts.numpy()]
-        new = list(set(itertools.chain.from_iterable(rows)).difference(self._ids))
+        words = tf.strings.split(texts, " ")
+        different, places = tf.unique(words.values)
+        different = different.numpy().tolist()
+        new = [word for word in different if word not in self._ids]
         # SentencePiece drops its own mark at the end of a text, but not at the end of a word.
         if _WORD_START.encode() in b"".join(new):
             return self._tokenizer.tokenize(texts)
@@ -44,7 +46,11 @@ class ByWord:
             ids, ends = found.values.numpy().astype("int32").tobytes(), 4 * found.row_splits.numpy()
             parts = (ids[start:end] for start, end in itertools.pairwise(ends.tolist()))
             self._ids.update(zip(new, parts, strict=True))
-        joined = [b"".join(map(self._ids.__getitem__, row)) for row in rows]
-        lengths = np.fromiter(map(len, joined), "int64") // 4
-        values = np.frombuffer(b"".join(joined), "int32")
-        return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
+        known = [self._ids[word] for word in different]
+        values = np.frombuffer(b"".join(known), "int32")
+        lengths = np.fromiter(map(len, known), "int64") // 4
+        by_word = tf.gather(
+            tf.RaggedTensor.from_row_lengths(values, lengths, validate=False), places
+        )
+        splits = tf.gather(by_word.row_splits, words.row_splits)
+        return tf.RaggedTensor.from_row_splits(by_word.values, splits, validate=False)

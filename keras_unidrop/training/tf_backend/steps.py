@@ -10,12 +10,12 @@ import keras
 import tensorflow as tf
 
 from keras_unidrop.layers.embeddings import OUTPUT_LAYERS, OutputLayer
-from keras_unidrop.layers.linear import PRODUCT_DTYPE
+from keras_unidrop.layers.linear import BFLOAT16_MATMUL
 from keras_unidrop.training.contract import step_loss
-from keras_unidrop.training.tf_backend import chunked_loss, replicas, second_pass
-from keras_unidrop.training.tf_backend.onednn import use_onednn
+from keras_unidrop.training.tf_backend import bfloat16, chunked_loss, replicas, second_pass
 from keras_unidrop.training.tf_backend.shared_trace import sharing_traces
 from keras_unidrop.training.tf_backend.update import ReplicatedUpdate, Sums, apply_sums
+from keras_unidrop.utils.backend import is_cpu_graph
 from keras_unidrop.utils.context import collection_paused, set_within
 
 logger = logging.getLogger(__name__)
@@ -45,9 +45,8 @@ class Steps:
         self._model = model
         self._strategy = model.distribute_strategy
         self._shapes: set[tuple] = set()
-        if xla := model.jit_compile:
-            use_onednn()
-        self._product_dtype = model._product_dtype(xla)
+        xla = model.jit_compile
+        self._uses_bfloat16 = model._uses_bfloat16(xla)
         self._gradient_sums = self._trace(self._forward_and_backward, xla)
         self._test_pass = self._trace(self._forward, xla)
         self._predict_pass = self._trace(model.predict_step, xla)
@@ -118,7 +117,7 @@ class Steps:
         self._shapes.add(shape)
         logger.info(
             "XLA is compiling the training step%s, which it does once for each batch shape.",
-            f" with products in {self._product_dtype}" if self._product_dtype else "",
+            " with products in bfloat16" if self._uses_bfloat16 else "",
         )
         if len(self._shapes) == _MANY_SHAPES:
             warnings.warn(
@@ -176,9 +175,10 @@ class Steps:
         model = self._model
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
         is_for_xla = model.jit_compile and not tf.executing_eagerly()
+        matmul = bfloat16.matmul if is_for_xla and is_cpu_graph() else tf.matmul
         with (
             sharing_traces(model, training) if is_for_xla else contextlib.nullcontext(),
-            set_within(PRODUCT_DTYPE, self._product_dtype if training else None),
+            set_within(BFLOAT16_MATMUL, matmul if training and self._uses_bfloat16 else None),
         ):
             seen: list[OutputLayer] = []
             with set_within(OUTPUT_LAYERS, seen if is_for_xla and training else None):
