@@ -203,9 +203,8 @@ def lift_checkpoint(header: Header) -> Header:
         return header
     if (
         header["format_version"] == 4
-    ):  # Rows are packed otherwise, and a classifier self-trains slower.
-        is_classifier = any(name.endswith("head/kernel") for name in header["names"])
-        return {**header, "may_differ": ["data", *["learning-rate schedule"] * is_classifier]}
+    ):  # Rows are packed otherwise, and self-training has a lower rate.
+        return {**header, "may_differ": ["data", "learning-rate schedule"]}
     if header["format_version"] == 3:  # And a translator's pairs have other variants.
         return {**header, "may_differ": ["data"]}
     # Format 1 has no names. With numbers in their place, its arrays are matched by their order.

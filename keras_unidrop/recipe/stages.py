@@ -6,7 +6,7 @@ learns from both. docs/unlabelled.md gives the reasons.
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from keras_unidrop.dropout.rates import UniDropConfig
@@ -31,7 +31,9 @@ _ONLY_AT_THE_END = tuple(
 
 _LABELLED_SHARE = {"classifier": 0.15, "translator": 0.3}
 _FIRST_STAGE_SHARE = 0.25  # Of the budget.
-_TRANSLATING_SHARE = 0.05  # Of the minutes, for each monolingual side.
+# By the monolingual side. The last model goes on from the forward one, so none of that is lost.
+_TRANSLATOR_SHARES = {"target": _FIRST_STAGE_SHARE, "source": 0.55}
+_TRANSLATING_SHARE = 0.1  # The most of the minutes.
 _POOL_PASSES, _USUAL_STEPS, _STEPS_BETWEEN_LABELLINGS = 4, 450, 150
 _FEWEST_FIRST_STEPS = 150
 _MONOLINGUAL_PER_PAIR, _FEWEST_MONOLINGUAL = 10, 100_000
@@ -83,14 +85,15 @@ def _part(request: Request, share: float) -> dict[str, Any]:
     return {"steps": steps and max(1, int(steps * share)), "minutes": minutes and minutes * share}
 
 
-def _rest(request: Request, taken: Mapping[str, Any], times: int = 1) -> dict[str, Any]:
+def _rest(request: Request, *taken: Mapping[str, Any]) -> dict[str, Any]:
     steps, epochs, minutes = request.budget.values()
-    if steps and steps <= times * taken["steps"]:
-        raise InputError(f"The run trains {times + 1} models, so it needs {times + 1} `steps`.")
+    if steps and steps <= sum(each["steps"] for each in taken):
+        models = len(taken) + 1
+        raise InputError(f"The run trains {models} models, so it needs {models} `steps`.")
     return {
-        "steps": steps and steps - times * taken["steps"],
+        "steps": steps and steps - sum(each["steps"] for each in taken),
         "epochs": epochs,
-        "minutes": minutes and minutes - times * taken["minutes"],
+        "minutes": minutes and minutes - sum(each["minutes"] for each in taken),
     }
 
 
@@ -132,19 +135,25 @@ def examples_in_budget(recipe: Recipe, own: Mapping[str, Any], tokens: float, sp
     )
 
 
-def translator_budgets(request: Request, sides: int, growth: float) -> tuple[dict, float, dict]:
-    """Returns each earlier model's budget, its minutes for translating, and the last model's.
+def translator_budgets(
+    request: Request, sides: Sequence[str], growth: float
+) -> tuple[dict[str, dict], float, dict]:
+    """Returns each side's model's budget, its minutes for translating, and the last model's budget.
 
-    `sides` is how many languages have monolingual text, and `growth` how many times as many pairs
-    as the real ones the last model trains on.
+    `sides` are those with monolingual text, and `growth` is how many times as many pairs as the
+    real ones the last model trains on.
     """
-    share = _FIRST_STAGE_SHARE / math.sqrt(sides)
-    each, (_, epochs, minutes) = _part(request, share), request.budget.values()
-    translating = minutes * _TRANSLATING_SHARE if minutes else math.inf
-    last = _rest(request, {**each, "minutes": minutes and each["minutes"] + translating}, sides)
+    shares = {side: _TRANSLATOR_SHARES[side] / math.sqrt(len(sides)) for side in sides}
+    earlier = {side: _part(request, share) for side, share in shares.items()}
+    _, epochs, minutes = request.budget.values()
+    translating = minutes * _TRANSLATING_SHARE / len(sides) if minutes else math.inf
+    last = _rest(request, *earlier.values())
+    last["minutes"] = minutes and last["minutes"] - len(sides) * translating
     # `epochs` counts the last model's passes, and the others get their share of as much work.
-    each["epochs"] = epochs and math.ceil(epochs * growth * share / (1 - sides * share))
-    return each, translating, last
+    for side, share in shares.items():
+        passes = epochs and epochs * growth * share / (1 - sum(shares.values()))
+        earlier[side]["epochs"] = passes and math.ceil(passes)
+    return earlier, translating, last
 
 
 def most_monolingual(pairs: int, examples_in_budget: int) -> int:
@@ -190,8 +199,7 @@ def propagates_labels(recipe: Recipe, examples: Examples, origin: Origin | None)
     return has_features and examples.metric == "accuracy" and not examples.pairs
 
 
-def translator_noise(learns_own_translations: bool, is_pretrained: bool) -> UniDropConfig:
-    """Returns the least dropouts of a translator that learns from monolingual text."""
+def translator_noise(is_pretrained: bool) -> UniDropConfig:
+    """Returns the least dropouts with monolingual text. Word dropout would cost BLEU."""
     subword = 0.0 if is_pretrained else 0.1  # It has only seen its tokenizer's own subwords.
-    noise = UniDropConfig(residual=0.1, subword=subword).without("structure", "feature")
-    return noise if learns_own_translations else noise.without("token")
+    return UniDropConfig(residual=0.1, subword=subword).without("structure", "feature", "token")

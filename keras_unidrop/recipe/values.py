@@ -12,7 +12,8 @@ BUDGETS = ("steps", "epochs", "minutes")
 FEWEST_DEFAULT_STEPS = 300  # A few epochs of a small file would teach too little.
 
 _DEFAULT_PATIENCE = 10
-_HIGHEST_LORA_RATE, _SELF_TRAINING_RATE_SHARE = 2e-3, 0.6
+_HIGHEST_LORA_RATE = 2e-3
+_SELF_TRAINING_RATE_SHARE = {"classifier": 0.6, "translator": 0.4}
 _FEWEST_STEPS_BETWEEN_VALIDATIONS, _MOST_STEPS_BETWEEN_VALIDATIONS = 100, 1000
 _OPTIMIZER = ("peak_rate", "warmup_steps", "schedule", "weight_decay", "clip_norm")
 _FOLLOW_THE_BUDGET = ("unidrop.", "training.schedule", "training.warmup_steps")
@@ -118,8 +119,10 @@ class Recipe(Settings):
     def optimizer(self) -> dict[str, Any]:
         """The arguments of `ud.training.adam`."""
         found = {name: self[f"training.{name}"] for name in _OPTIMIZER}
-        if self.stage_budget and self.kind == "classifier":  # It goes on from its first stage.
-            found["peak_rate"] = float(f"{found['peak_rate'] * _SELF_TRAINING_RATE_SHARE:.2g}")
+        self_trains = self.kind == "classifier" or self["data.monolingual_source"] is not None
+        if self.stage_budget and self_trains:  # It goes on from its first stage.
+            share = _SELF_TRAINING_RATE_SHARE[self.kind]
+            found["peak_rate"] = float(f"{found['peak_rate'] * share:.2g}")
         return found
 
     @property

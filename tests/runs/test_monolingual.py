@@ -27,6 +27,7 @@ class Reversing:
 
     def __init__(self, folder):
         self.folder, self.tasks, self.lines = folder, {}, []
+        self.model = support.linear_model(3)
 
     def train(self, name, task, tokenizer=None):
         self.tasks[name] = task
@@ -52,14 +53,30 @@ def test_each_text_stays_on_its_side_and_none_of_validation_trains(tmp_path):
 
 
 @pytest.mark.parametrize("source", [None, GERMAN])
+def test_the_last_model_goes_on_from_a_forward_one_at_a_lower_rate(tmp_path, source):
+    run, runner, last = (
+        task(monolingual_source=source),
+        Reversing(tmp_path),
+        support.linear_model(3),
+    )
+    runner.model.set_weights([each + 5 for each in last.get_weights()])
+    run.run_earlier_stages(runner, None)
+    run.start_model(last, None)
+    assert support.largest_change(last.get_weights(), runner.model.get_weights()) == 5 * (
+        not source
+    )
+    assert run.recipe.optimizer["peak_rate"] == (0.002 if source else 0.005)
+
+
+@pytest.mark.parametrize("source", [None, GERMAN])
 @pytest.mark.parametrize("budget", ["steps", "minutes"])
 def test_all_stages_together_take_the_budget(budget, source):
     run = task(**{budget: 1000}, monolingual_source=source)
     earlier = [run._earlier_task(side).recipe.budget[budget] for side in run._pools]
     translating = len(earlier) * run._translating_minutes if budget == "minutes" else 0
     assert sum(earlier) + translating + run.recipe.fit_budget[budget] == pytest.approx(1000)
-    assert run.recipe.fit_budget[budget] > 2 * max(earlier) > 300
-    assert run.recipe.rates.subword and bool(run.recipe.rates.token) == bool(source)
+    assert min(run.recipe.fit_budget[budget], *earlier) > 150
+    assert run.recipe.rates.subword and not run.recipe.rates.token
 
 
 def test_the_backward_model_does_not_take_the_settings_of_fine_tuning(run_folder):

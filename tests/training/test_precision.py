@@ -149,5 +149,5 @@ def test_our_product_has_the_usual_gradients(widths):
             product = matmul(rows, kernel)
         return [product, *tape.gradient(product, [rows, kernel], upstream)]
 
-    found = tf.function(gradients, jit_compile=True, autograph=False)(bfloat16.matmul)
+    found = tf.function(lambda: gradients(bfloat16.matmul), jit_compile=True)()
     assert all(map(np.array_equal, found, gradients(tf.matmul)))

@@ -2,6 +2,7 @@
 
 import abc
 import hashlib
+import io
 import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -209,6 +210,16 @@ def validation_scores(model: Any, batches: tf.data.Dataset) -> dict[str, float]:
         model.compile(jit_compile=False)  # A few passes do not repay XLA's compiling.
     results = model.evaluate(batches, verbose=0, return_dict=True)
     return {f"val_{name}": value for name, value in results.items()}
+
+
+def shared_weights(runner: EarlierStages, predictor: Any) -> list[np.ndarray]:
+    """Gives every worker the weights of an earlier stage's model, which only the chief has."""
+
+    def pack() -> bytes:
+        np.savez(file := io.BytesIO(), *predictor.model.get_weights())
+        return file.getvalue()
+
+    return [*np.load(io.BytesIO(runner.chiefs(pack))).values()]
 
 
 def pool_digests(pools: list[list[tuple[str, ...]]], recipe: Recipe) -> dict[str, str | None]:

@@ -21,7 +21,7 @@ from keras_unidrop.inference.translator import Translator
 from keras_unidrop.recipe import budget, stages
 from keras_unidrop.recipe.translator import translator_recipe
 from keras_unidrop.recipe.values import Earlier, Request
-from keras_unidrop.runs.tasks.base import EarlierStages, Stage, pool_digests
+from keras_unidrop.runs.tasks.base import EarlierStages, Stage, pool_digests, shared_weights
 from keras_unidrop.runs.tasks.sources import monolingual_texts
 from keras_unidrop.runs.tasks.translation import TranslationTask
 from keras_unidrop.settings.keys import KEYS
@@ -52,6 +52,7 @@ class MonolingualTask(TranslationTask):
         super().__init__(stages.earlier_request(request), speed, Earlier())
         self._request, self._speed, self._real = request, speed, self._pairs
         self._forward: Translator | None = None
+        self._first_weights: list[np.ndarray] = []
         sides = [side for side in _DIRECTIONS if request[f"data.monolingual_{side}"]]
         facts, share = self._facts, stages.labelled_share(request)
         tokens = budget.count_tokens(facts.pairs, facts.text_bytes) / facts.pairs
@@ -62,10 +63,10 @@ class MonolingualTask(TranslationTask):
 
         mix = stages.mix_of(facts.pairs, sum(map(len, self._pools.values())), share)
         growth = mix.size / facts.pairs
-        self._earlier_budget, self._translating_minutes, own = stages.translator_budgets(
-            request, len(sides), growth
+        self._earlier_budgets, self._translating_minutes, own = stages.translator_budgets(
+            request, sides, growth
         )
-        noise = stages.translator_noise("source" in sides, self._start.is_pretrained)
+        noise = stages.translator_noise(self._start.is_pretrained)
         last_request = stages.last_request(request, own, noise)
         facts = facts._replace(pairs=mix.size, text_bytes=facts.text_bytes * growth)
         last = translator_recipe(last_request, facts, speed, self._start.origin)
@@ -96,7 +97,8 @@ class MonolingualTask(TranslationTask):
             logger.info("Stage %d of %d: a %s model, on the real pairs.", number, count, name)
             own = tokenizer if side == "source" else None
             model = runner.train(name, self._earlier_task(side), own)
-            self._forward = model if side == "source" else None
+            if side == "source":
+                self._forward, self._first_weights = model, shared_weights(runner, model)
             arguments = model, lines, runner.folder / name, self._translating_minutes
             translations = json.loads(runner.chiefs(functools.partial(_translate, *arguments)))
             sides = (lines, translations) if side == "source" else (translations, lines)
@@ -104,7 +106,7 @@ class MonolingualTask(TranslationTask):
         self._mix_in(made, count)
 
     def _earlier_task(self, side: str) -> TranslationTask:
-        request = stages.earlier_request(self._request, self._earlier_budget)
+        request = stages.earlier_request(self._request, self._earlier_budgets[side])
         split = self._real, self._valid_pairs
         if side == "target":
             request = _for_backward_model(request)
@@ -132,6 +134,10 @@ class MonolingualTask(TranslationTask):
             "time(s), which makes them %.0f%% of it.",
             *(stage, stage, f"{mix.pool:,}", mix.repeats, 100 * (1 - mix.pool / mix.size)),
         )
+
+    def start_model(self, model: Any, batches: tf.data.Dataset) -> None:
+        if self._first_weights:
+            model.set_weights(self._first_weights)
 
     def later_stages(self, trained: Stage, valid: tf.data.Dataset) -> Iterator[Stage]:
         if self._forward is None:

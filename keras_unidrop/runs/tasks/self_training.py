@@ -1,6 +1,5 @@
 """Classification that also learns from unlabelled texts."""
 
-import io
 import logging
 import math
 from collections.abc import Iterator
@@ -22,7 +21,7 @@ from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.recipe import budget, stages
 from keras_unidrop.recipe.classifier import classifier_recipe
 from keras_unidrop.recipe.values import Earlier, Request
-from keras_unidrop.runs.tasks.base import EarlierStages, Stage, pool_digests
+from keras_unidrop.runs.tasks.base import EarlierStages, Stage, pool_digests, shared_weights
 from keras_unidrop.runs.tasks.classification import ClassificationTask
 from keras_unidrop.runs.tasks.pseudo_labels import PseudoLabels
 from keras_unidrop.runs.tasks.sources import unlabelled_texts
@@ -93,12 +92,7 @@ class SelfTrainingTask(ClassificationTask):
     def run_earlier_stages(self, runner: EarlierStages, tokenizer: Any) -> None:
         logger.info("Stage 1 of 2: training on the labelled examples alone.")
         first = runner.train("labelled", self._first, tokenizer)
-
-        def pack() -> bytes:
-            np.savez(file := io.BytesIO(), *first.model.get_weights())
-            return file.getvalue()
-
-        self._first_weights = [*np.load(io.BytesIO(runner.chiefs(pack))).values()]
+        self._first_weights = shared_weights(runner, first)
         mix, (steps, epochs, minutes) = self._mix, self.recipe.fit_budget.values()
         per_step = self.recipe["training.batch_size"] * self.recipe["training.accumulation_steps"]
         passes = min(epochs or math.inf, steps * per_step / mix.size if steps else math.inf)
