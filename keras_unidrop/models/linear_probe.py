@@ -14,6 +14,7 @@ import numpy as np
 from keras_unidrop.errors import InputError
 from keras_unidrop.layers.linear import BFLOAT16_MATMUL
 from keras_unidrop.training import TrainerMixin
+from keras_unidrop.training.contract import supports_xla
 from keras_unidrop.utils.context import set_within
 from keras_unidrop.utils.typing import Tensor
 
@@ -86,7 +87,8 @@ def heads(
 
 def pooled_features(model: keras.Model, batches: Iterable[Any], most_examples: int) -> Features:
     """Runs the encoder without dropout."""
-    reader = FeatureReader(model, _repays_compiling(batches))
+    may_compile = model.jit_compile if model.compiled else supports_xla(model)
+    reader = FeatureReader(model, may_compile and _repays_compiling(batches))
     features, labels, weights = [], [], []
     for batch in batches:
         inputs, answers, given = keras.utils.unpack_x_y_sample_weight(batch)

@@ -66,7 +66,13 @@ class UniDropModel(TrainerMixin):
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()
-        return config if self.precision == "auto" else {**config, "precision": self.precision}
+        is_named = config and self.precision != "auto"
+        return {**config, "precision": self.precision} if is_named else config
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        if keras.config.backend() != "tensorflow":  # The file must open where we do not round.
+            config = {name: value for name, value in config.items() if name != "precision"}
+        super().compile_from_config(config)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
         return super().__call__(self._with_optional_inputs(inputs), *args, **kwargs)

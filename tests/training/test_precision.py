@@ -8,6 +8,7 @@ import pytest
 import support
 import tensorflow as tf
 
+from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.training import precision
 from keras_unidrop.training.tf_backend import bfloat16
 from keras_unidrop.training.tf_backend.steps import steps_of
@@ -106,6 +107,8 @@ def test_a_named_precision_is_saved_with_the_model(tmp_path):
     model.compile(precision="float32")
     model.save(tmp_path / "model.keras")
     assert keras.saving.load_model(tmp_path / "model.keras").precision == "float32"
+    plain_copy(model).save(tmp_path / "copy.keras")
+    assert not keras.saving.load_model(tmp_path / "copy.keras").compiled
 
 
 @pytest.mark.parametrize(

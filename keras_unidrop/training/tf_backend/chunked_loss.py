@@ -6,8 +6,6 @@ taken as soon as its loss is, so no product is computed twice. The model still r
 logits, but XLA leaves out what nothing reads.
 """
 
-import math
-
 import keras
 import tensorflow as tf
 
@@ -18,26 +16,30 @@ from keras_unidrop.training.loss import TokenCrossEntropy, token_losses, weigh, 
 
 _MOST_LOGITS = 2**25  # In a chunk.
 _FEWEST_ROWS = 256  # Each chunk adds to the whole table's gradient, which fewer would not repay.
-_FEWEST_CHUNKS = 3  # Chunks make a step about 3% longer, and two would save little.
+_USUAL_TOKENS = 4096
 
 
-def count_chunks(model: keras.Model, logits: tf.Tensor, seen: list[OutputLayer]) -> int:
-    """Returns how many chunks to make. That is 1 wherever anything else may read the logits."""
+def needs_chunks(model: keras.Model, logits: tf.Tensor, seen: list[OutputLayer]) -> bool:
+    """Whether the logits are large, and nothing but our loss reads them."""
     is_usual = (
         type(model.loss) is TokenCrossEntropy
         and not (own_method(model, "compute_loss") or own_method(model, "compute_loss_sums"))
         and len(model.metrics) == 1
         and not model.consistency
     )
-    if not (is_usual and seen and seen[-1].logits is logits and logits.shape.is_fully_defined()):
-        return 1
-    rows = max(_MOST_LOGITS // logits.shape[-1], _FEWEST_ROWS)
-    chunks = math.ceil(math.prod(logits.shape[:-1]) / rows)
-    return chunks if chunks >= _FEWEST_CHUNKS and logits.dtype == tf.float32 else 1
+    if not (is_usual and seen and seen[-1].logits is logits and logits.dtype == tf.float32):
+        return False
+    # From the second batch shape on, one trace serves all, and does not know the batch's size.
+    tokens = logits.shape[:-1].num_elements() or _USUAL_TOKENS
+    return tokens > 2 * _most_rows(logits)  # Two chunks would save little, and cost 3% of a step.
+
+
+def _most_rows(logits: tf.Tensor) -> int:
+    return max(_MOST_LOGITS // logits.shape[-1], _FEWEST_ROWS)
 
 
 def mean_loss_in_chunks(
-    model: keras.Model, layer: OutputLayer, y: tf.Tensor, sample_weight: tf.Tensor, chunks: int
+    model: keras.Model, layer: OutputLayer, y: tf.Tensor, sample_weight: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns what `mean_loss` does in training."""
     counted = tf.cast(model.label_mask(y, layer.logits), tf.float32)
@@ -56,12 +58,13 @@ def mean_loss_in_chunks(
         of_all_rows = of_all_rows.write(index, of_rows)
         return total + loss, table_sum + of_table, bias_sum + of_bias, of_all_rows, index + 1
 
+    chunks = -(-tf.size(counted) // _most_rows(layer.logits))
     parts = tuple(_split(each, chunks) for each in (features, y, weigh(counted, sample_weight)))
-    of_rows = tf.TensorArray(tf.float32, chunks, element_shape=parts[0].shape[1:])
+    of_rows = tf.TensorArray(tf.float32, chunks)
     start = tf.constant(0.0), tf.zeros_like(table), tf.zeros_like(bias), of_rows, tf.constant(0)
     total, of_table, of_bias, of_rows, _ = tf.foldl(add_chunk, parts, start, parallel_iterations=1)
-    of_features = tf.reshape(of_rows.stack(), [-1])[: features.shape.num_elements()]
-    gradients = tf.reshape(of_features, features.shape), of_table, of_bias
+    of_features = tf.reshape(of_rows.stack(), [-1])[: tf.size(features)]
+    gradients = tf.reshape(of_features, tf.shape(features)), of_table, of_bias
 
     @tf.custom_gradient
     def attach(*_: tf.Tensor) -> tuple:
@@ -70,8 +73,9 @@ def mean_loss_in_chunks(
     return with_penalties(model, attach(*sources), tf.reduce_sum(counted))
 
 
-def _split(values: tf.Tensor, chunks: int) -> tf.Tensor:
+def _split(values: tf.Tensor, chunks: tf.Tensor) -> tf.Tensor:
     """Turns `(batch, length, ...)` into `(chunks, rows, ...)`, and fills the last with zeros."""
-    tokens, rest = math.prod(values.shape[:2]), values.shape[2:].as_list()
-    padding = [(0, -tokens % chunks)] + [(0, 0)] * len(rest)
-    return tf.reshape(tf.pad(tf.reshape(values, [tokens, *rest]), padding), [chunks, -1, *rest])
+    rest = values.shape[2:].as_list()
+    rows = tf.reshape(values, [-1, *rest])
+    padding = [(0, -tf.shape(rows)[0] % chunks)] + [(0, 0)] * len(rest)
+    return tf.reshape(tf.pad(rows, padding), [chunks, -1, *rest])

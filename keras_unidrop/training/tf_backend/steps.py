@@ -183,8 +183,8 @@ class Steps:
             seen: list[OutputLayer] = []
             with set_within(OUTPUT_LAYERS, seen if is_for_xla and training else None):
                 outputs = model(x, training=training)
-            if (chunks := chunked_loss.count_chunks(model, outputs, seen)) > 1:
-                loss, count = chunked_loss.mean_loss_in_chunks(model, seen[-1], y, weights, chunks)
+            if chunked_loss.needs_chunks(model, outputs, seen):
+                loss, count = chunked_loss.mean_loss_in_chunks(model, seen[-1], y, weights)
             else:
                 loss, count = step_loss(model, x, y, outputs, weights, training)
             if training and model.consistency:

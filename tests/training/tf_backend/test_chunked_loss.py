@@ -16,19 +16,33 @@ INPUTS, LABELS = support.batch_of(support.random_pairs(5, vocabulary_size=23), 7
 WHOLE_LOGITS = re.compile(r"f32\[(5,7|35),23\]")
 
 
-def trained(strategy=None, architecture=None, weights=None, **options):
+def trained(strategy=None, architecture=None, weights=None, batch_size=5, lora=0, **options):
     with (strategy or tf.distribute.get_strategy()).scope():
         layers = {"num_encoder_layers": 1, "num_decoder_layers": 1}
         model = support.small_model(23, architecture=architecture, **layers)
+        if lora:
+            model.enable_lora(lora)
         model.compile(keras.optimizers.SGD(0.5), **options)
-    history = model.fit(INPUTS, LABELS, sample_weight=weights, shuffle=False, verbose=0).history
-    return model, history
+    fit = model.fit(INPUTS, LABELS, batch_size, sample_weight=weights, shuffle=False, verbose=0)
+    return model, fit.history
 
 
 def has_whole_logits(model):
     batch = tf.nest.map_structure(tf.constant, (INPUTS, LABELS))
     program = steps_of(model)._gradient_sums.experimental_get_compiler_ir(batch)("optimized_hlo")
     return bool(WHOLE_LOGITS.search(program))
+
+
+def counted_calls(monkeypatch):
+    """Returns a list that gets the batch's size whenever a loss in chunks is traced."""
+    calls, compute = [], chunked_loss.mean_loss_in_chunks
+
+    def noting(model, layer, *others):
+        calls.append(layer.logits.shape[0])
+        return compute(model, layer, *others)
+
+    monkeypatch.setattr(chunked_loss, "mean_loss_in_chunks", noting)
+    return calls
 
 
 def use_small_chunks(monkeypatch):
@@ -60,7 +74,19 @@ def test_chunks_give_the_same_update_and_no_whole_logits(monkeypatch, case):
 def test_two_replicas_in_chunks_give_one_devices_update(monkeypatch, two_replicas):
     whole, _ = trained()
     use_small_chunks(monkeypatch)
+    calls = counted_calls(monkeypatch)
     support.assert_all_close(whole.get_weights(), trained(two_replicas)[0].get_weights())
+    assert calls
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lora", [0, 2])
+def test_batches_of_several_shapes_are_all_made_in_chunks(monkeypatch, lora):
+    whole, _ = trained(batch_size=3, lora=lora)
+    use_small_chunks(monkeypatch)
+    calls = counted_calls(monkeypatch)
+    support.assert_all_close(whole.get_weights(), trained(batch_size=3, lora=lora)[0].get_weights())
+    assert calls == [3, None]
 
 
 class OwnLoss(ud.models.Transformer):
@@ -72,11 +98,11 @@ class OwnLoss(ud.models.Transformer):
 @pytest.mark.parametrize(
     ("kind", "options", "expected"),
     [
-        (ud.models.Transformer, {}, 4),
-        (OwnLoss, {}, 1),
-        (ud.models.Transformer, {"metrics": ["accuracy"]}, 1),
-        (ud.models.Transformer, {"consistency": 1.0}, 1),
-        (ud.models.Transformer, {"loss": keras.losses.SparseCategoricalCrossentropy(True)}, 1),
+        (ud.models.Transformer, {}, True),
+        (OwnLoss, {}, False),
+        (ud.models.Transformer, {"metrics": ["accuracy"]}, False),
+        (ud.models.Transformer, {"consistency": 1.0}, False),
+        (ud.models.Transformer, {"loss": keras.losses.SparseCategoricalCrossentropy(True)}, False),
     ],
 )
 def test_whatever_else_reads_the_logits_gets_them_whole(monkeypatch, kind, options, expected):
@@ -85,5 +111,5 @@ def test_whatever_else_reads_the_logits_gets_them_whole(monkeypatch, kind, optio
     model.compile(**options)
     logits = tf.zeros((5, 7, 23))
     seen = [chunked_loss.OutputLayer(logits, None, None)]
-    assert chunked_loss.count_chunks(model, logits, seen) == expected
-    assert chunked_loss.count_chunks(model, logits + 1, seen) == 1
+    assert chunked_loss.needs_chunks(model, logits, seen) == expected
+    assert not chunked_loss.needs_chunks(model, logits + 1, seen)
