@@ -82,7 +82,7 @@ training:
   lora: null                # a rank: freeze the model that it starts from, and learn small changes
   clip_norm: null           # global norm, after the all-reduce
   consistency: 0.0          # R-Drop's weight; above 0, each batch passes through twice
-  precision: float32        # or mixed_float16, mixed_bfloat16
+  precision: auto           # or float32, mixed_bfloat16, mixed_float16
   devices: auto             # or cpu, a number, or names such as "gpu:0,gpu:1"
   validate_every: null      # updates; by default an epoch, but from 100 to 1,000
   monitor: val_loss         # or val_bleu

@@ -142,8 +142,7 @@ def linear_head(
     features, labels, weights = examples
     mean = features.mean(axis=0)
     scale = np.sqrt(np.square(features - mean).sum(axis=1).mean()) or 1.0
-    standard = ((features - mean) / scale).astype("float32")  # It halves the time of a fit.
-    weights = weights / (weights.mean() or 1.0)
+    standard, weights = (features - mean) / scale, weights / (weights.mean() or 1.0)
     if outputs == 1:
         ridge = linear_model.Ridge(alpha=_USUAL_INVERSE_PENALTY / inverse_penalty)
         ridge.fit(standard, labels, weights)

@@ -201,11 +201,15 @@ class ClassificationTask(Task):
         self, tokenizer: AnyTokenizer, cache: Path | None
     ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
         options = self._batch_options(tokenizer, cache)
-        train, valid = self._train.examples(), self._valid.examples()
         return (
-            batches_of(train, unidrop=self.recipe.rates, shuffle=True, **options),
-            batches_of(valid, **options),
+            batches_of(self._train.examples(), unidrop=self.recipe.rates, shuffle=True, **options),
+            self._validation_batches(options),
         )
+
+    def _validation_batches(self, options: dict[str, Any]) -> tf.data.Dataset:
+        # They also score the model with n-grams, which takes no packed rows.
+        pack = options["pack"] and not self.recipe["training.ngrams"]
+        return batches_of(self._valid.examples(), **options | {"pack": pack})
 
     def _batch_options(self, tokenizer: AnyTokenizer, cache: Path | None) -> dict[str, Any]:
         return {

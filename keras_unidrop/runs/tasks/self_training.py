@@ -112,7 +112,7 @@ class SelfTrainingTask(ClassificationTask):
         self, tokenizer: Any, cache: Path | None
     ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
         options, (rows, weights) = self._batch_options(tokenizer, cache), self._train
-        valid = batches_of(self._valid.examples(), **options)
+        valid = self._validation_batches(options)
         if self.metric == "accuracy":  # One metric serves both, so all labels are rows.
             classes = len(self.labels or ())
             valid = valid.map(lambda x, y, *weight: (x, tf.one_hot(y, classes), *weight))
