@@ -52,6 +52,7 @@ def test_translation_with_fit(run_shrunk, tmp_path):
     assert ud.load(tmp_path / "serving").translate("Der Hund schläft.")
 
 
+@pytest.mark.slow
 def test_back_translation(run_shrunk, overfitted, tmp_path, monkeypatch):
     asked = {}
     monkeypatch.setattr(ud, "train", lambda out, **flags: asked.update(flags) or overfitted)

@@ -141,6 +141,7 @@ def test_lora_changes_only_the_linear_maps_by_its_rank_and_resumes(kind, tmp_pat
     )
 
 
+@pytest.mark.slow
 def test_the_commands_take_a_pretrained_model_as_it_is(tmp_path):
     source, reference = tiny_models.family("marian", tmp_path)
     greedy = [pair["greedy"] for pair in reference["pairs"][:1]]

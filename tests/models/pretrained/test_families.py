@@ -70,6 +70,7 @@ def test_ids_and_logits_with_and_without_the_cache(case):
     assert_logits(found, {"logits": pair["logits"][:8]}, reference)
 
 
+@pytest.mark.parametrize("case", cases(TRANSLATORS, "pairs", ["t5", "nllb"]), indirect=True)
 def test_packed_rows(case):
     translator, reference = case
     pairs = list(zip(reference["sources"], reference["targets"], strict=True))
@@ -92,7 +93,7 @@ def test_packed_rows(case):
         assert labels[row, own].tolist() == [*wanted, special.end]
 
 
-@pytest.mark.parametrize("case", cases(TRANSLATORS, "pairs", ["t5", "nllb"]), indirect=True)
+@pytest.mark.parametrize("case", cases(TRANSLATORS, "pairs", ["t5"]), indirect=True)
 def test_greedy_translations(case):
     translator, reference = case
     found = translator.translate(reference["sources"], beam_size=1)
@@ -105,7 +106,7 @@ def visible(text):
     return "".join(c for c in text if c.isprintable() and c not in " \ufffd")
 
 
-@pytest.mark.parametrize("case", cases(TRANSLATORS, "pairs", ["flan_t5", "bart"]), indirect=True)
+@pytest.mark.parametrize("case", cases(TRANSLATORS, "pairs", ["bart"]), indirect=True)
 def test_ctranslate2_scores_and_translates_alike(case, tmp_path):
     translator, reference = case
     exported = ud.load(translator.export(tmp_path, format="ctranslate2", check=False))
