@@ -208,8 +208,8 @@ class ClassificationTask(Task):
 
     def _validation_batches(self, options: dict[str, Any]) -> tf.data.Dataset:
         # They also score the model with n-grams, which takes no packed rows.
-        pack = options["pack"] and not self.recipe["training.ngrams"]
-        return batches_of(self._valid.examples(), **options | {"pack": pack})
+        options = {**options, "pack": options["pack"] and not self.recipe["training.ngrams"]}
+        return batches_of(self._valid.examples(), **options)
 
     def _batch_options(self, tokenizer: AnyTokenizer, cache: Path | None) -> dict[str, Any]:
         return {
