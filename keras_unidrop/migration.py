@@ -201,9 +201,7 @@ def lift_checkpoint(header: Header) -> Header:
     """Lifts a checkpoint's header to format 5."""
     if header["format_version"] >= 5:
         return header
-    if (
-        header["format_version"] == 4
-    ):  # Rows are packed otherwise, and self-training has a lower rate.
+    if header["format_version"] == 4:  # Rows are packed otherwise, and self-training is slower.
         return {**header, "may_differ": ["data", "learning-rate schedule"]}
     if header["format_version"] == 3:  # And a translator's pairs have other variants.
         return {**header, "may_differ": ["data"]}

@@ -78,6 +78,7 @@ def merged(model: Any) -> Any:
         own = {weight.name: weight for weight in source.weights}
         for weight in layer.weights:
             weight.assign(source.kernel if weight.name == "kernel" else own[weight.name])
+    copy.precision = model.precision
     return copy
 
 

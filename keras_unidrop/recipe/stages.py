@@ -87,11 +87,12 @@ def _part(request: Request, share: float) -> dict[str, Any]:
 
 def _rest(request: Request, *taken: Mapping[str, Any]) -> dict[str, Any]:
     steps, epochs, minutes = request.budget.values()
-    if steps and steps <= sum(each["steps"] for each in taken):
+    steps_left = steps and steps - sum(each["steps"] for each in taken)
+    if steps and steps_left <= 0:
         models = len(taken) + 1
         raise InputError(f"The run trains {models} models, so it needs {models} `steps`.")
     return {
-        "steps": steps and steps - sum(each["steps"] for each in taken),
+        "steps": steps_left,
         "epochs": epochs,
         "minutes": minutes and minutes - sum(each["minutes"] for each in taken),
     }

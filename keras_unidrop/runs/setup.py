@@ -199,7 +199,6 @@ class Setup:
                 record, note = best, f"The model is the {which} {', '.join(map(str, steps))}."
         scores = {name: value for name, value in record.items() if name.startswith("val_")}
         model = merged(model) if self.recipe["training.lora"] else model
-        model.precision = self.model.precision  # Refitting its head goes by that.
         return Stage(self._task.predictor(model, self.tokenizer), scores, note)
 
     def _best(self, checkpoint: Checkpoint) -> dict[str, Any]:

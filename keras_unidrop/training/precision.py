@@ -11,7 +11,7 @@ _NARROWEST = 128  # A narrower model spends most of its step outside the product
 _FIRST_GPUS_WITH_BFLOAT16 = (8, 0)  # The compute capability of NVIDIA's Ampere.
 
 
-def check_precision(precision: str, policy: keras.DTypePolicy) -> str:
+def check_precision(precision: str, policy: keras.DTypePolicy) -> None:
     """Refuses a precision that a model with this dtype policy cannot have on this backend."""
     checks.check_choice("precision", precision, PRECISIONS)
     if precision not in ("auto", policy.name):
@@ -25,7 +25,6 @@ def check_precision(precision: str, policy: keras.DTypePolicy) -> str:
                 f"precision={precision!r} needs Keras's TensorFlow backend. On this one, build the "
                 f"model with dtype={precision!r}."
             )
-    return precision
 
 
 def uses_bfloat16(precision: str, width: int, uses_xla: bool) -> bool:
