@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -17,9 +17,12 @@ from keras_unidrop.data.variants import make_variants
 from keras_unidrop.errors import InputError
 from keras_unidrop.utils.machine import map_on_threads
 
+Tensors = Sequence[tf.Tensor]
+
 _CHUNK_PAIRS = 4096
 _LEXICON_CHUNKS = 12
-_TEXT = tf.TensorSpec([None], tf.string)
+_CHUNKS_AHEAD = 8  # The threads have work while their reader tokenizes several at once.
+_TEXT, _NUMBERS = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)
 
 
 def with_placeholders(
@@ -30,29 +33,35 @@ def with_placeholders(
     The result depends on the text alone.
     """
 
+    # Only graphs run on other threads. Python code there would make the reader of these chunks
+    # wait for the interpreter's lock after each of its own TensorFlow operations.
+    def on_threads(graph: Callable, inputs: Iterable[Tensors]) -> Iterator[Tensors]:
+        return map_on_threads(lambda each: graph(*each), inputs, ahead=_CHUNKS_AHEAD)
+
     def read() -> Iterator[Chunk]:
-        chunks = (_as_lists(*_tidied(*as_tensors(c))) for c in chunks_of(pairs, _CHUNK_PAIRS))
+        chunks = on_threads(_tidied, map(as_tensors, chunks_of(pairs, _CHUNK_PAIRS)))
         first = list(itertools.islice(chunks, _LEXICON_CHUNKS if add_examples else 0))
-        sources, targets = ([text.decode() for c in first for text in c[i]] for i in (0, 1))
+        sources, targets = ([text.decode() for c in first for text in c[i].numpy()] for i in (0, 1))
         if add_examples:
             _check_direction(placeholders.conventions, Conventions.learn(sources, targets))
         lexicon = learn_lexicon(zip(sources, targets, strict=True))
 
-        def rewrite(numbered: tuple[int, Chunk]) -> Chunk:
-            seed, chunk = numbered
-            sides = as_tensors(chunk)
-            generator, order = np.random.default_rng(seed), np.arange(len(chunk[0]))
+        def extended(seed: int, tidied: Tensors) -> Tensors:
+            sides, sentences = tidied[:2], tidied[2:]
+            generator, order = np.random.default_rng(seed), np.arange(len(sides[0]))
             if add_examples:
-                variants = np.array(make_variants(*chunk, lexicon, seed), object).reshape(-1, 2).T
-                parts = zip(sides, _single_sentences(*sides), variants, strict=True)
-                sides = tuple(tf.concat([a, b, tf.constant(c, tf.string)], 0) for a, b, c in parts)
+                variants = make_variants(*_as_lists(*sides), lexicon, seed)
+                parts = zip(
+                    sides, sentences, np.array(variants, object).reshape(-1, 2).T, strict=True
+                )
+                sides = [tf.concat([a, b, tf.constant(c, tf.string)], 0) for a, b, c in parts]
                 order = generator.permutation(len(sides[0]))
             # Half of the pairs start with the first placeholder, as a translation does.
             turns = generator.integers(-TURNS // 2, TURNS, len(order), "int32").clip(0)
-            hidden = _hiding(placeholders)(*sides, turns * add_examples)
-            return _as_lists(*(tf.gather(side, order) for side in hidden))
+            return *sides, tf.constant(turns * add_examples), tf.constant(order, tf.int32)
 
-        return map_on_threads(rewrite, enumerate(itertools.chain(first, chunks)))
+        inputs = itertools.starmap(extended, enumerate(itertools.chain(first, chunks)))
+        return itertools.starmap(_as_lists, on_threads(_hiding(placeholders), inputs))
 
     return from_chunks(read)
 
@@ -75,20 +84,21 @@ def _check_direction(own: Conventions, found: Conventions) -> None:
 
 @functools.lru_cache(8)
 def _hiding(placeholders: Placeholders) -> Callable:
-    signature = [_TEXT, _TEXT, tf.TensorSpec([None], tf.int32)]
-    return tf.function(
-        lambda *inputs: placeholders.hide_in_pairs(*inputs),
-        input_signature=signature,
-        autograph=False,
-    )
+    @tf.function(input_signature=[_TEXT, _TEXT, _NUMBERS, _NUMBERS], autograph=False)
+    def hide(sources: tf.Tensor, targets: tf.Tensor, turns: tf.Tensor, order: tf.Tensor) -> Tensors:
+        hidden = placeholders.hide_in_pairs(sources, targets, turns)
+        return [tf.gather(side, order) for side in hidden]
+
+    return hide
 
 
 @tf.function(input_signature=[_TEXT, _TEXT], autograph=False)
-def _tidied(sources: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    return tidy(sources), tidy(targets)
+def _tidied(sources: tf.Tensor, targets: tf.Tensor) -> Tensors:
+    """Returns both sides, and then both sides of their `_single_sentences`."""
+    sides = tidy(sources), tidy(targets)
+    return *sides, *_single_sentences(*sides)
 
 
-@tf.function(input_signature=[_TEXT, _TEXT], autograph=False)
 def _single_sentences(sources: tf.Tensor, targets: tf.Tensor) -> list[tf.Tensor]:
     """Returns the sentences of those pairs whose two sides have several, and equally many."""
     sides = split_sentences(sources), split_sentences(targets)

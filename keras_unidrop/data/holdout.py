@@ -1,5 +1,6 @@
 """A validation set for a corpus that comes without one, and what keeps it apart from training."""
 
+import functools
 import heapq
 import itertools
 import logging
@@ -10,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_unidrop.data.in_memory import pairs_dataset
-from keras_unidrop.data.pair_chunks import Chunk, chunks_of, from_chunks
+from keras_unidrop.data.pair_chunks import Chunk, chunks_of, from_chunks, spooled
 from keras_unidrop.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -64,7 +65,14 @@ class SeenTexts(NamedTuple):
 
     def after_training(self, train: np.ndarray, valid: np.ndarray) -> "SeenTexts":
         """Returns what the model has met after a further run on these fingerprints."""
-        return SeenTexts(np.union1d(self.trained, train), np.unique(valid), False, self.is_complete)
+        trained = _distinct(np.concatenate([self.trained, train]))
+        return SeenTexts(trained, _distinct(valid), False, self.is_complete)
+
+
+def _distinct(numbers: np.ndarray) -> np.ndarray:
+    """Works as `np.unique`, which since NumPy 2.3 takes ten times as long on hashes."""
+    ordered = np.sort(numbers)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def hold_out(
@@ -93,7 +101,7 @@ def hold_out(
     """
     pairs = pairs_dataset(pairs)
     _check_arguments(pairs, count)
-    return split_pairs(pairs, count, seed)
+    return split_pairs(pairs, count, seed, spool=False)
 
 
 def split_pairs(
@@ -102,8 +110,12 @@ def split_pairs(
     seed: int = 0,
     key: TextKey = text_key,
     seen: SeenTexts | None = None,
+    spool: bool = True,
 ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
-    """Works as `hold_out`. What an earlier run has `seen` stays on the side where it was."""
+    """Works as `hold_out`. What an earlier run has `seen` stays on the side where it was.
+
+    With `spool`, the training pairs go into a temporary file, and `pairs` is not read again.
+    """
     # This many sources are enough to settle the count and to see that one is left to train on.
     sample = _sample(pairs, _DEFAULT_ONE_IN * (_DEFAULT_MAX + (count or 0)), seed, seen)
     new, held = _by_source(sample.new, key), _by_source(sample.held_before, key)
@@ -120,7 +132,11 @@ def split_pairs(
             f"sources with a translation, and the data has {len(new)}. Add pairs, hold out fewer, "
             "or give validation files."
         )
-    train = _without(pairs, set(held), key)
+    read = functools.partial(_without, pairs, set(held), key)
+    if spool:
+        train = spooled(from_chunks(read))
+    else:
+        train = from_chunks(read, sum(len(sources) for sources, _ in read()))
     repeats = sample.corpus_size - len(held) - len(train)
     logger.info(
         "Held out %d of %d pairs for validation%s.",
@@ -200,12 +216,8 @@ def _is_blank(text: bytes) -> bool:
     return not text.decode(errors="replace").strip()
 
 
-def _without(pairs: tf.data.Dataset, held: set[Hashable], key: TextKey) -> tf.data.Dataset:
-    """Returns the pairs whose source has none of these keys."""
-
-    def read() -> Iterator[Chunk]:
-        for sources, targets in chunks_of(pairs, _BATCH):
-            stays = [name not in held for name in _keys(sources, key)]
-            yield [*itertools.compress(sources, stays)], [*itertools.compress(targets, stays)]
-
-    return from_chunks(read, sum(len(sources) for sources, _ in read()))
+def _without(pairs: tf.data.Dataset, held: set[Hashable], key: TextKey) -> Iterator[Chunk]:
+    """Yields the pairs whose source has none of these keys."""
+    for sources, targets in chunks_of(pairs, _BATCH):
+        stays = [name not in held for name in _keys(sources, key)]
+        yield [*itertools.compress(sources, stays)], [*itertools.compress(targets, stays)]

@@ -5,6 +5,7 @@ is minutes in the passes over a large corpus. So our datasets also keep a way to
 transformation gives a new dataset, which has none.
 """
 
+import itertools
 import marshal
 import tempfile
 import threading
@@ -71,13 +72,24 @@ def as_tensors(chunk: Chunk) -> tuple[tf.Tensor, tf.Tensor]:
 
 def sample_pairs(pairs: tf.data.Dataset, size: int) -> Chunk:
     """Returns at most `size` pairs from all over the corpus, which may be sorted."""
-    generator, draws = np.random.default_rng(0), np.zeros(0)
-    kept = np.zeros((2, 0), object)
+    # Each pair draws a number, and those with the lowest are the sample.
+    generator, draws, limit = np.random.default_rng(0), np.zeros(0), 1.0
+    kept: list[list[bytes]] = [[], []]
+
+    def lowest() -> tuple[np.ndarray, list[list[bytes]]]:
+        places = np.argsort(draws)[:size]
+        return draws[places], [np.array(side, object)[places].tolist() for side in kept]
+
     for sides in chunks_of(pairs, max(size // 4, 4096)):
-        draws = np.concatenate([draws, generator.random(len(sides[0]))])
-        lowest = np.argsort(draws)[:size]
-        draws, kept = draws[lowest], np.concatenate([kept, np.array(sides, object)], 1)[:, lowest]
-    sources, targets = ([text[:_SAMPLED_BYTES] for text in side] for side in kept)
+        new = generator.random(len(sides[0]))
+        may_stay = new < limit
+        draws = np.concatenate([draws, new[may_stay]])
+        for own, side in zip(kept, sides, strict=True):
+            own += (text[:_SAMPLED_BYTES] for text in itertools.compress(side, may_stay.tolist()))
+        if len(draws) > 2 * size:
+            draws, kept = lowest()
+            limit = draws[-1]
+    sources, targets = lowest()[1]
     return sources, targets
 
 

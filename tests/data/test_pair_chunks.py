@@ -1,13 +1,14 @@
 import itertools
 import threading
 
+import numpy as np
 import pytest
 import support
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import keras_unidrop as ud
-from keras_unidrop.data.pair_chunks import chunks_of, from_chunks, has_chunks, spooled
+from keras_unidrop.data.pair_chunks import chunks_of, from_chunks, has_chunks, sample_pairs, spooled
 from keras_unidrop.utils import machine
 
 
@@ -61,3 +62,12 @@ def test_threads_keep_the_order_and_read_little_ahead(monkeypatch):
     assert next(items) == 5
     with pytest.raises(ZeroDivisionError):
         next(results)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 30_000), st.integers(1, 6000))
+def test_a_sample_is_the_pairs_with_the_lowest_draws(count, size):
+    sources, targets = sample_pairs(numbered([count]), size)
+    lowest = np.argsort(np.random.default_rng(0).random(count))[:size]
+    assert sources == [b"%d\0\xff\0" % number for number in lowest]
+    assert targets == [b"to " + source for source in sources]

@@ -166,9 +166,10 @@ class _Stock:
 
 def fill_rows(side: Side, rows: np.ndarray, width: int, padding: int = 0) -> np.ndarray:
     """Writes each sentence into its row, after the earlier ones of that row, and pads."""
-    token_rows = np.repeat(rows, side.lengths)
-    order = np.argsort(token_rows, kind="stable")
-    used = np.bincount(token_rows)
+    order = np.argsort(rows, kind="stable")
+    lengths, starts = side.lengths[order], (np.cumsum(side.lengths) - side.lengths)[order]
+    places = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    used = np.bincount(rows, side.lengths)
     table = np.full((len(used), width), padding, "<i4")
-    table[np.arange(width) < used[:, None]] = side.ids[order]
+    table[np.arange(width) < used[:, None]] = side.ids[places]
     return table

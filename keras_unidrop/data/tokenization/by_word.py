@@ -37,7 +37,7 @@ class ByWord:
         words = tf.strings.split(texts, " ")
         different, places = tf.unique(words.values)
         different = different.numpy().tolist()
-        new = [word for word in different if word not in self._ids]
+        new = list(itertools.filterfalse(self._ids.__contains__, different))
         # SentencePiece drops its own mark at the end of a text, but not at the end of a word.
         if _WORD_START.encode() in b"".join(new):
             return self._tokenizer.tokenize(texts)
@@ -46,7 +46,7 @@ class ByWord:
             ids, ends = found.values.numpy().astype("int32").tobytes(), 4 * found.row_splits.numpy()
             parts = (ids[start:end] for start, end in itertools.pairwise(ends.tolist()))
             self._ids.update(zip(new, parts, strict=True))
-        known = [self._ids[word] for word in different]
+        known = list(map(self._ids.__getitem__, different))
         values = np.frombuffer(b"".join(known), "int32")
         lengths = np.fromiter(map(len, known), "int64") // 4
         by_word = tf.gather(

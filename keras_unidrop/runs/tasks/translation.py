@@ -68,8 +68,7 @@ class TranslationTask(Task):
         pairs, valid = read_pairs(request.section("data"))
         pairs = spooled(pairs)  # A run reads its corpus several times before it trains.
         if valid is None:
-            rest, valid = split_pairs(pairs, **self._hold_out_options(earlier))
-            pairs = spooled(rest)
+            return split_pairs(pairs, **self._hold_out_options(earlier))
         return pairs, valid
 
     def _fingerprints(self) -> tuple[np.ndarray, np.ndarray]:
