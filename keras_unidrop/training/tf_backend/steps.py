@@ -12,9 +12,15 @@ import tensorflow as tf
 from keras_unidrop.layers.embeddings import OUTPUT_LAYERS, OutputLayer
 from keras_unidrop.layers.linear import BFLOAT16_MATMUL
 from keras_unidrop.training.contract import step_loss
-from keras_unidrop.training.tf_backend import bfloat16, chunked_loss, replicas, second_pass
+from keras_unidrop.training.tf_backend import (
+    bfloat16,
+    chunked_loss,
+    replicas,
+    second_pass,
+    sparse_adam,
+)
 from keras_unidrop.training.tf_backend.shared_trace import sharing_traces
-from keras_unidrop.training.tf_backend.update import ReplicatedUpdate, Sums, apply_sums
+from keras_unidrop.training.tf_backend.update import ReplicatedUpdate, Sums, apply_sums, can_fuse
 from keras_unidrop.utils.backend import is_cpu_graph
 from keras_unidrop.utils.context import collection_paused, set_within
 
@@ -210,7 +216,6 @@ class Steps:
             loss = scaled(loss)
         sources = [variables, embeddings[:1] if model.adversarial else []]
         gradients, slopes = tape.gradient(loss, sources, unconnected_gradients="zero")
-        gradients = list(map(tf.convert_to_tensor, gradients))
         if model.adversarial:
             with (
                 tf.GradientTape() as tape,
@@ -218,11 +223,27 @@ class Steps:
             ):
                 loss = scaled(self._one_pass(data, training=True)[1])
             others = tape.gradient(loss, variables, unconnected_gradients="zero")
-            pairs = zip(gradients, map(tf.convert_to_tensor, others), strict=True)
+            pairs = zip(*(map(tf.convert_to_tensor, g) for g in (gradients, others)), strict=True)
             gradients = [(plain + shifted) / 2 for plain, shifted in pairs]
         for weight, before in statistics:  # An empty share has no mean to move them by.
             weight.assign(tf.where(count > 0, weight, before))
-        return [*(g * tf.cast(count, g.dtype) for g in gradients), count]
+        takes_rows = self._update_takes_rows()
+
+        def total(gradient: Any, variable: tf.Variable) -> Any:
+            scale = tf.cast(count, gradient.dtype)
+            if takes_rows and sparse_adam.is_worthwhile(gradient, variable):
+                sums = sparse_adam.row_sums(gradient, variable)
+                return sums._replace(values=sums.values * scale)
+            return tf.convert_to_tensor(gradient) * scale
+
+        return [*map(total, gradients, variables), count]
+
+    def _update_takes_rows(self) -> bool:
+        """Whether one pass's gradients go straight to our Adam, on a CPU. A GPU is slow to loop."""
+        model = self._model
+        is_alone = model.accumulation_steps == 1 and not tf.distribute.has_strategy()
+        is_fused = model.jit_compile and can_fuse(model.optimizer, model.trainable_weights)
+        return is_alone and is_fused and is_cpu_graph()
 
 
 class _BuildMetrics(keras.Operation):

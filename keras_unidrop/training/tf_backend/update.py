@@ -9,10 +9,13 @@ import keras
 import tensorflow as tf
 
 from keras_unidrop.training.optimizer import MatrixDecayAdam, span_variable
+from keras_unidrop.training.tf_backend import sparse_adam
+from keras_unidrop.training.tf_backend.sparse_adam import RowSums
 from keras_unidrop.utils.keras_internals import adam_state, as_one_replica
 
-# Summed gradients, and last the number of labels that they are summed over.
-Sums = list[tf.Tensor]
+# Summed gradients, and last the number of labels that they are summed over. All are tensors, but
+# those for `apply_fused` may be `RowSums`.
+Sums = list[Any]
 
 _ADAMS = keras.optimizers.Adam, keras.optimizers.AdamW, MatrixDecayAdam
 _OPTIONS_LEFT_TO_KERAS = (
@@ -133,7 +136,7 @@ def can_fuse(optimizer: keras.optimizers.Optimizer, weights: Sequence[keras.Vari
 def apply_fused(
     optimizer: keras.optimizers.Adam,
     weights: Sequence[keras.Variable],
-    totals: Sequence[tf.Tensor],
+    totals: Sequence[tf.Tensor | RowSums],
     count: tf.Tensor,
 ) -> None:
     """Makes one update by `totals / count`, unless that is not finite or the count is 0.
@@ -143,7 +146,8 @@ def apply_fused(
     """
     count = tf.cast(count, tf.float32)
     factor = 1 / tf.maximum(count, 1e-9)
-    norm = tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(total) for total in totals])) * factor
+    values = [total.values if isinstance(total, RowSums) else total for total in totals]
+    norm = tf.sqrt(2 * tf.add_n([*map(tf.nn.l2_loss, values)])) * factor
     usable = (count > 0) & tf.math.is_finite(norm)
     if limit := optimizer.global_clipnorm:
         factor *= limit / tf.maximum(norm, limit)
@@ -155,15 +159,15 @@ def apply_fused(
         beta = tf.cast(beta, tf.float32)
         shared |= {name: tf.where(usable, beta, 1.0), f"{name}_power": beta**step}
     decay, zero = rate * tf.cast(optimizer.weight_decay or 0.0, tf.float32), tf.constant(0.0)
-    for weight, total in zip(weights, totals, strict=True):
+    for weight, total, value in zip(weights, totals, values, strict=True):
         mean, variance, decays = adam_state(optimizer, weight)
         if optimizer.weight_decay and decays:
             weight.value.assign_sub(weight.value * decay, read_value=False)
-        tf.raw_ops.ResourceApplyAdam(
-            var=weight.value.handle,
-            m=mean.value.handle,
-            v=variance.value.handle,
-            grad=tf.where(usable, total * factor, zero),
-            **shared,
-        )
+        variables = weight.value, mean.value, variance.value
+        gradient = tf.where(usable, value * factor, zero)
+        if isinstance(total, RowSums):
+            sparse_adam.apply(variables, total._replace(values=gradient), shared)
+        else:
+            var, m, v = (variable.handle for variable in variables)
+            tf.raw_ops.ResourceApplyAdam(var=var, m=m, v=v, grad=gradient, **shared)
     optimizer.iterations.assign_add(tf.cast(usable, optimizer.iterations.dtype))
