@@ -2,8 +2,11 @@
 
 Fitted before fine-tuning (Kumar et al., 2022), it starts the run at the frozen encoder's accuracy.
 Fitted after it, it replaces a head that has become too sure of its answers.
+
+Functions import the numerical libraries that they use, as the models need only Keras.
 """
 
+import functools
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -16,11 +19,12 @@ from keras_unidrop.layers.linear import BFLOAT16_MATMUL
 from keras_unidrop.training import TrainerMixin
 from keras_unidrop.training.contract import supports_xla
 from keras_unidrop.utils.context import set_within
+from keras_unidrop.utils.machine import map_on_threads
 from keras_unidrop.utils.typing import Tensor
 
 # The inverse strength of the L2 penalty, on centred features whose mean squared norm is 1.
 _USUAL_INVERSE_PENALTY = 10.0
-_INVERSE_PENALTIES = (1.0, _USUAL_INVERSE_PENALTY, 100.0)
+_INVERSE_PENALTIES = (100.0, _USUAL_INVERSE_PENALTY, 1.0)  # The slowest fit starts first.
 _ABSENT_CLASS_LOGIT = -5.0
 _FEWEST_BATCHES_FOR_XLA = 100
 
@@ -65,6 +69,8 @@ def heads(
     learn_validation: bool,
 ) -> Iterator[list[np.ndarray]]:
     """Yields a head's kernel and bias, and with `learn_validation` those of a second fit."""
+    import threadpoolctl
+
     config = model.get_config()
 
     def features(given: Iterable[Any]) -> Features:
@@ -73,16 +79,25 @@ def heads(
             return found
         return found._replace(labels=(found.labels - config["score_mean"]) / config["score_std"])
 
-    train, outputs = features(batches), config["num_classes"]
+    def fitted(examples: Features, *inverse_penalties: float) -> list[list[np.ndarray]]:
+        fit = functools.partial(linear_head, examples, config["num_classes"])
+        # NumPy and SciPy each have threads that spin while the other's work, which makes a fit on
+        # two cores take twice as long as on one. So each fit gets one thread of its own.
+        with threadpoolctl.threadpool_limits(1, "blas"), warnings.catch_warnings():
+            # A head near the optimum is as good, and one example of a class is fine.
+            warnings.simplefilter("ignore", UserWarning)
+            return list(map_on_threads(fit, inverse_penalties))
+
+    train = features(batches)
     if validation is None:
-        yield linear_head(train, outputs)
+        yield from fitted(train, _USUAL_INVERSE_PENALTY)
         return
     valid = features(validation)
-    tried = {inverse: linear_head(train, outputs, inverse) for inverse in _INVERSE_PENALTIES}
+    tried = dict(zip(_INVERSE_PENALTIES, fitted(train, *_INVERSE_PENALTIES), strict=True))
     best = min(tried, key=lambda inverse: _loss(tried[inverse], valid))
     yield tried[best]
     if learn_validation:
-        yield linear_head(train.joined(valid), outputs, best)
+        yield from fitted(train.joined(valid), best)
 
 
 def pooled_features(model: keras.Model, batches: Iterable[Any], most_examples: int) -> Features:
@@ -108,14 +123,15 @@ def pooled_features(model: keras.Model, batches: Iterable[Any], most_examples: i
 
 
 def _repays_compiling(batches: Any) -> bool:
-    """Whether it is a dataset of many packed batches, which all have one shape."""
-    is_packed = "text_mask" in str(getattr(batches, "element_spec", ""))
-    return is_packed and batches.cardinality() >= _FEWEST_BATCHES_FOR_XLA
+    """Whether it is a dataset of many batches, which all have one shape."""
+    specs = keras.tree.flatten(getattr(batches, "element_spec", ()))
+    has_one_shape = bool(specs) and all(spec.shape.is_fully_defined() for spec in specs)
+    return has_one_shape and batches.cardinality() >= _FEWEST_BATCHES_FOR_XLA
 
 
 def cross_entropies(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Returns each example's loss. `labels` are classes, or rows of 0s and 1s."""
-    from scipy import special  # It is slow to import.
+    from scipy import special
 
     if labels.ndim == 1:
         return -special.log_softmax(logits, axis=1)[np.arange(len(labels)), labels.astype(int)]
@@ -137,7 +153,7 @@ def linear_head(
 
     Labels that are rows of 0s and 1s get a logistic regression for each column.
     """
-    from sklearn import linear_model  # It is slow to import.
+    from sklearn import linear_model
 
     features, labels, weights = examples
     mean = features.mean(axis=0)
@@ -158,7 +174,7 @@ def linear_head(
 
 def _logistic(examples: Features, outputs: int, inverse_penalty: float) -> np.ndarray:
     """Returns the kernel, with the bias as its last row."""
-    from sklearn import exceptions, linear_model
+    from sklearn import linear_model
 
     head = np.zeros((examples.values.shape[1] + 1, outputs))
     head[-1] = _ABSENT_CLASS_LOGIT
@@ -166,11 +182,7 @@ def _logistic(examples: Features, outputs: int, inverse_penalty: float) -> np.nd
     if len(classes) == 1:
         head[-1, classes] = 0
         return head
-    with warnings.catch_warnings():
-        # A head near the optimum is as good, and one example of a class is fine.
-        warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
-        warnings.simplefilter("ignore", UserWarning)
-        fitted = linear_model.LogisticRegression(C=inverse_penalty).fit(*examples)
+    fitted = linear_model.LogisticRegression(C=inverse_penalty).fit(*examples)
     # For two classes scikit-learn gives one logit, which is the difference of our two.
     share = np.array([-0.5, 0.5]) if len(classes) == 2 else 1.0
     head[:, classes] = np.vstack([fitted.coef_.T, fitted.intercept_]) * share
