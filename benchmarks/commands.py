@@ -23,7 +23,9 @@ _PAIRS = 2000
 def measure_encoder(train: Path, work: Path, rounds: int) -> Result:
     """Two epochs of MiniLM on Banking77."""
     flags = {**ENCODER, "train": str(train.resolve()), "epochs": 2}
-    return _race(["train-classifier"], flags, work, rounds)
+    same_work = ["train-classifier", "--no-fit-head", "--no-refit-head"]
+    commands = {OURS: ["train-classifier"], f"{OURS}, without fitting heads": same_work}
+    return _race(commands, flags, work, rounds)
 
 
 def measure_translator(corpus: Path, work: Path, rounds: int) -> Result:
@@ -33,17 +35,18 @@ def measure_translator(corpus: Path, work: Path, rounds: int) -> Result:
         lines = (corpus / f"train.{language}").read_text("utf-8").splitlines()
         write_lines(work / f"few.{language}", lines[:_PAIRS])
         flags[side] = str(work / f"few.{language}")
-    return _race(["train", "--no-copy"], flags, work, rounds)
+    return _race({OURS: ["train", "--no-copy"]}, flags, work, rounds)
 
 
-def _race(command: list[str], flags: dict[str, Any], work: Path, rounds: int) -> Result:
+def _race(commands: dict[str, list[str]], flags: dict[str, Any], work: Path, rounds: int) -> Result:
     ours = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
     script = Path(__file__).parent / "systems" / "transformers_command.py"
     job = json.dumps({**flags, "bfloat16": has_bfloat16_units()})
     entries: dict[str, tuple[list, dict]] = {
-        OURS: ([sys.executable, "-m", "keras_unidrop", *command, *ours, "--out"], {}),
-        PEER: ([python_of("pytorch", work), script, job], PEER_SETTINGS),
+        name: ([sys.executable, "-m", "keras_unidrop", *command, *ours, "--out"], {})
+        for name, command in commands.items()
     }
+    entries[PEER] = [python_of("pytorch", work), script, job], PEER_SETTINGS
     systems: dict[str, Result] = {name: {"rates": []} for name in entries}
     for _, name in itertools.product(range(rounds), entries):
         seconds, systems[name]["peak_mb"] = _run(*entries[name], work / "commands.log")
@@ -51,7 +54,8 @@ def _race(command: list[str], flags: dict[str, Any], work: Path, rounds: int) ->
     return {
         "unit": "seconds",
         "systems": {name: each | spread(each["rates"]) for name, each in systems.items()},
-        "ours_over": {PEER: ratio(systems[PEER], systems[OURS])},  # Of speeds, as elsewhere.
+        # The ratios are of speeds, as elsewhere.
+        "over_the_peer": {name: ratio(systems[PEER], systems[name]) for name in commands},
     }
 
 

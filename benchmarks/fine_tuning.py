@@ -25,7 +25,7 @@ def measure_translator(corpus: Path, work: Path, rounds: int, bfloat16: bool) ->
     job = {**TRANSLATOR, **sides, "batch_tokens": 1024, "bfloat16": bfloat16}
     entries = {
         OURS: ("ours", "ours_fine_tuning", job),
-        PEER: ("pytorch", "transformers_translation", job),
+        PEER: ("pytorch", "transformers_fine_tuning", job),
     }
     return _race(entries, work, rounds, "target tokens a second")
 

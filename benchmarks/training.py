@@ -45,12 +45,10 @@ def measure(
         **{name: (peer, script, job | more) for name, (peer, script, more) in _PEERS.items()},
     }
     systems = interleave(entries, work, rounds, seconds)
-    needed = _flops_per_token(job, systems[OURS]["source_per_target"])
     fastest = max(_PEERS, key=lambda name: systems[name]["median"])
     return {
         "unit": "target tokens a second",
         "systems": systems,
-        "mflop_per_token": round(needed / 1e6, 1),
         "fastest_peer": fastest,
         "ours_over_fastest_peer": ratio(systems[OURS], systems[fastest]),
     }
@@ -74,12 +72,3 @@ def measure_cost(corpus: Path, work: Path, rounds: int) -> Result:
         result |= spread(result["rates"])
     cost = ratio(systems[PLAIN], systems[OURS])
     return {"unit": "target tokens a second", "systems": systems, "step_time_on_over_off": cost}
-
-
-def _flops_per_token(job: dict[str, Any], source_per_target: float) -> float:
-    """Counts the linear maps, forward and backward. Attention and padding count as overhead."""
-    width, layers = job["hidden_dim"], job["num_encoder_layers"]
-    feed_forward = 2 * width * job["intermediate_dim"]
-    # The keys and values of cross-attention are computed from source tokens.
-    layer = 6 * width**2 + feed_forward
-    return 6 * (layers * layer * (source_per_target + 1) + width * job["vocabulary_size"])

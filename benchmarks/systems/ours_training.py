@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import keras
-import numpy as np
 from turns import JOB, Turns
 
 import keras_unidrop as ud
@@ -18,16 +17,13 @@ pairs = ud.data.read_parallel(corpus / "train.de", corpus / "train.en")
 train = ud.data.translation_dataset(
     pairs, tokenizer, unidrop=rates, batch_tokens=JOB["batch_tokens"], seed=1
 )
-totals = np.sum([[np.count_nonzero(x["source"]), np.count_nonzero(y)] for x, y in train], 0)
 model = ud.models.Transformer.from_preset(JOB["preset"], tokenizer.vocabulary_size, unidrop=rates)
 model.compile(precision="auto" if JOB["bfloat16"] else "float32")
 
 
 class Count(keras.callbacks.Callback):
     def on_train_begin(self, logs: dict | None = None) -> None:
-        self._turns = Turns(
-            parameters=model.count_params(), source_per_target=round(totals[0] / totals[1], 3)
-        )
+        self._turns = Turns(parameters=model.count_params())
         self._labels = 0.0
 
     def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
