@@ -201,8 +201,10 @@ def lift_checkpoint(header: Header) -> Header:
     """Lifts a checkpoint's header to format 5."""
     if header["format_version"] >= 5:
         return header
-    if header["format_version"] == 4:  # Rows are packed otherwise, and self-training is slower.
-        return {**header, "may_differ": ["data", "learning-rate schedule"]}
+    if header["format_version"] == 4:
+        # Our pipelines pack their rows otherwise now, and self-training has a lower rate.
+        is_ours = isinstance(header.get("identity", {}).get("data"), dict)
+        return {**header, "may_differ": ["data", "learning-rate schedule"] if is_ours else []}
     if header["format_version"] == 3:  # And a translator's pairs have other variants.
         return {**header, "may_differ": ["data"]}
     # Format 1 has no names. With numbers in their place, its arrays are matched by their order.

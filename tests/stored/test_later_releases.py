@@ -102,3 +102,15 @@ def test_weights_and_their_momenta_are_found_by_name_not_by_position(tmp_path, e
     assert [w.path for w in swapped.weights] != [w.path for w in whole.weights]
     for name in ("left", "right"):
         support.assert_all_close(*(m.get_layer(name).get_weights() for m in (whole, swapped)), 1e-6)
+
+
+def test_a_format_4_checkpoint_still_refuses_other_data_of_the_users_own(tmp_path, eager):
+    fit(support.linear_model(4), tmp_path, 1)
+    arrays, header = checkpoint_files.read(tmp_path / "latest.npz")
+    named = dict(zip(header["names"], arrays, strict=True))
+    checkpoint_files.write(tmp_path / "latest.npz", named, {**header, "format_version": 4})
+    other, checkpoint = support.linear_model(4), ud.callbacks.Checkpoint(tmp_path)
+    other.compile(keras.optimizers.Adam(0.01), "mse")
+    with pytest.raises(ValueError, match=r"another run.*data"):
+        other.fit(np.ones((4, 4)), np.arange(4.0), callbacks=[checkpoint], shuffle=False, verbose=0)
+    assert fit(support.linear_model(4), tmp_path, 2).history.epoch == [1]
