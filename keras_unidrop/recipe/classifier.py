@@ -91,6 +91,16 @@ def classifier_smoothing(fine_tunes: bool) -> float:
     return 0.0 if fine_tunes else 0.1
 
 
+def first_head_examples(examples: Examples) -> int:
+    """Returns on how many examples at most the head is fitted before training.
+
+    It is only a start. On Banking77, 40 a class end as accurate as all, and with a lower loss.
+    """
+    if examples.metric != "accuracy":
+        return 10_000
+    return min(max(3000, 40 * len(examples.labels or ())), 10_000)
+
+
 def usual_max_length(window: int | None) -> int:
     """Returns how many subwords of a text are read, where nothing is known of the texts."""
     return min(_WINDOWS * window, _LONGEST_DEFAULT) if window else _MAX_LENGTH

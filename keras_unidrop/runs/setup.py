@@ -15,6 +15,7 @@ from keras_unidrop.errors import InputError
 from keras_unidrop.models.layer_changes import linear_map_names, merged
 from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.recipe.rates import describe_rates
+from keras_unidrop.recipe.values import Recipe
 from keras_unidrop.runs.reporting import ProgressBar, describe_scores, showing_log
 from keras_unidrop.runs.tasks.base import Stage, Task, validation_scores
 from keras_unidrop.training import adam
@@ -32,6 +33,11 @@ _FLOAT16 = "mixed_float16"
 def updates_per_pass(batches: tf.data.Dataset, accumulation_steps: int) -> int:
     """Returns how many updates one pass over the batches makes."""
     return -(-len(batches) // accumulation_steps)
+
+
+def _precision(recipe: Recipe) -> str:
+    """Returns the argument of `compile`. float16 is the model's dtype policy instead."""
+    return "auto" if recipe["training.precision"] == _FLOAT16 else recipe["training.precision"]
 
 
 class Setup:
@@ -81,8 +87,7 @@ class Setup:
                 dtype=_FLOAT16 if is_float16 else "float32",
             )
         # It is set before `compile`, as fitting a head goes by it too.
-        self._precision = "auto" if is_float16 else recipe["training.precision"]
-        self.model.precision = self._precision
+        self.model.precision = _precision(recipe)
         logger.info(
             "Model: %s, %s parameters, %d subwords, %d replica(s).",
             recipe["pretrained"] or recipe["start_from"] or recipe["preset"],
@@ -109,7 +114,7 @@ class Setup:
         with self._strategy.scope():
             arguments = {"optimizer": adam(**self.recipe.optimizer), "loss": self._task.loss()}
             arguments |= {name: options[name] for name in STEP_OPTIONS if name in options}
-            arguments["precision"] = self._precision
+            arguments["precision"] = _precision(self.recipe)
             self.model.compile(**{**arguments, **changes})
 
     def fit_arguments(

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import keras_unidrop as ud
 from keras_unidrop.recipe import budget
+from keras_unidrop.recipe.classifier import Examples, first_head_examples
 from keras_unidrop.recipe.presets import PRESETS
 from keras_unidrop.runs.tasks.base import Stage
 
@@ -204,6 +205,15 @@ def test_a_fitted_head_predicts_before_any_update(fine_tuning, labels):
     else:
         assert classifier.classify(words) == pytest.approx([50.5, 60.5], abs=0.2)
     support.assert_all_close(model.get_backbone().get_weights(), encoder_before, 0)
+
+
+@pytest.mark.parametrize(
+    ("classes", "multi_label", "most"),
+    [(20, False, 3000), (77, False, 3080), (500, False, 10_000), (77, True, 10_000)],
+)
+def test_the_first_head_gets_more_examples_for_more_classes(classes, multi_label, most):
+    facts = Examples(10**5, 10**6, 100, [*map(str, range(classes))], multi_label, False, True)
+    assert first_head_examples(facts) == most
 
 
 def test_a_run_fits_the_head_once(fine_tuning, tmp_path, eager, caplog):

@@ -25,7 +25,12 @@ from keras_unidrop.inference.ngram_blend import ngram_blends
 from keras_unidrop.models import TransformerClassifier, linear_probe
 from keras_unidrop.models.pretrained.loader import PretrainedModel
 from keras_unidrop.models.unidrop_model import plain_copy
-from keras_unidrop.recipe.classifier import MOST_REFIT_EXAMPLES, Origin, classifier_recipe
+from keras_unidrop.recipe.classifier import (
+    MOST_REFIT_EXAMPLES,
+    Origin,
+    classifier_recipe,
+    first_head_examples,
+)
 from keras_unidrop.recipe.values import Earlier, Recipe, Request
 from keras_unidrop.runs.tasks.base import (
     NO_POOL,
@@ -104,7 +109,7 @@ class ClassificationTask(Task):
     def start_model(self, model: TransformerClassifier, batches: tf.data.Dataset) -> None:
         if self.recipe["training.fit_head"]:
             logger.info("Fitting the head on the frozen encoder's features.")
-            model.fit_head(batches)
+            model.fit_head(batches, most_examples=first_head_examples(self._data.facts()))
 
     def later_stages(self, trained: Stage, valid: tf.data.Dataset) -> Iterator[Stage]:
         stage, tokenizer = trained, trained.predictor.tokenizer
