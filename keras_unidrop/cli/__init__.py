@@ -15,8 +15,9 @@ from keras_unidrop.utils.messages import describe
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
     arguments = build_parser().parse_args(argv)
-    # On its way out, Python would search all of TensorFlow's objects for garbage, several times.
-    atexit.register(gc.freeze)
+    if argv is None:  # The process is ours.
+        # On its way out, Python would search all of TensorFlow's objects for garbage several times.
+        atexit.register(gc.freeze)
     try:
         with console.tidy(arguments.verbose):
             commands = importlib.import_module("keras_unidrop.cli.commands")

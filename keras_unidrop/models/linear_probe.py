@@ -94,7 +94,7 @@ def heads(
         return
     valid = features(validation)
     tried = dict(zip(_INVERSE_PENALTIES, fitted(train, *_INVERSE_PENALTIES), strict=True))
-    best = min(tried, key=lambda inverse: _loss(tried[inverse], valid))
+    best = min(sorted(tried), key=lambda inverse: _loss(tried[inverse], valid))
     yield tried[best]
     if learn_validation:
         yield from fitted(train.joined(valid), best)
@@ -124,8 +124,10 @@ def pooled_features(model: keras.Model, batches: Iterable[Any], most_examples: i
 
 def _repays_compiling(batches: Any) -> bool:
     """Whether it is a dataset of many batches, which all have one shape."""
-    specs = keras.tree.flatten(getattr(batches, "element_spec", ()))
-    has_one_shape = bool(specs) and all(spec.shape.is_fully_defined() for spec in specs)
+    if not callable(getattr(batches, "cardinality", None)):
+        return False
+    shapes = [s.shape for s in keras.tree.flatten(batches.element_spec) if hasattr(s, "shape")]
+    has_one_shape = all(shape.is_fully_defined() for shape in shapes)
     return has_one_shape and batches.cardinality() >= _FEWEST_BATCHES_FOR_XLA
 
 

@@ -27,6 +27,7 @@ class UniDropModel(TrainerMixin):
 
     optimizer: Any
     precision = "auto"
+    _has_static_lookups = True
     kind: str  # What stored files and messages call a model of this class.
 
     def _init_from(self, factory: LayerFactory, trainable: bool) -> None:

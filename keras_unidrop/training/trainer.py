@@ -65,6 +65,7 @@ class TrainerMixin(_Model):
     adversarial = 0.0
     progress: Progress | None = None
     _has_default_optimizer = False
+    _has_static_lookups = False  # Whether a batch's shape fixes how many embeddings it reads.
     _loss_weight = 1.0
     _use_xla = False
     _steps: Any = None

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 import support
+import tensorflow as tf
 import tiny_models
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -121,3 +122,10 @@ def test_rows_of_short_texts_are_nearly_full(seed, count, batch_size):
 def test_long_texts_and_tiny_batches_are_not_packed():
     assert packing.rows_in_packed_batch(np.full(100, 100), 32) == 0
     assert packing.rows_in_packed_batch(np.array([10] * 99 + [100]), 4) == 0
+
+
+@pytest.mark.parametrize("form", [iter, lambda batches: batches.map(lambda x, y: (x, y, None))])
+def test_features_are_read_from_any_batches_of_one_shape(tokenizer, form):
+    ids = np.random.default_rng(0).integers(4, 20, (4, 5), "int32")
+    given = tf.data.Dataset.from_tensor_slices((ids, [0, 1, 0, 1])).batch(2, drop_remainder=True)
+    assert pooled_features(classifier(tokenizer), form(given), 99).labels.tolist() == [0, 1, 0, 1]

@@ -30,12 +30,17 @@ def is_worthwhile(gradient: tf.Tensor | tf.IndexedSlices, table: tf.Variable) ->
 
 
 def row_sums(gradient: tf.IndexedSlices, table: tf.Variable) -> RowSums:
-    """Adds up the gradients of each row's lookups, at the place of the first of them."""
+    """Adds up the gradients of each row's lookups, at the place of the first of them.
+
+    XLA must be able to tell their number from the batch's shape.
+    """
     ids, (rows, width) = tf.cast(gradient.indices, tf.int32), table.shape
     size = (tf.size(ids) // _LOOKUPS_MULTIPLE + 1) * _LOOKUPS_MULTIPLE
     firsts = tf.math.unsorted_segment_min(tf.range(tf.size(ids)), ids, rows)
     places = tf.minimum(firsts, size - 1)
-    values = tf.math.unsorted_segment_sum(gradient.values, tf.gather(places, ids), size)
+    # As in the dense gradient, an id outside the table counts for no row.
+    segments = tf.where((ids >= 0) & (ids < rows), tf.gather(places, ids), -1)
+    values = tf.math.unsorted_segment_sum(gradient.values, segments, size)
     return RowSums(tf.ensure_shape(values, [None, width]), places)
 
 

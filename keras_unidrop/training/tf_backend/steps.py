@@ -243,7 +243,7 @@ class Steps:
         model = self._model
         is_alone = model.accumulation_steps == 1 and not tf.distribute.has_strategy()
         is_fused = model.jit_compile and can_fuse(model.optimizer, model.trainable_weights)
-        return is_alone and is_fused and is_cpu_graph()
+        return model._has_static_lookups and is_alone and is_fused and is_cpu_graph()
 
 
 class _BuildMetrics(keras.Operation):

@@ -36,9 +36,10 @@ def test_the_updates_are_those_of_dense_adam_however_many_rows_have_moved():
         ids = np.resize(np.arange(first, end), 2048)
         values = (scale * generator.normal(size=(len(ids), 3))).astype("float32")
         values[ids == 4, 0] = 0  # One column does not tell whether a row has moved.
+        ids[:2] = ROWS, -1  # These count for nothing.
         update(values, ids, tf.constant(2.0))
         if np.isfinite(scale):
-            theirs.apply([tf.math.unsorted_segment_sum(values, ids, ROWS) / 2], [expected])
+            theirs.apply([tf.math.unsorted_segment_sum(values[2:], ids[2:], ROWS) / 2], [expected])
         support.assert_all_close([table, *ours.variables], [expected, *theirs.variables], 1e-5)
 
 
@@ -78,3 +79,20 @@ def test_other_updates_get_whole_gradients(options):
         tf.nest.map_structure(tf.constant, batches()[0])
     )
     assert all(map(tf.is_tensor, traced.structured_outputs))
+
+
+def test_a_users_model_may_look_up_as_many_rows_as_its_data_decides():
+    class Distinct(ud.training.TrainerMixin, keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.table = keras.layers.Embedding(20_000, 1, embeddings_initializer="zeros")
+            self.table.build()
+
+        def call(self, ids):
+            distinct, places = tf.unique(tf.reshape(ids, [-1]))
+            return tf.reshape(tf.gather(self.table(distinct), places), tf.shape(ids))
+
+    model = Distinct()
+    model.compile("adam", "mse", jit_compile=True)
+    model.fit(np.array([[5, 7, 5]], "int32"), np.ones((1, 3)), verbose=0)
+    assert np.flatnonzero(model.table.embeddings).tolist() == [5, 7]
