@@ -160,7 +160,8 @@ def test_memory_does_not_grow_with_the_corpus(tokenizer, tmp_path):
         return highest
 
     peak(1)
-    assert peak(900) < 1.3 * peak(300)
+    # Two chunks of 65,536 pairs are held at once, so only a larger corpus shows growth.
+    assert peak(4200) < 1.05 * peak(1400)
 
 
 @given(st.lists(st.tuples(st.integers(1, 16), st.integers(1, 12)), min_size=1, max_size=60))
