@@ -17,7 +17,8 @@ from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.recipe.rates import describe_rates
 from keras_unidrop.recipe.values import Recipe
 from keras_unidrop.runs.reporting import ProgressBar, describe_scores, showing_log
-from keras_unidrop.runs.tasks.base import Stage, Task, validation_scores
+from keras_unidrop.runs.tasks.base import Stage, Task
+from keras_unidrop.runs.validation import validation_scores
 from keras_unidrop.training import adam
 from keras_unidrop.training.progress import ranked
 from keras_unidrop.training.tf_backend import replicas
@@ -176,13 +177,16 @@ class Setup:
         if interrupted or not self._is_chief:
             return
         try:
-            for later in self._task.later_stages(stage, self.valid):
+            for later in self._task.later_stages(stage, self._validate):
                 stage = self._announced(later)
                 yield stage
         except Exception as error:  # Whatever it is, it must not cost the user what was trained.
             cause = f"{type(error).__name__}: {error}"
             logger.warning("A step after training failed, and is left out (%s).", cause)
             logger.debug("It failed here:", exc_info=True)
+
+    def _validate(self, model: Any) -> dict[str, float]:
+        return validation_scores(self.model, self.valid, model)
 
     def _announced(self, stage: Stage) -> Stage:
         stage.predictor.seen_texts = self._seen_texts
@@ -215,7 +219,7 @@ class Setup:
             metric_callbacks = self._task.metric_callbacks(model, self.tokenizer)
         for count in counts:
             model.set_weights(checkpoint.average_weights(count))
-            trials.append({"count": count, **validation_scores(model, self.valid)})
+            trials.append({"count": count, **self._validate(model)})
             for callback in metric_callbacks:
                 callback.on_epoch_end(0, trials[-1])
         return ranked(trials, checkpoint.monitor, checkpoint.mode)[0]

@@ -181,7 +181,7 @@ def test_adversarial_training_is_only_used_when_asked_for(fine_tuning):
 
 def last_stage(task, model, tokenizer):
     trained = Stage(task.predictor(model, tokenizer), {}, "")
-    return [*task.later_stages(trained, task.batches(tokenizer, None)[1])][-1]
+    return [*task.later_stages(trained, lambda model: {})][-1]
 
 
 def pretrained(fine_tuning, labels, **arguments):

@@ -16,13 +16,15 @@ from keras_unidrop import migration
 from keras_unidrop.data.holdout import SeenTexts
 from keras_unidrop.evaluation import significance
 from keras_unidrop.inference.loading import PREDICTORS
-from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.recipe.values import Earlier, Recipe, Request
 from keras_unidrop.utils.context import collection_paused
 
 logger = logging.getLogger(__name__)
 
 _DIGEST_ROWS = 4096
+
+# Returns a model's scores on the run's validation data, under names such as `val_loss`.
+Validate = Callable[[Any], dict[str, float]]
 
 # What identifies a run with unlabelled or monolingual text, beside what identifies any other.
 NO_POOL = {"unlabelled or monolingual text": None, "budget of its stages": None}
@@ -128,7 +130,7 @@ class Task(abc.ABC):
         return []
 
     def _first_if_clearly_better(
-        self, first: Any, trained: Stage, valid: tf.data.Dataset
+        self, first: Any, trained: Stage, validate: Validate
     ) -> Stage | None:
         """Returns the model of the labelled data alone, if it validates better beyond chance."""
         rows = self.validation_rows()
@@ -143,13 +145,12 @@ class Task(abc.ABC):
         )
         if not is_better:
             return None
-        scores = validation_scores(plain_copy(first.model), valid)
-        return Stage(first, scores, "The model is that of the labelled data alone.")
+        return Stage(first, validate(first.model), "The model is that of the labelled data alone.")
 
     def start_model(self, model: Any, batches: tf.data.Dataset) -> None:  # noqa: B027 (optional)
         """Does what a new model needs before its first update."""
 
-    def later_stages(self, trained: Stage, valid: tf.data.Dataset) -> Iterator[Stage]:
+    def later_stages(self, trained: Stage, validate: Validate) -> Iterator[Stage]:
         """Yields the result of each step that follows training."""
         return iter(())
 
@@ -202,14 +203,6 @@ class Task(abc.ABC):
     def metric_callbacks(self, model: Any, tokenizer: Any) -> list[keras.callbacks.Callback]:
         """Returns the callbacks that add the monitored log, if `evaluate` does not give it."""
         return []
-
-
-def validation_scores(model: Any, batches: tf.data.Dataset) -> dict[str, float]:
-    """Evaluates a model with its default loss and metrics, which compiles it if need be."""
-    if not model.compiled:
-        model.compile(jit_compile=False)  # A few passes do not repay XLA's compiling.
-    results = model.evaluate(batches, verbose=0, return_dict=True)
-    return {f"val_{name}": value for name, value in results.items()}
 
 
 def shared_weights(runner: EarlierStages, predictor: Any) -> list[np.ndarray]:

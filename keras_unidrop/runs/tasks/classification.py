@@ -36,8 +36,8 @@ from keras_unidrop.runs.tasks.base import (
     NO_POOL,
     Stage,
     Task,
+    Validate,
     rows_digest,
-    validation_scores,
     weights_digest,
 )
 from keras_unidrop.runs.tasks.labelled_data import LabelledData
@@ -111,7 +111,7 @@ class ClassificationTask(Task):
             logger.info("Fitting the head on the frozen encoder's features.")
             model.fit_head(batches, most_examples=first_head_examples(self._data.facts()))
 
-    def later_stages(self, trained: Stage, valid: tf.data.Dataset) -> Iterator[Stage]:
+    def later_stages(self, trained: Stage, validate: Validate) -> Iterator[Stage]:
         stage, tokenizer = trained, trained.predictor.tokenizer
         for setting, fits, note in (
             ("refit_head", self._refitted_heads, "The head is fitted anew."),
@@ -121,7 +121,7 @@ class ClassificationTask(Task):
                 # A second fit, if there is one, has also learnt the held-out examples.
                 models = fits(stage.predictor.model, tokenizer)
                 model = next(models)
-                scores = validation_scores(plain_copy(model), valid)
+                scores = validate(model)
                 stage = Stage(self.predictor(model, tokenizer), scores, note)
                 for model in models:
                     predictor = self.predictor(model, tokenizer)

@@ -21,7 +21,13 @@ from keras_unidrop.inference.translator import Translator
 from keras_unidrop.recipe import budget, stages
 from keras_unidrop.recipe.translator import translator_recipe
 from keras_unidrop.recipe.values import Earlier, Request
-from keras_unidrop.runs.tasks.base import EarlierStages, Stage, pool_digests, shared_weights
+from keras_unidrop.runs.tasks.base import (
+    EarlierStages,
+    Stage,
+    Validate,
+    pool_digests,
+    shared_weights,
+)
 from keras_unidrop.runs.tasks.sources import monolingual_texts
 from keras_unidrop.runs.tasks.translation import TranslationTask
 from keras_unidrop.settings.keys import KEYS
@@ -139,11 +145,11 @@ class MonolingualTask(TranslationTask):
         if self._first_weights:
             model.set_weights(self._first_weights)
 
-    def later_stages(self, trained: Stage, valid: tf.data.Dataset) -> Iterator[Stage]:
+    def later_stages(self, trained: Stage, validate: Validate) -> Iterator[Stage]:
         if self._forward is None:
             return
         first = self.predictor(self._forward.model, self._forward.tokenizer)
-        if better := self._first_if_clearly_better(first, trained, valid):
+        if better := self._first_if_clearly_better(first, trained, validate):
             yield better
 
 

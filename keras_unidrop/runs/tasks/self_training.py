@@ -21,7 +21,13 @@ from keras_unidrop.models.unidrop_model import plain_copy
 from keras_unidrop.recipe import budget, stages
 from keras_unidrop.recipe.classifier import classifier_recipe
 from keras_unidrop.recipe.values import Earlier, Request
-from keras_unidrop.runs.tasks.base import EarlierStages, Stage, pool_digests, shared_weights
+from keras_unidrop.runs.tasks.base import (
+    EarlierStages,
+    Stage,
+    Validate,
+    pool_digests,
+    shared_weights,
+)
 from keras_unidrop.runs.tasks.classification import ClassificationTask
 from keras_unidrop.runs.tasks.pseudo_labels import PseudoLabels
 from keras_unidrop.runs.tasks.sources import unlabelled_texts
@@ -141,16 +147,16 @@ class SelfTrainingTask(ClassificationTask):
         self._pseudo_labels.path = checkpoints / "pseudo_labels.npz"
         return [self._pseudo_labels]
 
-    def later_stages(self, trained: Stage, valid: tf.data.Dataset) -> Iterator[Stage]:
+    def later_stages(self, trained: Stage, validate: Validate) -> Iterator[Stage]:
         model = plain_copy(trained.predictor.model)
         model.set_weights(self._first_weights)
         first = self.predictor(model, trained.predictor.tokenizer)
-        better = self._first_if_clearly_better(first, trained, valid)
+        better = self._first_if_clearly_better(first, trained, validate)
         if better is None:
-            yield from super().later_stages(trained, valid)
+            yield from super().later_stages(trained, validate)
             return
         yield better
-        for later in super().later_stages(better, valid):
+        for later in super().later_stages(better, validate):
             yield later._replace(note=f"{better.note} {later.note}")
 
 
