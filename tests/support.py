@@ -59,6 +59,7 @@ SMALL = {
     "intermediate_dim": 32,
     "num_heads": 2,
 }
+SMALL_ENCODER = {name: value for name, value in SMALL.items() if name != "num_decoder_layers"}
 
 
 def pairs(items=PAIRS):
@@ -79,9 +80,8 @@ def examples(items=REVIEWS):
 
 
 def small_classifier(vocabulary_size=20, num_classes=3, rates=NO_DROPOUT, **changes):
-    size = {name: value for name, value in SMALL.items() if name != "num_decoder_layers"}
     return ud.models.TransformerClassifier.from_preset(
-        "mini", vocabulary_size, num_classes, unidrop=rates, seed=1, **{**size, **changes}
+        "mini", vocabulary_size, num_classes, unidrop=rates, seed=1, **{**SMALL_ENCODER, **changes}
     )
 
 

@@ -23,7 +23,6 @@ KINDS = {
         {"multi_label": True, "pooling": "smooth_max"},
     ),
 }
-SIZE = {name: value for name, value in support.SMALL.items() if name != "num_decoder_layers"}
 
 
 @pytest.fixture(scope="module", params=["own", "bert"])
@@ -43,7 +42,7 @@ def classifier(tokenizer, labels="ab", unidrop=support.NO_DROPOUT, **options):
         special_ids=tokenizer.framing.protected_ids,
         unidrop=unidrop,
         seed=1,
-        **SIZE | options,
+        **support.SMALL_ENCODER | options,
     )
 
 
@@ -101,7 +100,9 @@ def test_what_needs_a_row_for_each_text_refuses_packed_ones(tokenizer):
 
 
 def test_a_setup_unpacks_its_batches_for_adversarial_training(eager):
-    setup = ud.prepare_classifier(train=support.REVIEWS * 3, steps=1, verbose=False, **SIZE)
+    setup = ud.prepare_classifier(
+        train=support.REVIEWS * 3, steps=1, verbose=False, **support.SMALL_ENCODER
+    )
     assert "text_mask" in setup.train.element_spec[0]
     setup.compile(adversarial=0.5)
     setup.model.fit(setup.train, **setup.fit_arguments())

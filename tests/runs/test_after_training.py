@@ -9,14 +9,15 @@ import support
 import keras_unidrop as ud
 from keras_unidrop.models import ngram_fitting
 
-SIZE = {name: value for name, value in support.SMALL.items() if name != "num_decoder_layers"}
 DRAW = random.Random(0)
 # The label is the first word, which the n-grams learn and three updates do not.
 ROWS = [(f"{word} {DRAW.random():.5f}", word) for word in ("red", "green", "blue") * 50]
 
 
 def train(folder, **keywords):
-    return ud.train_classifier(folder, **{"train": ROWS, "steps": 3, **SIZE, **keywords})
+    return ud.train_classifier(
+        folder, **{"train": ROWS, "steps": 3, **support.SMALL_ENCODER, **keywords}
+    )
 
 
 @pytest.mark.parametrize("several", [False, True])

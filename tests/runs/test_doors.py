@@ -12,7 +12,6 @@ import yaml
 import keras_unidrop as ud
 from keras_unidrop.settings.parse import from_keywords
 
-SIZE = {name: value for name, value in support.SMALL.items() if name != "num_decoder_layers"}
 PAIRS = [*support.PAIRS * 2, *((f"zahl {n}", f"number {n}") for n in range(100, 130))]
 
 
@@ -30,7 +29,11 @@ def job(request, tmp_path):
         return "train", ud.train, ud.prepare, files, held, {**support.SMALL, "epochs": 4}
     frame = pd.DataFrame(support.REVIEWS * 2, columns=["text", "label"])
     frame.to_csv(tmp_path / "train.csv", index=False)
-    model = {"pretrained": tiny_models.bert(tmp_path / "bert")} if "pre" in request.param else SIZE
+    model = (
+        {"pretrained": tiny_models.bert(tmp_path / "bert")}
+        if "pre" in request.param
+        else support.SMALL_ENCODER
+    )
     data = {"train": tmp_path / "train.csv"}, {"train": frame}
     functions = ud.train_classifier, ud.prepare_classifier
     return "train-classifier", *functions, *data, {**model, "epochs": 4}

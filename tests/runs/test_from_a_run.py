@@ -11,7 +11,6 @@ import keras_unidrop as ud
 from keras_unidrop.data.holdout import SeenTexts, text_key
 from keras_unidrop.data.stratified import choose_held_out, example_fingerprints
 
-SIZE = {name: value for name, value in support.SMALL.items() if name != "num_decoder_layers"}
 ROWS = [(f"text number {i}", "abc"[i % 3]) for i in range(360)]
 
 
@@ -30,7 +29,9 @@ def test_added_rows_and_the_earlier_validation_rows_validate(kind, tmp_path, eag
     def train(name, rows, **keywords):
         if kind == "translator":
             return ud.train(tmp_path / name, pairs=rows, steps=1, **support.SMALL, **keywords)
-        return ud.train_classifier(tmp_path / name, train=rows, steps=1, **SIZE, **keywords)
+        return ud.train_classifier(
+            tmp_path / name, train=rows, steps=1, **support.SMALL_ENCODER, **keywords
+        )
 
     train("first", ROWS[:300], verbose=False)
     first = held_out(kind, ROWS[:300])

@@ -17,12 +17,17 @@ from keras_unidrop.runs.tasks import pseudo_labels
 from keras_unidrop.runs.tasks.pseudo_labels import PseudoLabels
 from keras_unidrop.settings.parse import from_keywords
 
-SIZE = {name: value for name, value in support.SMALL.items() if name != "num_decoder_layers"}
 WORDS = "red", "green", "blue"
 ROWS = [(f"{word} {thing}", word) for thing in ("car", "hat", "cup", "pen") for word in WORDS]
 VALID = [(f"{word} {thing}", word) for thing in ("box", "bag", "key", "map") for word in WORDS]
 POOL = [f"{word} {n} {thing}" for thing in ("car", "hat") for n in range(8) for word in WORDS]
-FLAGS = {"train": ROWS, "valid": VALID, "unlabelled": POOL, "batch_size": 16, **SIZE}
+FLAGS = {
+    "train": ROWS,
+    "valid": VALID,
+    "unlabelled": POOL,
+    "batch_size": 16,
+    **support.SMALL_ENCODER,
+}
 
 
 def task(**flags):
@@ -190,7 +195,7 @@ def test_on_a_pretrained_encoder_similar_texts_share_their_labels(tmp_path, eage
         return np.tile([0.1, 0.2, 0.7], (len(features), 1))
 
     monkeypatch.setattr(pseudo_labels, "propagated", propagated)
-    flags = {name: value for name, value in FLAGS.items() if name not in SIZE}
+    flags = {name: value for name, value in FLAGS.items() if name not in support.SMALL_ENCODER}
     encoder = tiny_models.bert(tmp_path / "bert")
     ud.train_classifier(tmp_path / "run", **flags, pretrained=encoder, steps=4, verbose=False)
     ((shape, known),) = given
@@ -284,7 +289,11 @@ def test_an_ablation_of_the_noise(tmp_path):
     path = tmp_path / "a.csv"
     rows = [*ROWS, *VALID, *((text, None) for text in POOL)]
     pd.DataFrame(rows, columns=["text", "label"]).to_csv(path, index=False)
-    settings = {"data": {"train": path, "unlabelled": path}, "model": SIZE, "training.steps": 8}
+    settings = {
+        "data": {"train": path, "unlabelled": path},
+        "model": support.SMALL_ENCODER,
+        "training.steps": 8,
+    }
     summary = ud.analysis.ablate(tmp_path / "out", settings, studies="noise", seeds=[1], jobs=1)
     rows = summary["studies"]["noise"]["rows"]
     assert [row["label"] for row in rows] == ["No dropout", "Plain", "UniDrop"]

@@ -9,8 +9,6 @@ import support
 import keras_unidrop as ud
 from keras_unidrop.runs import validation
 
-SIZE = {name: value for name, value in support.SMALL.items() if name != "num_decoder_layers"}
-
 
 def thousandth(labels, logits):
     return keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True) / 1000
@@ -18,7 +16,7 @@ def thousandth(labels, logits):
 
 def trained(changes, **flags):
     data = {"train": support.REVIEWS * 3, "valid": support.REVIEWS, "monitor": "val_loss"}
-    setup = ud.prepare_classifier(**data, **SIZE, **flags, epochs=3, verbose=False)
+    setup = ud.prepare_classifier(**data, **support.SMALL_ENCODER, **flags, epochs=3, verbose=False)
     setup.compile(**changes)
     setup.model.fit(setup.train, **{**setup.fit_arguments(), "steps_per_epoch": 1})
     return setup

@@ -75,7 +75,7 @@ class ClassificationTask(Task):
             self._base = load_run(request["start_from"], "Fine-tuning", self.kind)
             self._start = FromClassifier(request, self._base)
         self._data = LabelledData(request)
-        facts = self._data.facts()
+        self._facts = facts = self._data.facts()
         self.labels, self.metric = facts.labels, facts.metric
         recipe = classifier_recipe(request, facts, speed, self._start.origin)
         self.recipe = recipe.continuing(earlier)
@@ -109,7 +109,7 @@ class ClassificationTask(Task):
     def start_model(self, model: TransformerClassifier, batches: tf.data.Dataset) -> None:
         if self.recipe["training.fit_head"]:
             logger.info("Fitting the head on the frozen encoder's features.")
-            model.fit_head(batches, most_examples=first_head_examples(self._data.facts()))
+            model.fit_head(batches, most_examples=first_head_examples(self._facts))
 
     def later_stages(self, trained: Stage, validate: Validate) -> Iterator[Stage]:
         stage, tokenizer = trained, trained.predictor.tokenizer

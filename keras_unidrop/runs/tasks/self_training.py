@@ -45,7 +45,7 @@ class SelfTrainingTask(ClassificationTask):
         )
         vars(self).update(vars(first))  # Both stages have the same data, split and start.
         self._first = first
-        facts, origin, labelled = self._data.facts(), self._start.origin, len(self._train.rows)
+        facts, origin, labelled = self._facts, self._start.origin, len(self._train.rows)
         per_step = first.recipe["training.batch_size"] * first.recipe["training.accumulation_steps"]
         usual_steps = stages.first_stage_steps(first.recipe, math.ceil(labelled / per_step))
         first_budget, own = stages.classifier_budgets(request, usual_steps)
@@ -132,7 +132,7 @@ class SelfTrainingTask(ClassificationTask):
             batches_of(numbered, is_logged=False, **options),
             self._true_labels,
             np.ones(len(rows), "float32") if weights is None else weights,
-            stages.propagates_labels(self.recipe, self._data.facts(), self._start.origin),
+            stages.propagates_labels(self.recipe, self._facts, self._start.origin),
         )
         noisy = batches_of(numbered, unidrop=self.recipe.rates, **options)
         return self._pseudo_labels.labelling(noisy), valid
